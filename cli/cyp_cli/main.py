@@ -1,0 +1,29 @@
+"""The entry point: gathers the commands, and turns a user's mistake into one line."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from cyp_cli import commands
+from cyp_model.errors import CypError
+
+app = typer.Typer(
+    help="Picks the ad list with the highest predicted click yield.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+
+
+def main() -> None:
+    try:
+        app()
+    except (CypError, OSError) as error:
+        print(f"cyp: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))

@@ -1,0 +1,20 @@
+"""How kernels are compiled: cached, without the GIL, and never parallel, so any thread may call them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full fastmath would also assume that NaN never occurs, which defeats the checks for it.
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+def kernel(function: Function) -> Function:
+    return cast(Function, njit(**_OPTIONS)(function))
+
+
+def leaf(function: Function) -> Function:
+    """A kernel that allocates no array, and so skips the atomic reference counts on its arguments."""
+    return cast(Function, njit(_nrt=False, **_OPTIONS)(function))

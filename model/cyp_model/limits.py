@@ -1,0 +1,9 @@
+"""The largest request that is scored. Each limit is well above real use."""
+
+MAX_DEPTH = 10
+MAX_LISTS = 10_000
+MAX_CANDIDATES = 1_000
+MAX_ADS = 2_000
+MAX_ID_LENGTH = 256
+MAX_QUERY_LENGTH = 2_048
+MAX_TEXT_LENGTH = 2_048
