@@ -1,0 +1,25 @@
+"""Where models are published: Redis or a folder, behind one interface."""
+
+import os
+import re
+from pathlib import Path
+
+from cyp_model.stores.backend import StoreError
+from cyp_model.stores.folder import FolderBackend
+from cyp_model.stores.state import Entry, State
+from cyp_model.stores.store import Published, Store
+
+__all__ = ["Entry", "Published", "State", "Store", "StoreError", "open_store"]
+
+
+def open_store(location: str | os.PathLike[str], name: str = "default") -> Store:
+    """`location` is a Redis URL or a folder. Nothing is contacted or created until the store is used."""
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
+        raise StoreError(f"{name!r} cannot name a model; use up to 64 letters, digits, '_', '.' and '-'")
+    location = os.fspath(location)
+    if "://" not in location and not re.match(r"rediss?(\+\w+)?:", location):
+        return Store(FolderBackend(Path(location).expanduser(), name), name)
+
+    from cyp_model.stores.redis_backend import RedisBackend
+
+    return Store(RedisBackend(location, name), name)

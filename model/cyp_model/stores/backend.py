@@ -1,0 +1,35 @@
+"""The little that a store needs of Redis or a folder."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from cyp_model.errors import CypError
+
+# Small, so that neither Redis nor a serving process is held up for long by one chunk.
+CHUNK_BYTES = 256 * 1024
+
+
+class StoreError(CypError):
+    """The store cannot do what was asked. Unlike a ModelError, it may pass by itself."""
+
+
+class Backend(Protocol):
+    """One small document that is swapped atomically, and uploads that are each written once."""
+
+    location: str  # Safe to print.
+
+    def read_state(self) -> bytes:
+        """Empty if there is none."""
+
+    def swap_state(self, old: bytes, new: bytes) -> bool:
+        """False, with nothing changed, if the state is no longer `old`."""
+
+    def write(self, upload: str, blob: memoryview) -> None: ...
+
+    def read(self, upload: str, size: int) -> Iterator[bytes]:
+        """The chunks in order. Raises LookupError if any is missing."""
+
+    def uploads(self) -> set[str]:
+        """Every upload of which any part is stored."""
+
+    def delete(self, uploads: set[str]) -> None: ...

@@ -1,0 +1,76 @@
+"""A store in a folder: NAME/state.json, and one NAME/UPLOAD.safetensors a version."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cyp_model.stores.backend import CHUNK_BYTES, StoreError
+
+# Matches only what a store wrote, so that a file which somebody left in the folder is never collected.
+_UPLOADS = f"{'[0-9a-f]' * 12}-{'[0-9a-f]' * 8}.safetensors"
+
+
+class FolderBackend:
+    def __init__(self, root: Path, name: str) -> None:
+        self.location = str(root)
+        self._folder = root / name
+        self._state = self._folder / "state.json"
+
+    def read_state(self) -> bytes:
+        with self._explained():
+            return self._state.read_bytes() if self._state.exists() else b""
+
+    def swap_state(self, old: bytes, new: bytes) -> bool:
+        with self._explained():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with (self._folder / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if self.read_state() != old:
+                    return False
+                draft = self._state.with_suffix(".draft")
+                _write_to_disk(draft, memoryview(new))
+                draft.replace(self._state)
+                return True
+
+    def write(self, upload: str, blob: memoryview) -> None:
+        with self._explained():
+            _write_to_disk(self._file(upload), blob)
+
+    def read(self, upload: str, size: int) -> Iterator[bytes]:
+        with self._explained():
+            if not self._file(upload).exists():
+                raise LookupError(upload)
+            with self._file(upload).open("rb") as file:
+                while chunk := file.read(CHUNK_BYTES):
+                    yield chunk
+
+    def uploads(self) -> set[str]:
+        with self._explained():
+            return {path.stem for path in self._folder.glob(_UPLOADS)}
+
+    def delete(self, uploads: set[str]) -> None:
+        with self._explained():
+            for upload in uploads:
+                self._file(upload).unlink(missing_ok=True)
+
+    def _file(self, upload: str) -> Path:
+        return self._folder / f"{upload}.safetensors"
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(
+                f"cannot use the folder {self._folder} ({error.strerror}); mend it or pick another"
+            ) from error
+
+
+def _write_to_disk(path: Path, data: memoryview) -> None:
+    with path.open("wb") as file:
+        for start in range(0, len(data), CHUNK_BYTES):
+            file.write(data[start : start + CHUNK_BYTES])
+        file.flush()
+        os.fsync(file.fileno())

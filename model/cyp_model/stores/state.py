@@ -1,0 +1,60 @@
+"""The rules of a rollout: which version is active, which is the candidate, and which are kept."""
+
+from msgspec import Struct
+
+KEEP_VERSIONS = 5
+
+
+class Entry(Struct, frozen=True):
+    version: str
+    upload: str  # New at every publish, so that collecting an old copy never touches a fresh one.
+    size: int
+    published: float
+
+
+class State(Struct):
+    stamp: int = 0  # Rises with every change, so that a reader can tell when a failover has lost some.
+    active: str | None = None
+    candidate: str | None = None
+    held: bool = False  # After a rollback, until a person activates a version.
+    history: list[str] = []  # Versions that were active before, the latest last.
+    versions: dict[str, Entry] = {}  # The latest last.
+    uploading: dict[str, float] = {}  # When each unfinished upload began.
+
+    @property
+    def rollback_target(self) -> str | None:
+        return self.history[-1] if self.history else None
+
+    @property
+    def uploads(self) -> set[str]:
+        return {entry.upload for entry in self.versions.values()} | set(self.uploading)
+
+    def add(self, entry: Entry, activate: bool) -> None:
+        self.versions.pop(entry.version, None)
+        self.versions[entry.version] = entry
+        if activate and not self.held:
+            self.activate(entry.version)
+        elif entry.version != self.active:
+            self.candidate = entry.version
+
+    def activate(self, version: str) -> None:
+        if self.active is not None:
+            self.history.append(self.active)
+        self._point_at(version)
+        self.held = False
+
+    def roll_back(self) -> None:
+        self._point_at(self.history[-1])
+        self.held = True
+
+    def prune(self, keep: int, uploads_since: float) -> None:
+        kept = {*list(self.versions)[-keep:], self.active, self.candidate, self.rollback_target}
+        self.versions = {version: entry for version, entry in self.versions.items() if version in kept}
+        self.history = [version for version in self.history if version in kept]
+        self.uploading = {upload: began for upload, began in self.uploading.items() if began > uploads_since}
+
+    def _point_at(self, version: str) -> None:
+        self.active = version
+        self.history = [earlier for earlier in self.history if earlier != version]
+        if self.candidate == version:
+            self.candidate = None

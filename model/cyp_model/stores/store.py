@@ -1,0 +1,165 @@
+"""Publishing, loading and rolling out models, the same over every backend."""
+
+import hashlib
+import mmap
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from cyp_model.errors import ModelError
+from cyp_model.model import VERSION_LENGTH, Model
+from cyp_model.stores.backend import Backend, StoreError
+from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
+
+UPLOAD_GRACE_SECONDS = 600
+
+Check = Callable[[Model], object]  # Raises ModelError if the model must not be served.
+
+
+class Published(NamedTuple):
+    version: str
+    active: bool  # Otherwise it is the candidate.
+    reason: str  # Why it is only the candidate; empty if it is active.
+
+
+class Store:
+    def __init__(self, backend: Backend, name: str) -> None:
+        self.backend = backend
+        self.name = name
+        self.location = backend.location
+
+    def state(self) -> State:
+        return self._decode(self.backend.read_state())
+
+    def load(self, version: str | None = None) -> Model:
+        """That version, or else the active one."""
+        return self.fetch(self.entry(self.state(), version))
+
+    def load_active(self) -> Model | None:
+        state = self.state()
+        return self.fetch(self.entry(state)) if state.active else None
+
+    def entry(self, state: State, version: str | None = None) -> Entry:
+        version = version or state.active
+        if version is None:
+            remedy = f"run `cyp models activate {state.candidate}`" if state.candidate else "run `cyp train`"
+            raise StoreError(f"no model named {self.name!r} is active in {self.location}; {remedy}")
+        if version not in state.versions:
+            raise StoreError(
+                f"{self.location} has no version {version!r} of {self.name!r}; see `cyp models list`"
+            )
+        return state.versions[version]
+
+    def fetch(self, entry: Entry) -> Model:
+        # A mapping of its own, unlike the heap, goes back to the system as soon as the model is dropped.
+        buffer = mmap.mmap(-1, entry.size, flags=mmap.MAP_PRIVATE)
+        for chunk in self._verified_chunks(entry):
+            buffer.write(chunk)
+        return Model.from_bytes(memoryview(buffer), entry.version)
+
+    def publish(self, model: Model, activate: bool = True, keep: int = KEEP_VERSIONS) -> Published:
+        """Readers see the whole model or none of it, wherever this process dies."""
+        entry = Entry(model.version, f"{model.version}-{secrets.token_hex(4)}", len(model.blob), time.time())
+
+        def commit(state: State) -> None:
+            # The second test allows for a swap that went through although its reply was lost.
+            if state.uploading.pop(entry.upload, None) is None and entry.upload not in state.uploads:
+                raise StoreError(f"{self.location} dropped the upload before it ended; publish again")
+            state.add(entry, activate)
+
+        self.collect(keep)
+        self._update(lambda state: state.uploading.update({entry.upload: entry.published}))
+        self._upload(entry, memoryview(model.blob))
+        state = self._update(commit)
+        with suppress(StoreError):  # The model is published, and the next publish collects again.
+            self.collect(keep)
+        if state.active == entry.version:
+            return Published(entry.version, True, "")
+        reason = f"a rollback to {state.active} holds" if activate else "it was not to be activated"
+        return Published(entry.version, False, reason)
+
+    def activate(self, version: str, check: Check | None = None) -> None:
+        """Also ends the hold of a rollback. Refuses a version that does not load, or fails `check`."""
+        self._try(version, check)
+        self._update(lambda state: state.activate(self.entry(state, version).version))
+
+    def rollback(self, check: Check | None = None) -> str:
+        """Returns to the version that was active before, and holds it until the next `activate`."""
+        target = self.state().rollback_target
+        if target is None:
+            raise StoreError(f"{self.name!r} has no earlier version to roll back to; see `cyp models list`")
+        self._try(target, check)
+
+        def roll_back(state: State) -> None:
+            if state.rollback_target != target:
+                raise StoreError("the active version changed meanwhile; see `cyp models list` and try again")
+            state.roll_back()
+
+        self._update(roll_back)
+        return target
+
+    def drop_candidate(self) -> None:
+        self._update(lambda state: setattr(state, "candidate", None))
+
+    def collect(self, keep: int = KEEP_VERSIONS, grace: float = UPLOAD_GRACE_SECONDS) -> int:
+        """Deletes old versions, and uploads left unfinished for `grace` seconds. Returns how many."""
+        # An upload enters the state before its first chunk is written. So one that is listed here, and
+        # is missing from the state afterwards, has been given up.
+        stored = self.backend.uploads()
+        garbage = stored - self._update(lambda state: state.prune(keep, time.time() - grace)).uploads
+        self.backend.delete(garbage)
+        return len(garbage)
+
+    def _try(self, version: str, check: Check | None) -> None:
+        model = self.fetch(self.entry(self.state(), version))
+        if check:
+            check(model)
+
+    def _upload(self, entry: Entry, blob: memoryview) -> None:
+        try:
+            self.backend.write(entry.upload, blob)
+            for _ in self._verified_chunks(entry):  # Redis may have evicted one chunk to fit the next.
+                pass
+        except BaseException:
+            with suppress(StoreError):
+                self.backend.delete({entry.upload})
+            raise
+
+    def _verified_chunks(self, entry: Entry) -> Iterator[bytes]:
+        digest, size = hashlib.sha256(), 0
+        where = f"version {entry.version} in {self.location}"
+        try:
+            for chunk in self.backend.read(entry.upload, entry.size):
+                digest.update(chunk)
+                size += len(chunk)
+                if size > entry.size:
+                    break
+                yield chunk
+        except LookupError:
+            raise StoreError(f"part of {where} was evicted or deleted; train or activate another") from None
+        if digest.hexdigest()[:VERSION_LENGTH] != entry.version:
+            raise ModelError(f"{where} is corrupt or truncated; train or activate another")
+
+    def _update(self, change: Callable[[State], object]) -> State:
+        while True:
+            old = self.backend.read_state()
+            state = self._decode(old)
+            change(state)
+            if state == self._decode(old):
+                return state
+            # The clock keeps the stamp rising even if the store has lost its state.
+            state.stamp = max(state.stamp + 1, time.time_ns() // 1000)
+            if self.backend.swap_state(old, msgspec.json.encode(state)):
+                return state
+
+    def _decode(self, document: bytes) -> State:
+        try:
+            return msgspec.json.decode(document, type=State) if document else State()
+        except ValueError as error:
+            raise StoreError(
+                f"{self.name!r} in {self.location} has a corrupt state ({error}); delete it and train again"
+            ) from None

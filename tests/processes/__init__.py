@@ -1,0 +1,1 @@
+"""Real processes for tests: Redis in its topologies, and the service."""

@@ -1,0 +1,74 @@
+"""`with RedisServer() as server: open_store(server.url)`, and the same for Sentinel and Cluster."""
+
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import redis
+
+from tests.processes.basics import free_port, is_listening, wait_for
+
+
+class RedisServer:
+    """Each of `config` is a line of redis.conf, in which {port} stands for the server's port."""
+
+    def __init__(self, *config, sentinel=False):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.client = redis.Redis("127.0.0.1", self.port, retry=None)
+        self._config = ["port {port}", "bind 127.0.0.1", *([] if sentinel else ['save ""']), *config]
+        self._flags = ["--sentinel"] if sentinel else []
+
+    def __enter__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        Path(self._folder.name, "redis.conf").write_text("\n".join(self._config).format(port=self.port))
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._folder.cleanup()
+
+    def start(self):
+        command = ["redis-server", "./redis.conf", *self._flags]
+        self.process = subprocess.Popen(command, cwd=self._folder.name, stdout=subprocess.DEVNULL)
+        wait_for(lambda: is_listening(self.port))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.client.close()
+
+
+@contextmanager
+def redis_sentinel():
+    """Yields the URL, the primary and its replica."""
+    with (
+        RedisServer("repl-diskless-sync-delay 0") as primary,
+        RedisServer(f"replicaof 127.0.0.1 {primary.port}") as replica,
+    ):
+        wait_for(lambda: replica.client.info("replication")["master_link_status"] == "up")
+        with RedisServer(
+            f"sentinel monitor main 127.0.0.1 {primary.port} 1",
+            f"sentinel known-replica main 127.0.0.1 {replica.port}",
+            "sentinel down-after-milliseconds main 1000",
+            "sentinel failover-timeout main 2000",
+            sentinel=True,
+        ) as sentinel:
+            yield f"redis+sentinel://127.0.0.1:{sentinel.port}/main", primary, replica
+
+
+@contextmanager
+def redis_cluster():
+    """Yields the URL of two primaries that share the slots, and both of them."""
+    buses = [free_port(), free_port()]
+    with ExitStack() as stack:
+        nodes = [
+            stack.enter_context(RedisServer("cluster-enabled yes", f"cluster-port {bus}")) for bus in buses
+        ]
+        for n, node in enumerate(nodes):
+            node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", n * 8192, n * 8192 + 8191)
+        nodes[0].client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[1].port, buses[1])
+        wait_for(lambda: all(b"state:ok" in node.client.execute_command("CLUSTER", "INFO") for node in nodes))
+        yield f"redis+cluster://127.0.0.1:{nodes[0].port}", nodes
