@@ -1,0 +1,19 @@
+"""What a user can say about their files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)  # our name for a column: the file's
+    skip_bad_rows: bool = False
+    bad_rows_file: Path = Path("cyp-bad-rows.csv")
+    since: int | None = None  # epoch seconds, included
+    until: int | None = None  # epoch seconds, left out
+    date_order: Literal["dmy", "mdy"] | None = None  # for dates such as 01/02/2024
+    memory_limit: int | None = None  # bytes
+    # Every file that one command reads adds to the same bad-rows file. It is replaced by the first.
+    started_files: set[Path] = field(default_factory=set, repr=False, compare=False)

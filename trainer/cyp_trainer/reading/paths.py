@@ -1,0 +1,48 @@
+"""From the names that a user gives to the files that they mean."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cyp_model.errors import CypError
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def find_files(paths: Paths) -> list[Path]:
+    """Each file once, however often and by whatever link it is named."""
+    files: dict[tuple[int, int], Path] = {}
+    for name in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(name).expanduser()
+        matches = [path] if path.exists() else map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        found = [file for match in matches if match == path or _is_data(match) for file in _files_in(match)]
+        if not found:
+            raise CypError(f"{name}: {'the folder has no files' if path.exists() else 'no such file'}.")
+        for file in found:
+            status = file.stat()
+            files.setdefault((status.st_dev, status.st_ino), file)
+    if not files:
+        raise CypError("No file was named. Give a file, a folder or a glob.")
+    return list(files.values())
+
+
+def _is_data(path: Path) -> bool:
+    """Markers such as _SUCCESS, checksums and Excel's lock files are not data."""
+    return not path.name.startswith((".", "_", "~$"))
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(filter(_is_data, path.iterdir())):
+        yield from _files_in(child)
+
+
+def fingerprint(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return {"name": path.name, "bytes": path.stat().st_size, "sha256": digest}

@@ -1,0 +1,69 @@
+"""One read's database, scratch folder and tallies."""
+
+import itertools
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from cyp_model.errors import CypError
+from cyp_trainer.reading.options import ReadOptions
+
+# DuckDB's limit covers its buffers. The rest is for its readers and writers, and for Python.
+DATABASE_SHARE = 0.7
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+@dataclass
+class Workspace:
+    options: ReadOptions
+    database: duckdb.DuckDBPyConnection
+    scratch: Path
+    counts: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)  # rows by cause
+    ignored_columns: set[str] = field(default_factory=set)
+    _serial: Iterator[int] = field(default_factory=itertools.count)
+
+    def new_name(self, stem: str) -> str:
+        return f"{stem}_{next(self._serial)}"
+
+    def run(self, sql: str) -> duckdb.DuckDBPyConnection:
+        return self.database.execute(sql)
+
+    def one(self, sql: str) -> tuple[Any, ...]:
+        return self.run(sql).fetchall()[0]
+
+    def arrow(self, sql: str) -> pa.Table:
+        return self.database.sql(sql).to_arrow_table()
+
+
+@contextmanager
+def open_workspace(options: ReadOptions) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="cyp-") as scratch:
+        config: dict[str, Any] = {"temp_directory": f"{scratch}/spill", "autoinstall_known_extensions": False}
+        if options.memory_limit:
+            config["memory_limit"] = f"{int(options.memory_limit * DATABASE_SHARE)}B"
+        with duckdb.connect(config=config) as database:
+            database.execute("SET enable_progress_bar = false")
+            try:
+                yield Workspace(options, database, Path(scratch))
+            except duckdb.OutOfMemoryException as error:
+                raise CypError(
+                    "Reading ran out of memory or of scratch space. Raise --memory-limit, "
+                    "or point TMPDIR at a larger disk."
+                ) from error
+            except (duckdb.IOException, duckdb.InvalidInputException) as error:
+                raise CypError(str(error).splitlines()[0]) from error
