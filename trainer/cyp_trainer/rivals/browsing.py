@@ -1,0 +1,132 @@
+"""The user browsing model (UBM) and the Bayesian browsing model (BBM).
+
+Both say that a slot is examined with a probability set by its position and by the last click above it,
+and that an examined ad is clicked if it is relevant. `last` counts positions from 1, and 0 is no click.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from cyp_model.limits import MAX_DEPTH
+from cyp_trainer.rivals.coec import Appeal
+from cyp_trainer.rivals.slots import Slots
+from cyp_trainer.rivals.training import Scorer, Training
+
+ITERATIONS = 40
+ALPHA_RANGE = (0.0001, 0.9999)
+# Cell edges over [0, 1], closer together near 0, where most click rates are.
+EDGES = np.linspace(0, 1, 101) ** 2
+GRID = (EDGES[1:] + EDGES[:-1]) / 2
+
+
+def browse(slots: Slots, relevance: np.ndarray, examination: np.ndarray) -> np.ndarray:
+    """Each slot's click rate, summed over where the last click may have been."""
+    rates = np.zeros(len(slots))
+    last = np.zeros((slots.row.max(initial=0) + 1, MAX_DEPTH + 1))
+    last[:, 0] = 1
+    for position, at in _by_position(slots):
+        row = slots.row[at]
+        clicked = last[row, : position + 1] * relevance[at, None] * examination[position, : position + 1]
+        rates[at] = last[row, position + 1] = clicked.sum(1)
+        last[row, : position + 1] -= clicked
+    return rates
+
+
+def _by_position(slots: Slots) -> Iterator[tuple[int, np.ndarray]]:
+    for position in range(slots.position.max(initial=-1) + 1):
+        yield position, np.flatnonzero(slots.position == position)
+
+
+def split_by_last_click(
+    training: Training, relevance: np.ndarray, examination: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """For each position: its slots, and their expected clicks and skips by the last click above.
+
+    A row that adds up many impressions does not say which clicks came together, so its counts are shared out
+    by Bayes' rule. For a row of one impression this is exact.
+    """
+    slots = training.slots
+    last = np.zeros((len(training.lists), slots.depth.max() + 1))
+    last[:, 0] = 1
+    for position, at in _by_position(slots):
+        row = slots.row[at]
+        before = last[row, : position + 1]
+        clicked = before * relevance[at, None] * examination[position, : position + 1]
+        clicks = _share(training.clicks[at], clicked)
+        skips = _share(training.shown[at] - training.clicks[at], before - clicked)
+        last[row, : position + 1], last[row, position + 1] = skips, training.clicks[at]
+        yield position, at, clicks, skips
+
+
+def _share(counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights * (counts / weights.sum(1))[:, None]
+
+
+def _extend(examination: np.ndarray, depth: int) -> np.ndarray:
+    """A position past the log's deepest is examined like it, at the same distance from a click."""
+    for position in range(depth, MAX_DEPTH):
+        examination[position, 0] = examination[position - 1, 0]
+        examination[position, 1:] = examination[position - 1, :-1]
+    return examination
+
+
+class UserBrowsing:
+    """Dupret and Piwowarski (2008), by EM. Whether a skipped ad was examined is the hidden variable."""
+
+    def __init__(self, training: Training) -> None:
+        slots = training.slots
+        rates = (np.bincount(slots.position, training.clicks) + 1) / (
+            np.bincount(slots.position, training.shown) + 2
+        )
+        gamma = np.full((MAX_DEPTH, MAX_DEPTH), 0.5)
+        gamma[: len(rates)] = 0.95 * rates[:, None] / rates.max()
+        examined = training.shown * gamma[slots.position, 0]
+        for _ in range(ITERATIONS):
+            self.mean = training.clicks.sum() / examined.sum()
+            self.appeal = Appeal(slots, training.clicks, examined * self.mean)
+            alpha = (self.mean * self.appeal.fitted).clip(*ALPHA_RANGE)
+            for position, at, clicks, skips in split_by_last_click(training, alpha, gamma):
+                now, attracts = gamma[position, : position + 1], alpha[at, None]
+                seen = clicks + skips * now * (1 - attracts) / (1 - now * attracts)
+                examined[at] = seen.sum(1)
+                now[:] = (seen.sum(0) + 1) / ((clicks + skips).sum(0) + 2)
+        self.examination = _extend(gamma, len(rates))
+
+    def relevance(self, slots: Slots) -> np.ndarray:
+        return (self.mean * self.appeal.of(slots)).clip(*ALPHA_RANGE)
+
+
+class BayesianBrowsing:
+    """Liu, Guo and Faloutsos (2009). Relevance has a uniform prior, and its posterior is held on a grid."""
+
+    PASSES = 3  # The first splits the counts evenly, and later ones by the fitted model.
+
+    def __init__(self, training: Training) -> None:
+        self.pairs = pairs = training.slots.by(("query", "ad"))
+        beta = np.ones((MAX_DEPTH, MAX_DEPTH))
+        self.means = np.full(len(pairs), 0.5)
+        for _ in range(self.PASSES):
+            # p(R) is proportional to R ** clicks times the product of (1 - beta R) ** skips.
+            log_posterior = np.outer(pairs.total(training.clicks), np.log(GRID)) + np.log(np.diff(EDGES))
+            for position, at, clicks, skips in split_by_last_click(training, self.means[pairs.index], beta):
+                now = beta[position, : position + 1]
+                now[:] = np.minimum(1, 2 * (clicks.sum(0) + 0.5) / ((clicks + skips).sum(0) + 1))
+                by_pair = np.column_stack([np.bincount(pairs.index[at], s, len(pairs)) for s in skips.T])
+                log_posterior += by_pair @ np.log1p(-np.outer(now, GRID))
+            self.means = softmax(log_posterior, axis=1) @ GRID
+        self.examination = _extend(beta, training.slots.depth.max())
+
+    def relevance(self, slots: Slots) -> np.ndarray:
+        return self.means[self.pairs.find(slots)]
+
+
+def fit_ubm(training: Training) -> Scorer:
+    model = UserBrowsing(training)
+    return training.scorer(lambda slots, _: browse(slots, model.relevance(slots), model.examination))
+
+
+def fit_bbm(training: Training) -> Scorer:
+    model = BayesianBrowsing(training)
+    return training.scorer(lambda slots, _: browse(slots, model.relevance(slots), model.examination))
