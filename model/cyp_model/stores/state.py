@@ -1,5 +1,7 @@
 """The rules of a rollout: which version is active, which is the candidate, and which are kept."""
 
+import time
+
 from msgspec import Struct
 
 KEEP_VERSIONS = 5
@@ -13,9 +15,11 @@ class Entry(Struct, frozen=True):
 
 
 class State(Struct):
-    stamp: int = 0  # Rises with every change, so that a reader can tell when a failover has lost some.
     active: str | None = None
     candidate: str | None = None
+    # Each rises whenever its pointer is set, so that a reader can tell when a failover has moved it back.
+    active_stamp: int = 0
+    candidate_stamp: int = 0
     held: bool = False  # After a rollback, until a person activates a version.
     history: list[str] = []  # Versions that were active before, the latest last.
     versions: dict[str, Entry] = {}  # The latest last.
@@ -35,7 +39,11 @@ class State(Struct):
         if activate and not self.held:
             self.activate(entry.version)
         elif entry.version != self.active:
-            self.candidate = entry.version
+            self.set_candidate(entry.version)
+
+    def set_candidate(self, version: str | None) -> None:
+        self.candidate = version
+        self.candidate_stamp = _after(self.candidate_stamp)
 
     def activate(self, version: str) -> None:
         if self.active is not None:
@@ -55,6 +63,11 @@ class State(Struct):
 
     def _point_at(self, version: str) -> None:
         self.active = version
+        self.active_stamp = _after(self.active_stamp)
         self.history = [earlier for earlier in self.history if earlier != version]
-        if self.candidate == version:
-            self.candidate = None
+        self.set_candidate(None if self.candidate == version else self.candidate)
+
+
+def _after(stamp: int) -> int:
+    # The clock keeps stamps rising even if the store has lost its state.
+    return max(stamp + 1, time.time_ns() // 1000)

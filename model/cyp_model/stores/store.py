@@ -61,18 +61,21 @@ class Store:
             buffer.write(chunk)
         return Model.from_bytes(memoryview(buffer), entry.version)
 
-    def publish(self, model: Model, activate: bool = True, keep: int = KEEP_VERSIONS) -> Published:
+    def publish(
+        self, model: Model, activate: bool = True, keep: int = KEEP_VERSIONS, published: float | None = None
+    ) -> Published:
         """Readers see the whole model or none of it, wherever this process dies."""
-        entry = Entry(model.version, f"{model.version}-{secrets.token_hex(4)}", len(model.blob), time.time())
+        upload = f"{model.version}-{secrets.token_hex(4)}"
+        entry = Entry(model.version, upload, len(model.blob), published or time.time())
 
         def commit(state: State) -> None:
             # The second test allows for a swap that went through although its reply was lost.
-            if state.uploading.pop(entry.upload, None) is None and entry.upload not in state.uploads:
+            if state.uploading.pop(upload, None) is None and upload not in state.uploads:
                 raise StoreError(f"{self.location} dropped the upload before it ended; publish again")
             state.add(entry, activate)
 
         self.collect(keep)
-        self._update(lambda state: state.uploading.update({entry.upload: entry.published}))
+        self._update(lambda state: state.uploading.update({upload: time.time()}))
         self._upload(entry, memoryview(model.blob))
         state = self._update(commit)
         with suppress(StoreError):  # The model is published, and the next publish collects again.
@@ -103,7 +106,7 @@ class Store:
         return target
 
     def drop_candidate(self) -> None:
-        self._update(lambda state: setattr(state, "candidate", None))
+        self._update(lambda state: state.set_candidate(None))
 
     def collect(self, keep: int = KEEP_VERSIONS, grace: float = UPLOAD_GRACE_SECONDS) -> int:
         """Deletes old versions, and uploads left unfinished for `grace` seconds. Returns how many."""
@@ -151,8 +154,6 @@ class Store:
             change(state)
             if state == self._decode(old):
                 return state
-            # The clock keeps the stamp rising even if the store has lost its state.
-            state.stamp = max(state.stamp + 1, time.time_ns() // 1000)
             if self.backend.swap_state(old, msgspec.json.encode(state)):
                 return state
 
