@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from cyp_model.errors import ModelError
 from cyp_model.model import VERSION_LENGTH, Model
@@ -55,11 +56,11 @@ class Store:
         return state.versions[version]
 
     def fetch(self, entry: Entry) -> Model:
-        # A mapping of its own, unlike the heap, goes back to the system as soon as the model is dropped.
-        buffer = mmap.mmap(-1, entry.size, flags=mmap.MAP_PRIVATE)
+        blob, filled = _allocate(entry.size), 0
         for chunk in self._verified_chunks(entry):
-            buffer.write(chunk)
-        return Model.from_bytes(memoryview(buffer), entry.version)
+            blob[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)  # NumPy lets go of the GIL.
+            filled += len(chunk)
+        return Model.from_bytes(blob.data, entry.version)
 
     def publish(
         self, model: Model, activate: bool = True, keep: int = KEEP_VERSIONS, published: float | None = None
@@ -164,3 +165,11 @@ class Store:
             raise StoreError(
                 f"{self.name!r} in {self.location} has a corrupt state ({error}); delete it and train again"
             ) from None
+
+
+def _allocate(size: int) -> np.ndarray:
+    """A mapping of its own, unlike the heap, goes back to the system as soon as the model is dropped."""
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # Where there are huge pages, filling and lookups are faster.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)

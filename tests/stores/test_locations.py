@@ -1,0 +1,82 @@
+"""URLs, names and folders that are wrong or unusual."""
+
+import subprocess
+import sys
+import traceback
+
+import pytest
+
+from cyp_model.stores import StoreError, open_store
+from tests.processes.basics import free_port
+from tests.processes.redis_server import RedisServer
+from tests.stores.made_up import made_up_model
+
+SECRET = "hunter2"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:{secret}@{host}",
+        "rediss://user:{secret}@{host}/1",
+        "redis://{host}?password={secret}",
+        "redis://:{secret}@{host}?no_such_option=1",
+        "redis://:{secret}@{host}?socket_timeout=soon",
+        "redis://:{secret}/x@{host}",
+        "redis://:{secret}#x@{host}",
+        "redis://:x?{secret}@{host}",
+        "redis://:x@{secret}@{host}",
+        "redis://:[{secret}@{host}",
+        "redis:/:{secret}@{host}",
+        "reddis://:{secret}@{host}",
+        "redis+sentinel://:{secret}@{host}",
+        "redis+sentinel://:{secret}@{host}/main?sentinel_password={secret}s",
+        "redis+cluster://:{secret}@{host}",
+    ],
+)
+def test_a_url_that_fails_gives_one_line_without_its_password(url):
+    url = url.format(secret=SECRET, host=f"127.0.0.1:{free_port()}")
+    with pytest.raises(StoreError) as caught:
+        open_store(url).state()
+    assert "\n" not in str(caught.value)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_unix_socket_works():
+    with RedisServer("unixsocket redis.sock") as server:
+        store = open_store(f"unix://{server.client.config_get('dir')['dir']}/redis.sock?db=2")
+        assert store.publish(made_up_model(0)).version == open_store(f"{server.url}/2").load().version
+
+
+def test_a_publish_that_redis_partly_evicts_is_not_activated():
+    with RedisServer("maxmemory 8mb", "maxmemory-policy allkeys-random") as server:
+        store = open_store(server.url)
+        with pytest.raises(StoreError, match="evicted"):
+            store.publish(made_up_model(0, floats=4_000_000))
+        assert store.load_active() is None
+        assert not store.backend.uploads()
+
+
+@pytest.mark.parametrize("name", ["", "..", "a/b", "a}", "a*", "a:b"])
+def test_a_name_cannot_reach_another_models_files_or_keys(tmp_path, name):
+    with pytest.raises(StoreError, match="cannot name"):
+        open_store(tmp_path, name)
+
+
+def test_a_folder_keeps_files_that_are_not_its_own_and_all_files_if_its_state_is_corrupt(tmp_path):
+    store = open_store(tmp_path)
+    store.publish(made_up_model(0))
+    (tmp_path / "default/mine.safetensors").touch()
+    store.collect(keep=1, grace=0)
+    (tmp_path / "default/state.json").write_text("{")
+    with pytest.raises(StoreError, match="corrupt"):
+        store.publish(made_up_model(1))
+    assert len(list(tmp_path.glob("default/*.safetensors"))) == 2
+
+
+def test_reading_a_folder_creates_nothing_and_imports_no_redis(tmp_path):
+    code = (
+        "import sys, cyp_model.stores as s; s.open_store('store').state(); sys.exit('redis' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert not list(tmp_path.iterdir())
