@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Passing a literal 0 to a kernel would compile a second copy of it.
+ZERO: Any = np.int64(0)
 
 # Full fastmath would also assume that NaN never occurs, which defeats the checks for it.
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}

@@ -3,7 +3,8 @@
 MAX_DEPTH = 10
 MAX_LISTS = 10_000
 MAX_CANDIDATES = 1_000
-MAX_ADS = 2_000
+MAX_ADS = 5_000  # sent with their text
+MAX_DISTINCT_ADS = 10_000  # in all the lists of a request
 MAX_ID_LENGTH = 256
 MAX_QUERY_LENGTH = 2_048
 MAX_TEXT_LENGTH = 2_048

@@ -1,6 +1,5 @@
 """The one place where text is normalised."""
 
-import re
 import unicodedata
 
 
@@ -13,4 +12,12 @@ def normalise(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    return re.findall(r"\w+", normalise(text))
+    """The words as features see them. For many texts, `tokenise_all` is quicker."""
+    from cyp_model.features.tokens import tokenise_all  # Normalising alone does not need Numba.
+    from cyp_model.hashing import pack_texts
+
+    data, starts = pack_texts([normalise(text)])
+    _, tokens = tokenise_all(data, starts)
+    return [
+        data[start:end].tobytes().decode(errors="replace") for start, end in zip(*tokens[1:], strict=True)
+    ]

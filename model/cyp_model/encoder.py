@@ -1,0 +1,87 @@
+"""Finds the record of each ad that a request names: stored, cached, or encoded from the request's text."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from cyp_model.ads import Ad
+from cyp_model.features.ad import ad_line
+from cyp_model.features.records import RECORD
+from cyp_model.hashing import key_of, pack, pack_texts
+from cyp_model.index import find
+from cyp_model.jit import kernel
+from cyp_model.model import Model
+from cyp_model.scoring.profiles import encode_ads
+from cyp_model.tables import Tables, load_inventory
+
+CACHE_ENTRIES = 20_000
+LONGEST_CACHED = 2_000  # bytes of an ad as JSON; with the count, this bounds the cache's memory
+_SIZE = RECORD.itemsize
+
+
+@kernel
+def _gather(
+    index: np.ndarray, stored: np.ndarray, ids: np.ndarray, starts: np.ndarray, records: np.ndarray
+) -> np.ndarray:
+    """Copies each ad's stored record, and returns its row (-1 if there is none) and its key."""
+    found = np.empty((2, len(records)), np.int64)
+    for n in range(len(records)):
+        key = key_of(ids[starts[n] : starts[n + 1]])
+        found[0, n], found[1, n] = find(index, key), key
+    for n in range(len(records)):
+        records[n] = stored[found[0, n]]
+    return found
+
+
+class AdEncoder:
+    def __init__(self, model: Model, tables: Tables) -> None:
+        self._tables = tables
+        self._index, self._stored = load_inventory(model)
+        self._lines, self._line_starts = model.arrays["ad_lines"].data, model.arrays["ad_line_starts"].data
+        self.cache: OrderedDict[tuple[str, Ad], bytes] = OrderedDict()
+
+    def records(self, ids: Sequence[str], given: Mapping[str, Ad] | None = None) -> np.ndarray:
+        raw = bytearray(len(ids) * _SIZE)
+        records = np.frombuffer(raw, RECORD)
+        found = _gather(self._index, self._stored, *pack_texts(ids), records)
+        if not given:
+            return records
+        missed = []
+        for n, ad_id in enumerate(ids):
+            if (ad := given.get(ad_id)) is not None:
+                if cached := self.cache.get((ad_id, ad)):
+                    raw[n * _SIZE : (n + 1) * _SIZE] = cached
+                else:
+                    missed.append(n)
+        if missed:
+            self._encode(ids, given, missed, found, raw)
+        return records
+
+    def _stored_line(self, row: int) -> bytes:
+        return bytes(self._lines[self._line_starts[row] : self._line_starts[row + 1]]) if row >= 0 else b""
+
+    def _encode(
+        self,
+        ids: Sequence[str],
+        given: Mapping[str, Ad],
+        missed: list[int],
+        found: np.ndarray,
+        raw: bytearray,
+    ) -> None:
+        rows, changed, lines = found[0].tolist(), [], []
+        for n in missed:
+            stored = self._stored_line(rows[n])
+            if (line := ad_line(given[ids[n]], stored)) != stored:
+                changed.append(n)
+                lines.append(line)
+        encoded = encode_ads(self._tables, found[1].take(changed).view(np.uint64), *pack(lines)).tobytes()
+        for at, n in enumerate(changed):
+            raw[n * _SIZE : (n + 1) * _SIZE] = encoded[at * _SIZE : (at + 1) * _SIZE]
+        for n in missed[:CACHE_ENTRIES]:
+            ad = given[ids[n]]
+            if len(msgspec.json.encode(ad)) <= LONGEST_CACHED:
+                self.cache[ids[n], ad] = bytes(raw[n * _SIZE : (n + 1) * _SIZE])
+                if len(self.cache) > CACHE_ENTRIES:
+                    self.cache.popitem(last=False)

@@ -1,0 +1,1 @@
+"""From text and ids to the fields that feature families cross."""

@@ -1,0 +1,55 @@
+"""The scratch arrays that encoding needs, allocated once for a request or a batch."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cyp_model.features.bag import Bag, new_bag, put
+from cyp_model.features.tokens import MAX_TOKENS, Tokens, new_tokens
+from cyp_model.features.topics import MIN_CODE, infer_code, largest
+from cyp_model.index import find
+from cyp_model.jit import kernel, leaf
+from cyp_model.tables import MAX_TOPICS, Tables
+
+MAX_PHRASE = 6  # words
+MAX_QUERY_WORDS = 32
+
+
+class Workspace(NamedTuple):
+    bag: Bag
+    tokens: Tokens
+    word_rows: np.ndarray
+    floats: np.ndarray
+    spellings: np.ndarray  # The query's runs of words, hashed as one word, to compare with brands. Ends in 0.
+    lattice: np.ndarray
+
+
+@kernel
+def new_workspace() -> Workspace:
+    return Workspace(
+        new_bag(),
+        new_tokens(),
+        np.empty(MAX_TOKENS, np.int64),
+        np.empty((2, MAX_TOPICS), np.float32),
+        np.empty(MAX_QUERY_WORDS * MAX_PHRASE + 1, np.uint64),
+        np.empty((MAX_PHRASE + 2, MAX_QUERY_WORDS + 1), np.float64),
+    )
+
+
+@leaf
+def put_topics(tables: Tables, work: Workspace, field: Any, token_count: int) -> None:
+    """Puts the largest topics of the text that is in `work.tokens`."""
+    topics, known = tables.dictionary.shape[1] - 1, 0
+    if topics == 0:
+        return
+    for key in work.tokens.keys[:token_count]:
+        work.word_rows[known] = find(tables.word_index, key)
+        known += work.word_rows[known] >= 0
+    code = work.floats[0, :topics]
+    infer_code(tables.dictionary, work.word_rows[:known], code, work.floats[1, :topics])
+    for _ in range(tables.form.topics_per_ad):
+        topic = largest(code)
+        if code[topic] < MIN_CODE:
+            break
+        put(work.bag, field, np.uint64(topic), float(code[topic]))
+        code[topic] = 0

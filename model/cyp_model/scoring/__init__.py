@@ -1,0 +1,1 @@
+"""From fields to click yields: profiles, pair terms and the reducer."""
