@@ -1,0 +1,88 @@
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cyp_cli import options, reading
+from cyp_cli.training import progress_bar, summary_lines
+from cyp_model.errors import ModelError
+from cyp_model.limits import MAX_DEPTH
+from cyp_trainer.settings import DEFAULT_FEATURES, Feature, Settings
+
+if TYPE_CHECKING:
+    from cyp_model.stores import Store
+    from cyp_trainer.gate import Gate
+
+app = typer.Typer()
+
+MaxDepth = Annotated[
+    int | None,
+    typer.Option(min=1, max=MAX_DEPTH, help="The deepest list to score. Default: the log's, and at least 4."),
+]
+With = Annotated[
+    list[Feature] | None,
+    typer.Option("--with", metavar="FEATURE", help=f"Switch on one of: {', '.join(Feature)}."),
+]
+Without = Annotated[list[Feature] | None, typer.Option(metavar="FEATURE", help="Switch one off.")]
+Force = Annotated[bool, typer.Option("--force", help="Publish a model that would be refused.")]
+Activate = Annotated[bool, typer.Option(help="With --no-activate, publish the model as the candidate.")]
+
+
+@app.command()
+def train(
+    logs: options.Logs,
+    ads: options.AdsFile = None,
+    max_depth: MaxDepth = None,
+    with_: With = None,
+    without: Without = None,
+    seed: options.Seed = 0,
+    force: Force = False,
+    activate: Activate = True,
+    as_json: options.Json = False,
+    store: options.Store = options.DEFAULT_STORE,
+    name: options.Name = options.DEFAULT_NAME,
+    columns: reading.Columns = None,
+    skip_bad_rows: reading.SkipBadRows = False,
+    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
+    date_order: reading.DateOrder = None,
+    since: reading.Since = None,
+    until: reading.Until = None,
+    memory_limit: reading.MemoryLimit = None,
+) -> None:
+    """Fit a model to click logs, and publish it. Exits with 3 if it is refused as worse."""
+    from cyp_model.stores import open_store
+    from cyp_trainer.reading import read_ads, read_log
+    from cyp_trainer.train import train as fit
+
+    settings = Settings(seed, max_depth, DEFAULT_FEATURES.union(with_ or ()).difference(without or ()))
+    how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit)
+    models = open_store(store, name)
+    gate = _gate(models, enforced=activate and not force)
+    with progress_bar() as progress:
+        progress("Reading", 0)
+        model = fit(read_log(logs, how), read_ads(ads, how), settings, gate, progress)
+    published = models.publish(model, activate)
+
+    notes, objections = (gate.notes, gate.objections) if gate else ([], [])
+    if as_json:
+        result = {**published._asdict(), "notes": notes, "objections": objections, **model.summary}
+        print(json.dumps(result, indent=2))
+        return
+    print(*summary_lines(model.manifest), *(f"Rollout   {note}" for note in notes), sep="\n")
+    for objection in objections:
+        print(f"Warning   {objection}")
+    role = "active" if published.active else f"the candidate, because {published.reason}"
+    print(f"Published {published.version} to {models.location}; it is {role}")
+
+
+def _gate(models: "Store", enforced: bool) -> "Gate | None":
+    from cyp_model import Ranker
+    from cyp_trainer.gate import Gate
+
+    try:
+        active = models.load_active()
+        return Gate(Ranker(active), enforced) if active else None
+    except ModelError as error:
+        print(f"Not comparing with the active model: {error}", file=sys.stderr)
+        return None

@@ -1,0 +1,57 @@
+"""What `cyp train` and `cyp demo` share: a progress bar, and the summary of a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cyp_trainer.progress import Progress
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task, stages = bar.add_task("Reading", total=1), set()
+
+        def update(stage: str, done: float) -> None:
+            bar.update(task, description=stage, completed=done)
+            if not console.is_terminal and stage not in stages:
+                stages.add(stage)
+                console.print(stage)
+
+        yield update
+
+
+def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
+    data, quality = manifest["data"], manifest["quality"]
+    counts = ", ".join(
+        f"{data[name]:,} {name}" for name in ("impressions", "clicks", "lists", "queries", "ads")
+    )
+    yield f"Data      {counts}"
+    if data.get("ignored_columns"):
+        yield f"Ignored   columns {', '.join(data['ignored_columns'])}"
+    for name in ("repeated_events", "capped_clicks"):
+        if data.get(name):
+            yield f"Mended    {data[name]:,} {name.replace('_', ' ')}"
+    for cause, count in data.get("skipped_rows", {}).items():
+        yield f"Skipped   {count:,} rows: {cause}"
+    if quality is None:
+        yield "Held out  nothing, because the log has too few lists"
+        return
+    yield (
+        f"Held out  {quality['held_out_lists']:,} lists: RMSE {_figure(quality['rmse'])}, against "
+        f"{quality['baseline_rmse']['value']:.3g} from depth alone"
+    )
+    yield f"          predicted / observed clicks {_figure(quality['calibration'])}"
+
+
+def _figure(estimate: dict[str, float | None]) -> str:
+    value, low, high = (estimate[name] for name in ("value", "low", "high"))
+    if value is None:
+        return "undefined"
+    return f"{value:.3g}" if low is None or high is None else f"{value:.3g} (95%: {low:.3g} to {high:.3g})"

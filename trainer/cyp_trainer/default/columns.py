@@ -1,0 +1,112 @@
+"""One family's weights, and the coordinate-wise Newton steps that fit them."""
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array, hstack
+
+from cyp_model.families import Family
+from cyp_model.features.fields import Field, Level
+from cyp_model.jit import kernel
+from cyp_model.layout import Target, cells_of
+from cyp_trainer.blueprint import Rows
+from cyp_trainer.default.features import Encoding, Features
+from cyp_trainer.default.likelihood import CURVATURE, ECHO_SLOPE, ECHO_STEP, SLOPE, STEP
+
+FIRST_VARIANCE = 0.01
+# A feature of one ad's text alone says nothing that the ad's own bias does not.
+_SHARED_ONLY = {Field.BIGRAM, Field.NGRAM}
+
+
+class Columns:
+    """A column for each weight that the log bears on. The rows are the units of `level`, or slots if None."""
+
+    def __init__(
+        self, family: Family, level: Level | None, matrix: csc_array, rng: np.random.Generator
+    ) -> None:
+        self.family, self.level = family, level
+        least = 2 if _SHARED_ONLY.intersection(family.fields) else 1
+        self.used = np.flatnonzero(np.diff(matrix.indptr) >= least)
+        matrix = matrix[:, self.used] if len(self.used) < matrix.shape[1] else matrix
+        self.starts, self.rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+        self.values = matrix.data.astype(np.float32)
+        self.weights = np.zeros((len(self.used), 2))  # each weight and its echo
+        self.signs = rng.integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
+        self.variance = FIRST_VARIANCE
+        self.moments = np.zeros(5)
+
+    def sweep(self, state: np.ndarray) -> None:
+        self.moments = _sweep(
+            self.starts, self.rows, self.values, self.signs, self.variance, self.weights, state
+        )
+
+    def fitted_rows(self, keys: np.ndarray, width: int) -> Rows:
+        values = np.zeros(len(keys) * width, np.float32)
+        values[self.used] = self.weights[:, 0]
+        rows = values.reshape(width, -1).T
+        return Rows(keys[rows.any(1)], rows[rows.any(1)])
+
+
+def columns_of(
+    family: Family, features: Features, encoding: Encoding, pairs: np.ndarray, rng: np.random.Generator
+) -> Columns:
+    """Column `k * len(keys) + n` is weight k of the feature with key n."""
+    if family.target == Target.SLOT:
+        return Columns(family, family.level, features.matrix.tocsc(), rng)
+    by_slot, lists = features.matrix[encoding.row_of_slot[family.level]], encoding.lists
+    if family.target == Target.PAIR:
+        matrix = hstack([_scaled(by_slot, measure) for measure in pairs.T], format="csc")
+    else:
+        position, depth = lists.position, np.repeat(lists.depth, lists.depth)
+        weight = {Target.POSITION: position, Target.DEPTH: depth - 1, Target.CELL: cells_of(position, depth)}
+        indices = by_slot.indices + len(features.keys) * np.repeat(
+            weight[family.target], np.diff(by_slot.indptr)
+        )
+        shape = (by_slot.shape[0], len(features.keys) * family.target.span(encoding.max_depth)[1])
+        matrix = csr_array((by_slot.data, indices, by_slot.indptr), shape).tocsc()
+    return Columns(family, None, matrix, rng)
+
+
+def _scaled(matrix: csr_array, factors: np.ndarray) -> csc_array:
+    data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    scaled = csr_array((data, matrix.indices, matrix.indptr), matrix.shape).tocsc()
+    scaled.eliminate_zeros()
+    return scaled
+
+
+@kernel
+def _sweep(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    signs: np.ndarray,
+    variance: float,
+    weights: np.ndarray,
+    state: np.ndarray,
+) -> np.ndarray:
+    """Steps each weight and its echo in turn, and returns the sums that the variance is learned from."""
+    precision, deviation = 1 / variance, np.sqrt(variance)
+    size = echo_size = known = known_squared = impact = 0.0
+    for column in range(len(weights)):
+        slope = echo_slope = curvature = 0.0
+        for entry in range(starts[column], starts[column + 1]):
+            row, value = rows[np.uint64(entry)], values[np.uint64(entry)]
+            bend = state[row, CURVATURE]
+            slope += value * (state[row, SLOPE] - bend * state[row, STEP])
+            echo_slope += value * (state[row, ECHO_SLOPE] - bend * state[row, ECHO_STEP])
+            curvature += value * value * bend
+        planted, inverse = signs[column] * deviation, 1 / (curvature + precision)
+        step = np.float32((slope - precision * weights[column, 0]) * inverse)
+        echo_step = np.float32((echo_slope - precision * (weights[column, 1] + planted)) * inverse)
+        for entry in range(starts[column], starts[column + 1]):
+            row, value = rows[np.uint64(entry)], values[np.uint64(entry)]
+            state[row, STEP] += value * step
+            state[row, ECHO_STEP] += value * echo_step
+        weights[column, 0] += step
+        weights[column, 1] += echo_step
+        size += weights[column, 0] ** 2
+        echo_size += (weights[column, 1] + planted) ** 2
+        known += curvature * inverse
+        known_squared += (curvature * inverse) ** 2
+        impact += curvature * weights[column, 0] ** 2
+    sums = np.empty(5)
+    sums[0], sums[1], sums[2], sums[3], sums[4] = size, echo_size, known, known_squared, impact
+    return sums

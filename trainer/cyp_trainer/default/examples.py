@@ -1,0 +1,116 @@
+"""The rows that the default model is fitted on: split, weighted by age, and merged where they are alike."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cyp_model.features.fields import MAX_ERAS
+from cyp_model.hashing import mix_all
+from cyp_model.index import number_keys
+from cyp_model.lists import NO_TIME, Lists
+from cyp_model.scoring.batch import time_of_week
+from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.settings import Feature
+
+DAY = 86_400
+HALF_LIVES = (np.inf, 112, 56, 28, 14, 7, 3.5)  # days
+# Telling times of the week apart multiplies the rows by up to 28. It may add at most these.
+MAX_ROWS_FOR_TIME = 500_000
+
+
+@dataclass(frozen=True)
+class Examples:
+    log: ClickLog  # Its counts are weighted, and its times are times of the week.
+    held_out: np.ndarray
+    era: np.ndarray  # A row's click-feedback features count only the rows of earlier eras.
+    row_of_list: np.ndarray  # for each list of the original log
+    half_life_days: float | None
+
+
+def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feature], seed: int) -> Examples:
+    lists, timed = log.lists, bool((log.lists.time != NO_TIME).any())
+    half_life = (
+        _best_half_life(log, held_out) if timed and held_out.any() and Feature.RECENCY in features else np.inf
+    )
+    weight = 0.5 ** (_age_in_days(lists) / half_life)
+    era = np.zeros(len(log), np.int64)
+    if Feature.COEC in features or Feature.MIXTURE in features:
+        era = _eras(lists, held_out, seed)
+
+    untimed = _list_keys(lists, lists.query, lists.context, era, held_out)
+    row, distinct = number_keys(untimed)
+    times = np.full(len(log), NO_TIME)
+    if timed and Feature.TIME in features:
+        split, more = number_keys(_mix(untimed ^ time_of_week(lists.time).astype(np.uint64)))
+        if len(more) - len(distinct) <= MAX_ROWS_FOR_TIME:
+            row, distinct, times = split, more, time_of_week(lists.time)
+
+    first = np.empty(len(distinct), np.int64)
+    first[row] = np.arange(len(log))
+    merged, of_slot = replace(lists, time=times).take(first), lists.list_of_slot
+    slot = merged.starts[row[of_slot]] + lists.position
+    weighted = ClickLog(
+        merged,
+        np.bincount(row, log.impressions * weight),
+        np.bincount(row, log.clicks * weight),
+        np.bincount(slot, log.slot_clicks * weight[of_slot]),
+    )
+    return Examples(weighted, held_out[first], era[first], row, half_life if half_life < np.inf else None)
+
+
+def _mix(keys: np.ndarray) -> np.ndarray:
+    return mix_all(keys + np.uint64(1))
+
+
+def _list_keys(lists: Lists, *columns: np.ndarray) -> np.ndarray:
+    """Keys that are equal where the ads, in order, and these columns are."""
+    keys = np.add.reduceat(
+        _mix(lists.ad.astype(np.uint64) * np.uint64(16) + lists.position.astype("u8")), lists.starts[:-1]
+    )
+    for column in columns:
+        keys = _mix(keys ^ column.astype(np.uint64))
+    return keys
+
+
+def _age_in_days(lists: Lists) -> np.ndarray:
+    """A list with no time counts as the oldest."""
+    known = lists.time != NO_TIME
+    if not known.any():
+        return np.zeros(len(lists))
+    return (lists.time.max() - np.where(known, lists.time, lists.time[known].min())) / DAY
+
+
+def _eras(lists: Lists, held_out: np.ndarray, seed: int) -> np.ndarray:
+    """Equal shares of the rows in order of time, at random within a period. Held-out rows come last."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(lists)), lists.time, held_out))
+    era = np.empty(len(lists), np.int64)
+    era[order] = np.minimum(np.arange(len(lists)) * (MAX_ERAS - 1) // (~held_out).sum(), MAX_ERAS - 1)
+    return era
+
+
+def _best_half_life(log: ClickLog, held_out: np.ndarray) -> float:
+    """Tries each on a model that costs nothing: the smoothed clicks over expected clicks of each match."""
+    lists, of_slot = log.lists, log.lists.list_of_slot
+    shown, later, position = log.impressions[of_slot], held_out[of_slot], lists.position
+    clicks = np.where(np.isnan(log.slot_clicks), (log.clicks / lists.depth)[of_slot], log.slot_clicks)
+    expected = shown * ((np.bincount(position, clicks) + 0.5) / np.bincount(position, shown))[position]
+    match, _ = number_keys(
+        _mix(lists.query[of_slot].astype(np.uint64) << np.uint64(32) | lists.ad.astype("u8"))
+    )
+    age = _age_in_days(lists)[of_slot]
+    age = np.maximum(age - age[~later].min(), 0)
+
+    def losses(half_life: float) -> np.ndarray:
+        weight, lift = ~later * 0.5 ** (age / half_life), np.ones(len(age))
+        for group in (lists.query[of_slot], match):
+            seen, due = np.bincount(group, weight * clicks), np.bincount(group, weight * expected * lift)
+            lift *= ((seen + 5) / (due + 5))[group]
+        mean = (expected * lift)[later]
+        mean *= (clicks[later].sum() + 1) / (mean.sum() + 1)  # A shift of the whole level changes no choice.
+        return np.bincount(lists.query[of_slot][later], mean - clicks[later] * np.log(mean))
+
+    unweighted = losses(np.inf)
+    gains = [unweighted - losses(half_life) for half_life in HALF_LIVES]
+    # Forgetting must gain more than one standard error, taken over the queries.
+    return HALF_LIVES[int(np.argmax([gain.sum() - np.sqrt((gain**2).sum()) for gain in gains]))]
