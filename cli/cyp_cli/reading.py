@@ -63,7 +63,12 @@ def read_options(
         since=None if since is None else _moment("--since", since, days_later=0),
         until=None if until is None else _moment("--until", until, days_later=1),
         memory_limit=None if memory_limit is None else _size(memory_limit),
+        warn=warn,
     )
+
+
+def warn(line: str) -> None:
+    typer.echo(line, err=True)
 
 
 def _rename(pair: str) -> tuple[str, str]:

@@ -9,8 +9,9 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Context
 
 CONTEXT = Context._fields
+SETTING = ("query", *CONTEXT)  # what a list is shown for
 DECISION = ("model_version", "lists", "candidates", "bids", "objective", "constraints")
-SHOWN = ("request_id", "time", "query", *CONTEXT, "ads", "position", "ad_id")
+SHOWN = ("request_id", "time", *SETTING, "ads", "position", "ad_id")
 LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)
 AD_COLUMNS = ("ad_id", *AD_FIELDS)
 

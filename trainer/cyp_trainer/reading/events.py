@@ -9,13 +9,11 @@ import pyarrow.compute as pc
 
 from cyp_model.errors import CypError
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading import arrays, impressions
+from cyp_trainer.reading import arrays, impressions, rows
 from cyp_trainer.reading.columns import DECISION, LOG
 from cyp_trainer.reading.log import describe
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.paths import Paths, find_files
-from cyp_trainer.reading.rows import parse_tables
-from cyp_trainer.reading.tables import File, open_tables
 from cyp_trainer.reading.times import MICROSECONDS
 from cyp_trainer.reading.workspace import open_workspace
 
@@ -51,14 +49,14 @@ def _decode(name: str, text: str) -> Any:
 
 
 def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
-    files = [File(path) for path in find_files(paths)]
-    with open_workspace(options or ReadOptions()) as work:
-        rows = parse_tables(work, open_tables(work, files, LOG), EXTRAS)
-        impressions.gather(work, files, rows, EXTRAS)
+    with open_workspace(options or ReadOptions(), find_files(paths)) as work:
+        survey = rows.open_rows(work, LOG, EXTRAS)
+        impressions.load(work, survey, kept_apart=True, extras=EXTRAS)
         table = work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
+    source = describe(work, survey, table)
     if pc.max(table["impressions"]).as_py() != 1:
         raise CypError("The log holds counts, not single impressions. Give the log that they came from.")
-    log = replace(arrays.to_log(table), source=describe(work, files, rows, pc.max(table["time"]).as_py()))
+    log = replace(arrays.to_log(table), source=source)
     return Events(
         log,
         request_ids=table["request_id"].to_pylist(),

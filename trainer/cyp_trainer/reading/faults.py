@@ -1,54 +1,77 @@
 """No row is dropped silently: a bad one stops the run or, on request, is counted and written out."""
 
 import itertools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading.tables import File
 from cyp_trainer.reading.workspace import Workspace, literal
 from cyp_trainer.reading.writing import write_csv
 
 BATCH_ROWS = 10_000
-COLUMNS = ("file", "row", "cause", "content")
+
+Checks = list[tuple[str, str]]  # an SQL condition, and the cause that it reveals
 
 
-def first_fault(checks: list[tuple[str, str]]) -> str:
-    """SQL for the cause of the first (condition, cause) that holds."""
+class BadRow(NamedTuple):
+    file: str
+    row: int
+    cause: str
+    content: str
+
+
+def first_fault(checks: Checks) -> str:
     cases = " ".join(f"WHEN {condition} THEN {literal(cause)}" for condition, cause in checks)
     return f"CASE WHEN fault IS NOT NULL THEN fault {cases} END"
 
 
-def report(work: Workspace, files: list[File], bad_rows: str) -> None:
+def report(work: Workspace, bad_rows: str) -> None:
     """`bad_rows` selects file, record, fault, and content for a format that has no lines to show."""
-    options = work.options
-    limit = "" if options.skip_bad_rows else "LIMIT 1"
+    settle(work, locate(work, bad_rows))
+
+
+def locate(work: Workspace, bad_rows: str) -> Iterator[BadRow]:
+    limit = "" if work.options.skip_bad_rows else "LIMIT 1"
     result = work.run(f"SELECT file, record, fault, content FROM ({bad_rows}) ORDER BY file, record {limit}")
-    rows = _locate(files, itertools.chain.from_iterable(iter(lambda: result.fetchmany(BATCH_ROWS), [])))
-    while batch := list(itertools.islice(rows, BATCH_ROWS)):
-        if not options.skip_bad_rows:
-            raise bad_row_error(*batch[0])
-        work.skipped.update(cause for _, _, cause, _ in batch)
-        started = options.bad_rows_file in options.started_files
-        with options.bad_rows_file.open("ab" if started else "wb") as stream:
-            write_csv(pa.table(list(zip(*batch, strict=True)), COLUMNS), stream, header=not started)
-        options.started_files.add(options.bad_rows_file)
-
-
-def bad_row_error(file: str, row: int, cause: str, content: str) -> CypError:
-    return CypError(f"{file}, row {row}: {cause}: {content[:200]!r}. Mend the row, or pass --skip-bad-rows.")
-
-
-def _locate(
-    files: list[File], rows: Iterator[tuple[int, int, str, str]]
-) -> Iterator[tuple[str, int, str, str]]:
+    rows = itertools.chain.from_iterable(iter(lambda: result.fetchmany(BATCH_ROWS), []))
     for number, group in itertools.groupby(rows, key=lambda row: row[0]):
-        file = files[number]
+        file = work.files[number]
         walk = enumerate(file.records()) if file.records else None
         for _, index, cause, content in group:
             if walk is None:
-                yield str(file.path), index + 1, cause, content
+                yield BadRow(str(file.path), index + 1, cause, content)
             else:
                 record = next(record for place, record in walk if place == index)
-                yield str(file.path), record.row, cause, ",".join(record.cells)
+                yield BadRow(str(file.path), record.row, cause, ",".join(record.cells))
+
+
+def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
+    options = work.options
+    causes: Counter[str] = Counter()
+    rows = iter(bad_rows)
+    while batch := list(itertools.islice(rows, BATCH_ROWS)):
+        if not options.skip_bad_rows:
+            file, row, cause, content = batch[0]
+            raise CypError(
+                f"{file}, row {row}: {cause}: {content[:200]!r}. Mend it, or pass --skip-bad-rows."
+            )
+        causes.update(row.cause for row in batch)
+        _append(work, pa.table(list(zip(*batch, strict=True)), BadRow._fields))
+    for cause, count in sorted(causes.items()):
+        options.warn(f"Rows skipped and written to {options.bad_rows_file}: {count:,} ({cause})")
+    work.skipped += causes
+
+
+def _append(work: Workspace, rows: pa.Table) -> None:
+    path = work.options.bad_rows_file
+    started = path in work.options.started_files
+    if not started and path.exists() and path.stat().st_size:
+        with path.open("rb") as stream:
+            if stream.readline(100).rstrip() != ",".join(BadRow._fields).encode():
+                raise CypError(f"{path} holds something other than bad rows. Name another --bad-rows-file.")
+    with path.open("ab" if started else "wb") as stream:
+        write_csv(rows, stream, header=not started)
+    work.options.started_files.add(path)

@@ -1,58 +1,76 @@
-# ruff: noqa: E501
-"""Rows that share a request_id become one impression; impressions are summed by list."""
+"""From parsed rows to checked impressions, and from those to sums by list."""
 
 from collections.abc import Collection
 
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.lists import PERIOD_SECONDS
-from cyp_trainer.reading import faults
-from cyp_trainer.reading.columns import CONTEXT
-from cyp_trainer.reading.rows import Rows
-from cyp_trainer.reading.tables import File
+from cyp_trainer.reading import faults, rows
+from cyp_trainer.reading.columns import SETTING
+from cyp_trainer.reading.options import ReadOptions
+from cyp_trainer.reading.requests import IS_SINGLE, PERIOD, Grouping, group_requests
+from cyp_trainer.reading.rows import CAP, Survey
 from cyp_trainer.reading.times import MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
-KEYS = ", ".join(("query", *CONTEXT))
+KEYS = ", ".join(SETTING)
+COLUMNS = f"time, {KEYS}, ads, clicks, impressions"
 
 
-def gather(work: Workspace, files: list[File], rows: Rows, extras: Collection[str] = ()) -> None:
-    """Makes `impressions`: time, query, context, ads, clicks (by slot, or one total), impressions."""
-    for shape, sql in rows.views.items():
-        work.run(f"CREATE VIEW {shape} AS {sql}")
-        count, bad = work.one(f"SELECT count(*), count(fault) FROM {shape}")
-        work.counts["rows"] += count
-        if bad:
-            faults.report(
-                work,
-                files,
-                f"SELECT *, to_json({shape})::VARCHAR AS content FROM {shape} WHERE fault IS NOT NULL",
-            )
+def window(options: ReadOptions, since_of: str = "time") -> str:
+    """A request is inside if it began inside, wherever its clicks landed."""
+    since = "true" if options.since is None else f"{since_of} >= {options.since * MICROSECONDS}"
+    until = "true" if options.until is None else f"time < {options.until * MICROSECONDS}"
+    return f"({since} AND {until})"
+
+
+def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collection[str] = ()) -> str | None:
+    """Makes the view `impressions`, and returns SQL for the bad rows if there are any.
+
+    The view has request_id, last_time and COLUMNS. `clicks` has a count for each ad, or one total.
+    """
     parts = []
-    others = [name for name in extras if name != "click_time"]
-    timed = "click_time" in extras
-    if "per_list" in rows.views:
-        parts.append(f"""SELECT request_id::VARCHAR AS request_id, time, {KEYS}, ads, clicks, impressions, file, record
-            {"".join(", " + n for n in others)} {", list_transform(ads, lambda ad: NULL::BIGINT) AS click_time" * timed}
-            FROM per_list WHERE fault IS NULL""")
-    if "per_ad" in rows.views:
-        parts.append(
-            f"""SELECT request_id::VARCHAR, min(time) AS time, {", ".join(f"max({n}) AS {n}" for n in ("query", *CONTEXT))},
-            list(ad_id ORDER BY position) AS ads, list(clicks ORDER BY position) AS clicks, 1 AS impressions, min(file) AS file, min(record) AS record
-            {"".join(f", max({n}) AS {n}" for n in others)} {", list(click_time ORDER BY position) AS click_time" * timed}
-            FROM per_ad WHERE fault IS NULL GROUP BY request_id""".replace(
-                "::VARCHAR,", "::VARCHAR AS request_id,"
-            )
-        )
-    since, until = work.options.since, work.options.until
-    window = f"{'true' if since is None else f'time >= {since * MICROSECONDS}'} AND {'true' if until is None else f'time < {until * MICROSECONDS}'}"
-    work.run(f"CREATE TABLE impressions AS FROM ({' UNION ALL '.join(parts)}) WHERE {window}")
+    bad_rows = rows.bad_rows(survey.shapes) if survey.counts["bad_rows"] else None
+    if "per_ad" in survey.shapes or survey.counts["per_list_requests"]:
+        parts.append(group_requests(work, survey, grouping, extras))
+        repeats, bad = work.one("SELECT sum(repeats) FILTER (fault IS NULL), count(fault) FROM requests")
+        work.counts["repeated_events"] += repeats or 0
+        if bad:
+            bad_rows = _with_their_requests(survey)
+    if "per_list" in survey.shapes:
+        no_times = "list_transform(ads, lambda ad: NULL::BIGINT) AS click_time"
+        others = "".join(f", {no_times if name == 'click_time' else name}" for name in extras)
+        parts.append(f"""
+            FROM (
+                SELECT NULL::VARCHAR AS request_id, time, time AS last_time, {KEYS} {others}, ads,
+                    list_transform(clicks[:len(ads)], lambda n: least(n, {CAP})) AS clicks, impressions
+                FROM per_list WHERE fault IS NULL AND NOT ({IS_SINGLE}) AND impressions > 0
+            ) WHERE {grouping.wanted}
+        """)
+    work.run(f"CREATE OR REPLACE VIEW impressions AS {' UNION ALL '.join(f'({part})' for part in parts)}")
+    return bad_rows
 
 
-def summed() -> str:
-    period = PERIOD_SECONDS * MICROSECONDS
-    slots = ", ".join(
-        f"sum(least(coalesce(clicks[{n}], 0), impressions * (CASE WHEN len(clicks) = 1 THEN len(ads) ELSE 1 END)))::BIGINT"
-        for n in range(1, MAX_DEPTH + 1)
-    )
-    return f"""SELECT time // {period} * {period} AS time, {KEYS}, ads, [{slots}][:len(clicks)] AS clicks, sum(impressions)::BIGINT AS impressions, max(time) AS latest
-        FROM impressions GROUP BY time // {period}, {KEYS}, ads, len(clicks) HAVING sum(impressions) > 0"""
+def _with_their_requests(survey: Survey) -> str:
+    """A list without one of its rows would be a list that was never shown, so they all go."""
+    of_request = "(SELECT min(requests.fault) FROM requests WHERE kept_id = request_id)"
+    is_bad = "fault IS NOT NULL OR request_id IN (SELECT kept_id FROM requests WHERE fault IS NOT NULL)"
+    return rows.bad_rows(survey.shapes, is_bad, f"coalesce(fault, {of_request})")
+
+
+def load(work: Workspace, survey: Survey, kept_apart: bool = False, extras: Collection[str] = ()) -> None:
+    """`gather`, for a whole log on one machine."""
+    rows.check(work, rows.survey_rows(work, survey))
+    if "clicks" in survey.columns:
+        rows.refuse_clicks_only(survey)
+    grouping = Grouping(window(work.options), str(kept_apart))
+    if bad_rows := gather(work, survey, grouping, extras):
+        faults.report(work, bad_rows)
+
+
+def summed(source: str, depth: int = MAX_DEPTH) -> str:
+    """A row for each period and list. Its `time` is that of its latest impression."""
+    sums = ", ".join(f"sum(clicks[{n}])::BIGINT" for n in range(1, depth + 1))
+    return f"""
+        SELECT max(time) AS time, {KEYS}, ads, [{sums}][:len(clicks)] AS clicks,
+            sum(impressions)::BIGINT AS impressions
+        FROM {source} GROUP BY time // {PERIOD}, {KEYS}, ads, len(clicks)
+    """

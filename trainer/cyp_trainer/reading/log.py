@@ -3,41 +3,49 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from cyp_model.errors import CypError
+from cyp_model.lists import NO_TIME, PERIOD_SECONDS
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading import arrays, impressions
+from cyp_trainer.reading import arrays, impressions, rows
 from cyp_trainer.reading.columns import LOG
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.paths import Paths, find_files, fingerprint
-from cyp_trainer.reading.rows import Rows, parse_tables
-from cyp_trainer.reading.tables import File, open_tables
+from cyp_trainer.reading.paths import Paths, find_files, fingerprint, in_window
 from cyp_trainer.reading.times import MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, open_workspace
 
 
 def read_log(paths: Paths, options: ReadOptions | None = None) -> ClickLog:
     """The same arrays whatever the order of the rows, their files, format or shape."""
-    files = [File(path) for path in find_files(paths)]
-    with open_workspace(options or ReadOptions()) as work:
-        rows = parse_tables(work, open_tables(work, files, LOG))
-        if not rows.views:
-            raise CypError("The log is empty.")
-        impressions.gather(work, files, rows)
-        table = work.arrow(impressions.summed())
+    options = options or ReadOptions()
+    with open_workspace(options, in_window(find_files(paths), options)) as work:
+        survey = rows.open_rows(work, LOG)
+        impressions.load(work, survey)
+        table = work.arrow(impressions.summed("impressions", survey.depth))
+    source = describe(work, survey, table)
+    log = arrays.to_log(table)
+    time = log.lists.time
+    period = np.where(time == NO_TIME, NO_TIME, time - time % PERIOD_SECONDS)
+    log = arrays.merge(replace(log, lists=replace(log.lists, time=period)))
+    shown = log.lists.depth > 0
+    if shown.any() and (log.clicks >= log.impressions)[shown].all():
+        raise CypError(rows.CLICKS_ONLY)
+    return replace(log, source=source)
+
+
+def describe(work: Workspace, survey: rows.Survey, table: pa.Table) -> dict[str, Any]:
     if not len(table):
-        raise CypError("The log is empty.")
-    log = arrays.merge(arrays.to_log(table))
-    return replace(log, source=describe(work, files, rows, pc.max(table["latest"]).as_py()))
-
-
-def describe(work: Workspace, files: list[File], rows: Rows, latest: int | None) -> dict[str, Any]:
+        raise CypError("No impressions are left to read. Check --since, --until and any skipped rows.")
+    latest = pc.max(table["time"]).as_py()
+    counts = work.counts + survey.counts
     return {
-        "inputs": [fingerprint(file.path) for file in files],
-        "columns": sorted(rows.columns),
+        "inputs": [fingerprint(file.path) for file in work.files.values()],
+        "columns": sorted(survey.columns),
         "ignored_columns": sorted(work.ignored_columns),
         "skipped_rows": dict(sorted(work.skipped.items())),
-        **{name: work.counts[name] for name in ("rows", "repeated_events", "capped_clicks", "total_rows")},
+        **{name: counts[name] for name in ("rows", "repeated_events", "capped_clicks", "total_rows")},
         "latest_log_time": None if latest is None else latest // MICROSECONDS,
     }

@@ -1,6 +1,7 @@
 """What a user can say about their files."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -17,3 +18,4 @@ class ReadOptions:
     memory_limit: int | None = None  # bytes
     # Every file that one command reads adds to the same bad-rows file. It is replaced by the first.
     started_files: set[Path] = field(default_factory=set, repr=False, compare=False)
+    warn: Callable[[str], None] = logging.getLogger("cyp").warning

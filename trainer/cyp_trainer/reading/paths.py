@@ -2,13 +2,18 @@
 
 import glob
 import hashlib
+import math
 import os
+import re
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from cyp_model.errors import CypError
+from cyp_trainer.reading.options import ReadOptions
 
+STATE = "_state"  # in a folder that `cyp aggregate` writes
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
@@ -40,6 +45,18 @@ def _files_in(path: Path) -> Iterator[Path]:
         return
     for child in sorted(filter(_is_data, path.iterdir())):
         yield from _files_in(child)
+
+
+def in_window(files: list[Path], options: ReadOptions) -> list[Path]:
+    """Leaves out the days of `cyp aggregate` that --since and --until rule out, without opening them."""
+
+    def is_wanted(path: Path) -> bool:
+        if not (re.fullmatch(r"\d{4}-\d\d-\d\d\.parquet", path.name) and (path.parent / STATE).is_dir()):
+            return True
+        start = datetime.fromisoformat(path.stem).replace(tzinfo=UTC).timestamp()
+        return (options.since or -math.inf) < start + 86400 and start < (options.until or math.inf)
+
+    return list(filter(is_wanted, files)) or files[:1]
 
 
 def fingerprint(path: Path) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import io
 import itertools
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -22,6 +23,13 @@ class Record(NamedTuple):
     row: int  # as an editor or a spreadsheet numbers it
     cells: list[str]
     fault: str | None = None
+
+
+@dataclass
+class File:
+    path: Path
+    number: int  # its place among the files of one read
+    records: Callable[[], Iterable[Record]] | None = None  # walks the data again, to show a bad row
 
 
 def is_gzipped(path: Path) -> bool:

@@ -1,167 +1,132 @@
-# ruff: noqa: E501
-"""Rows of either shape, parsed and checked, in one form."""
+"""All the files' parsed rows, as a view for each shape: `per_ad` and `per_list`."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
-from cyp_model.limits import MAX_DEPTH, MAX_ID_LENGTH, MAX_QUERY_LENGTH
-from cyp_trainer.reading import times, values
-from cyp_trainer.reading.columns import CONTEXT, DECISION, has_row_per_ad
-from cyp_trainer.reading.faults import first_fault
-from cyp_trainer.reading.tables import Table
+from cyp_model.errors import CypError
+from cyp_model.limits import MAX_DEPTH
+from cyp_trainer.reading import faults
+from cyp_trainer.reading.columns import Layout, has_row_per_ad
+from cyp_trainer.reading.parsing import parse
+from cyp_trainer.reading.tables import open_tables
+from cyp_trainer.reading.times import HOUR
 from cyp_trainer.reading.workspace import Workspace
 
-ROUNDED = "was rounded to a float; export ids as text"
+CAP = "impressions * CASE WHEN len(clicks) = 1 THEN len(ads) ELSE 1 END"  # of one entry in `clicks`
+CLICKS_ONLY = (
+    "Every impression in the log was clicked, so it looks like an export of clicks only. "
+    "Export the impressions that had no click too."
+)
+# For each shape: a row's depth, whether it shows an ad going unclicked, and its clicks past the cap.
+MEASURES = {
+    "per_ad": ("position", "clicks = 0", "greatest(clicks - 1, 0)"),
+    "per_list": (
+        "len(ads)",
+        "list_sum(clicks) < impressions * len(ads)",
+        f"list_sum(list_transform(clicks, lambda n: greatest(n - {CAP}, 0)))",
+    ),
+}
 
 
 @dataclass
-class Rows:
-    """Views named `per_ad` and `per_list`, where the files have such rows."""
+class Survey:
+    """What one pass over the rows shows. Surveys of parts of a log add up."""
 
-    views: dict[str, str]  # by shape
-    columns: set[str]  # those that any file has
+    shapes: set[str] = field(default_factory=set)
+    columns: set[str] = field(default_factory=set)  # those that any file has
+    counts: Counter[str] = field(default_factory=Counter)
+    deepest: Counter[str] = field(default_factory=Counter)  # by shape
+    unclicked: Counter[int | None] = field(default_factory=Counter)  # rows, by hour since the epoch
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.shapes | other.shapes,
+            self.columns | other.columns,
+            self.counts + other.counts,
+            self.deepest | other.deepest,
+            self.unclicked + other.unclicked,
+        )
+
+    @property
+    def first_position(self) -> int:
+        """A stray 0 among positions that count from 1 is a bad row, not a change of custom."""
+        return 0 if self.counts["zeros"] > self.counts["ones"] / 2 else 1
+
+    @property
+    def depth(self) -> int:
+        deepest = max(self.deepest["per_list"], self.deepest["per_ad"] + 1 - self.first_position)
+        return min(max(deepest, 1), MAX_DEPTH)
 
 
-def parse_tables(work: Workspace, tables: Iterable[Table], extras: Collection[str] = ()) -> Rows:
+def open_rows(work: Workspace, layout: Layout, extras: Collection[str] = ()) -> Survey:
+    """Makes the views. The survey has only their shapes and columns so far."""
     parts: dict[str, list[str]] = {}
     columns: set[str] = set()
-    for table in tables:
+    for table in open_tables(work, layout):
         shape = "per_ad" if has_row_per_ad(table.types) else "per_list"
         columns |= set(table.types)
-        sql = parsed(work, table, extras)
-        sources = parts.setdefault(shape, [])
+        sql, sources = parse(work, table, extras), parts.setdefault(shape, [])
         if table.staged is None:
             sources.append(sql)
             continue
         # Text is parsed once and kept. Parquet is quicker to read again.
-        kept = f"FROM {shape}_text"
-        work.run(
-            f"INSERT INTO {shape}_text {sql}" if kept in sources else f"CREATE TABLE {shape}_text AS {sql}"
-        )
+        if f"FROM {shape}_text" in sources:
+            work.run(f"INSERT INTO {shape}_text {sql}")
+        else:
+            work.run(f"CREATE TABLE {shape}_text AS {sql}")
+            sources.append(f"FROM {shape}_text")
         work.run(f"DROP TABLE {table.staged}")
-        if kept not in sources:
-            sources.append(kept)
-    return Rows(
-        {shape: " UNION ALL ".join(f"({sql})" for sql in sources) for shape, sources in parts.items()},
-        columns,
+    for shape, sources in parts.items():
+        work.run(f"CREATE VIEW {shape} AS {' UNION ALL '.join(f'({sql})' for sql in sources)}")
+    return Survey(set(parts), columns)
+
+
+def survey_rows(work: Workspace, survey: Survey) -> Survey:
+    for shape in survey.shapes:
+        depth, unclicked, excess = MEASURES[shape]
+        position = "position" if shape == "per_ad" else "NULL::INTEGER"
+        hours = work.arrow(f"""
+            SELECT time // {HOUR} AS hour, fault IS NOT NULL AS bad, max({depth}) AS deepest,
+                count_if({unclicked})::BIGINT AS unclicked, count(*) AS rows,
+                count(request_id) AS {shape}_requests, sum({excess})::BIGINT AS capped_clicks,
+                count_if({position} = 0)::BIGINT AS zeros, count_if({position} = 1)::BIGINT AS ones
+            FROM {shape} GROUP BY ALL
+        """)
+        for counts in hours.to_pylist():
+            counts = {name: count or 0 for name, count in counts.items()} | {"hour": counts["hour"]}
+            if counts.pop("bad"):
+                survey.counts.update(rows=counts["rows"], bad_rows=counts["rows"])
+                continue
+            survey.deepest |= Counter({shape: counts.pop("deepest")})
+            survey.unclicked += Counter({counts.pop("hour"): counts.pop("unclicked")})
+            survey.counts.update(counts)
+    return survey
+
+
+def bad_rows(shapes: Collection[str], where: str = "fault IS NOT NULL", fault: str = "fault") -> str:
+    """As `faults.report` takes them."""
+    shown = {"per_ad": "position, ad_id", "per_list": "ads::VARCHAR"}
+    return " UNION ALL ".join(
+        f"""SELECT file, record, {fault} AS fault,
+            concat_ws(',', request_id::VARCHAR, query, {shown[shape]}) AS content
+        FROM {shape} WHERE {where}"""
+        for shape in sorted(shapes)
     )
 
 
-def parsed(work: Workspace, table: Table, extras: Collection[str]) -> str:
-    """A column that the file lacks is blank. In the checks, `cell.x` is the cell and `x` its value."""
-    types = table.types
-    fields = {name: values.text(name, types[name]) if name in types else "''" for name in ("query", *CONTEXT)}
-    checks = [
-        (
-            f"strlen(query) > {MAX_QUERY_LENGTH} AND length(query) > {MAX_QUERY_LENGTH}",
-            f"query is over {MAX_QUERY_LENGTH} characters",
-        )
-    ]
-    filled = {}
-
-    fields["request_id"] = "NULL::VARCHAR"
-    if kind := types.get("request_id"):
-        whole = values.is_integer(kind)
-        fields["request_id"] = "request_id" if whole else f"nullif({values.text('request_id', kind)}, '')"
-        if not whole:
-            checks.append((values.is_rounded("request_id"), f"request_id {ROUNDED}"))
-    for name in ("time", *(["click_time"] if "click_time" in extras else [])):
-        fields[name] = "NULL::BIGINT"
-        if name in types:
-            fields[name] = times.parse(name, types[name], times.date_order(work, table, name))
-            filled[name] = _is_filled(name, types[name])
-            checks.append((f"{name} IS NULL AND has_{name}", f"{name} is not a known spelling of a time"))
-    fields["impressions"] = "1::BIGINT"
-    if "impressions" in types:
-        filled["impressions"] = _is_filled("impressions", types["impressions"])
-        fields["impressions"] = (
-            f"CASE WHEN {filled['impressions']} THEN {values.count('impressions', types['impressions'])} ELSE 1 END"
-        )
-        checks.append(
-            ("impressions IS NULL", "impressions is not a whole number, or is ambiguous like 1.000")
-        )
-    if "propensity" in extras:
-        fields["propensity"] = "NULL::DOUBLE"
-        if "propensity" in types:
-            fields["propensity"] = values.fraction("propensity")
-            filled["propensity"] = _is_filled("propensity", types["propensity"])
-            checks.append(
-                (
-                    "has_propensity AND NOT coalesce(propensity > 0 AND propensity <= 1 + 1e-9, false)",
-                    "propensity is not above 0 and at most 1",
-                )
-            )
-    for name in DECISION:
-        if name in extras:
-            fields[name] = values.json_text(name, types[name]) if name in types else "NULL::VARCHAR"
-
-    shape_fields, shape_checks = _per_ad(types) if has_row_per_ad(types) else _per_list(types)
-    fields |= shape_fields
-    selected = [f"{sql} AS {name}" for name, sql in fields.items()] + [
-        f"{sql} AS has_{name}" for name, sql in filled.items()
-    ]
-    return f"""
-        SELECT {", ".join(fields)}, file, record, {first_fault(checks + shape_checks)} AS fault
-        FROM (SELECT {", ".join(selected)}, file, record, fault FROM ({table.sql}))
-    """
+def check(work: Workspace, survey: Survey) -> None:
+    """Stops early at what would stop the run anyway."""
+    if not survey.counts["rows"]:
+        names = ", ".join(str(file.path) for file in list(work.files.values())[:3])
+        raise CypError(f"{names}: there are no rows. Name a log that has some.")
+    if survey.counts["bad_rows"] and not work.options.skip_bad_rows:
+        faults.report(work, bad_rows(survey.shapes))
+    if "time" not in survey.columns and (work.options.since, work.options.until) != (None, None):
+        raise CypError("--since and --until need a time column. Name it with --column time=THEIRS.")
 
 
-def _is_filled(cell: str, kind: str) -> str:
-    return (
-        f"{values.text(cell, kind)} <> ''"
-        if kind == "VARCHAR" or values.is_fraction(kind)
-        else f"{cell} IS NOT NULL"
-    )
-
-
-def _per_ad(types: dict[str, str]) -> tuple[dict[str, str], list[tuple[str, str]]]:
-    fields = {
-        "position": values.count("position", types["position"]),
-        "ad_id": values.text("ad_id", types["ad_id"]),
-        "clicks": values.count("clicks", types["clicks"]) if "clicks" in types else "0::BIGINT",
-    }
-    checks = [
-        ("request_id IS NULL", "request_id is blank"),
-        ("position IS NULL", "position is not a whole number"),
-        (f"position > {MAX_DEPTH}", f"the list has over {MAX_DEPTH} ads"),
-        ("ad_id = ''", "ad_id is blank"),
-        (f"length(ad_id) > {MAX_ID_LENGTH}", f"an ad id is over {MAX_ID_LENGTH} characters"),
-        (values.is_rounded("ad_id"), f"an ad id {ROUNDED}"),
-        ("clicks IS NULL", "clicks is not a whole number, true or false"),
-        ("impressions > 1", "a row per shown ad is one impression; for counts use a row per list"),
-    ]
-    return fields, checks
-
-
-def _per_list(types: dict[str, str]) -> tuple[dict[str, str], list[tuple[str, str]]]:
-    ads, kind = values.items("ads", types["ads"])
-    fields = {"ads": f"list_transform({ads}, lambda ad: {values.text('ad', kind)})", "clicks": "[0::BIGINT]"}
-    checks = [
-        ("ads IS NULL", "ads is neither a|b nor an array"),
-        (f"len(ads) > {MAX_DEPTH}", f"the list has over {MAX_DEPTH} ads"),
-        ("list_contains(ads, '')", "an ad id is blank"),
-        ("list_unique(ads) < len(ads)", "an ad is in the list twice"),
-        (
-            f"len(list_filter(ads, lambda ad: length(ad) > {MAX_ID_LENGTH})) > 0",
-            f"an ad id is over {MAX_ID_LENGTH} characters",
-        ),
-        (f"len(list_filter(ads, lambda ad: {values.is_rounded('ad')})) > 0", f"an ad id {ROUNDED}"),
-    ]
-    if "clicks" in types:
-        clicks, kind = values.items("clicks", types["clicks"])
-        fields["clicks"] = f"list_transform({clicks}, lambda click: {values.count('click', kind)})"
-        blank = "NOT has_impressions" if "impressions" in types else "true"
-        checks += [
-            (
-                "clicks IS NULL OR list_count(clicks) < len(clicks)",
-                "clicks is not a whole number, true or false",
-            ),
-            ("len(clicks) = 0 AND len(ads) > 0", "clicks is blank; write 0 for none"),
-            ("len(clicks) NOT IN (1, len(ads))", "clicks has neither one total nor a count for each ad"),
-            ("len(ads) = 0 AND clicks[1] > 0", "there are clicks but no ads"),
-            (
-                f"{blank} AND request_id IS NULL AND time IS NULL",
-                "the row has no impressions, request_id or time",
-            ),
-        ]
-    return fields, checks
+def refuse_clicks_only(survey: Survey) -> None:
+    """Such an export also has gaps in its positions, so this comes before the check for those."""
+    if survey.deepest.total() + survey.counts["zeros"] and not survey.unclicked:
+        raise CypError(CLICKS_ONLY)

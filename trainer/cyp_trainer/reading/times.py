@@ -1,12 +1,13 @@
-# ruff: noqa: E501
 """SQL that reads the usual spellings of a time, as epoch microseconds."""
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import values
-from cyp_trainer.reading.tables import Table
+from cyp_trainer.reading.sources import Table
 from cyp_trainer.reading.workspace import Workspace
 
 MICROSECONDS = 1_000_000
+HOUR = 3600 * MICROSECONDS
+DAY = 24 * HOUR
 EARLIEST, LATEST = 10**8, 2**32  # epoch seconds: 1973 and 2106
 NUMERIC_DATE = r"^(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
 DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y", "%d/%b/%Y")
@@ -16,29 +17,36 @@ ORDERED_DATES = {
     "mdy": ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y"),
     None: (),
 }
-# The date, the clock, AM or PM, and the offset from UTC.
 PARTS = (
-    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* )?(.+?)"
-    r"(?:(?: at |[ T:])(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?) ?([AP]M)?)? ?(?:Z|UTC|GMT)?(?: ?([+-]\d\d(?::?\d\d)?))??$"
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* )?(.+?)"  # the date
+    r"(?:(?: at |[ T:])(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?) ?([AP]M)?"  # the clock
+    r" ?(?:Z|UTC|GMT)? ?([+-]\d\d(?::?\d\d)?)?)?$"  # the offset from UTC
 )
+TIDYING = {
+    r"(:\d\d),(\d+)": r"\1.\2",
+    r"[,\s\x{a0}\x{202f}]+": " ",
+    r"(\d)(st|nd|rd|th) ": r"\1 ",
+    r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"^(.* \d\d?) (\d\d:\d\d:\d\d(?: UTC| GMT| [+-]\d{4})?) (\d{4})$": r"\1 \3 \2",  # as `date` prints it
+}
 
 
 def parse(cell: str, kind: str, order: str | None = None) -> str:
     if kind.startswith(("TIMESTAMP", "DATE")):
-        return _plausible(f"epoch_us({cell})")
+        return f"epoch_us({cell})"
     if values.is_integer(kind) or values.is_fraction(kind):
-        return _plausible(_number(f"{cell}::DOUBLE"))
-    cell = f"trim({cell}::VARCHAR)"
-    return _plausible(rf"""CASE
+        return _number(f"{cell}::DOUBLE")
+    cell = f"{cell}::VARCHAR"
+    return rf"""CASE
         WHEN regexp_full_match({cell}, '\d{{4}}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?)?')
             THEN epoch_us(TRY_CAST({cell} AS TIMESTAMP))
-        WHEN regexp_full_match({cell}, '\d+(\.\d+)?') THEN {_number(f"TRY_CAST({cell} AS DOUBLE)")}
-        WHEN {cell} <> '' THEN {_spelled(cell, order)} END""")
+        WHEN regexp_full_match({cell}, ' *\d+(\.\d+)? *') THEN {_number(f"TRY_CAST({cell} AS DOUBLE)")}
+        WHEN {cell} <> '' THEN {_spelled(f"trim({cell})", order)} END"""
 
 
-def _plausible(microseconds: str) -> str:
-    limits = f"{EARLIEST * MICROSECONDS} AND {LATEST * MICROSECONDS}"
-    return f"CASE WHEN {microseconds} BETWEEN {limits} THEN {microseconds} END"
+def is_plausible(time: str) -> str:
+    """A small number is a spreadsheet's count of days or a counter, and would be misread as 1970."""
+    return f"coalesce({time} BETWEEN {EARLIEST * MICROSECONDS} AND {LATEST * MICROSECONDS}, false)"
 
 
 def _number(number: str) -> str:
@@ -50,18 +58,18 @@ def _number(number: str) -> str:
 
 
 def _spelled(cell: str, order: str | None) -> str:
-    tidy = rf"regexp_replace(regexp_replace({cell}, '(:\d\d),(\d+)$', '\1.\2'), '[,\s\x{{a0}}\x{{202f}}]+', ' ', 'g')"
-    tidy = rf"regexp_replace({tidy}, '^(\d{{4}})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)', '\1-\2-\3 \4:\5:\6')"
-    formats = [*ORDERED_DATES[order], *DATES, *NAMED_DATES]
-    return f"""list_transform([regexp_extract({tidy}, '{PARTS}', ['day', 'clock', 'half', 'zone'])], lambda part:
-        epoch_us(TRY_CAST(strftime(try_strptime(part.day, {formats}), '%Y-%m-%d ')
-            || TRY_CAST(coalesce(nullif(part.clock, ''), '0:00') AS TIME) || part.zone AS TIMESTAMP))
-        + {12 * 3600 * MICROSECONDS} * CASE WHEN upper(part.half) = 'PM' AND NOT regexp_matches(part.clock, '^(1[2-9]|2\\d)') THEN 1
-            WHEN upper(part.half) = 'AM' AND starts_with(part.clock, '12') THEN -1 ELSE 0 END)[1]"""
+    for pattern, replacement in TIDYING.items():
+        cell = f"regexp_replace({cell}, '{pattern}', '{replacement}', 'g')"
+    parts = f"regexp_extract({cell}, '{PARTS}', ['day', 'clock', 'half', 'zone'])"
+    day = f"strftime(try_strptime(part.day, {[*ORDERED_DATES[order], *DATES, *NAMED_DATES]}), '%Y-%m-%d ')"
+    clock = "TRY_CAST(coalesce(nullif(part.clock, ''), '0:00') AS TIME)"
+    half_days = f"if(part.half = '', 0, (upper(part.half) = 'PM')::INTEGER - hour({clock}) // 12)"
+    moment = f"epoch_us(TRY_CAST({day} || {clock} || part.zone AS TIMESTAMP)) + ({half_days}) * {DAY // 2}"
+    return f"list_transform([{parts}], lambda part: {moment})[1]"
 
 
 def date_order(work: Workspace, table: Table, column: str) -> str | None:
-    """Whether 01/02/2024 has the day or the month first. A number past 12 anywhere in the column settles it."""
+    """Whether 01/02/2024 has the day or the month first. A number past 12 in the column settles it."""
     if work.options.date_order or table.types[column] != "VARCHAR":
         return work.options.date_order
     first, second = (f"regexp_extract(trim({column}), '{NUMERIC_DATE}', {n})::INTEGER" for n in (1, 2))
@@ -73,6 +81,7 @@ def date_order(work: Workspace, table: Table, column: str) -> str | None:
         return None
     if example and (most_first > 12) == (most_second > 12):
         raise CypError(
-            f"{table.name}: {column} {example!r} may have the day or the month first. Give --date-order dmy or mdy."
+            f"{table.name}: {column} {example!r} may have the day or the month first. "
+            "Give --date-order dmy or --date-order mdy."
         )
     return "dmy" if most_first > 12 else "mdy"

@@ -1,10 +1,22 @@
-# ruff: noqa: E501
 """SQL that turns a cell of any type into a value. Each gives NULL for what it cannot read."""
 
 import re
 
-EXACT_FLOAT = 2**53
-GROUP_MARKS = r"[, ''’\x{a0}\x{202f}]"
+ROUNDED_ID = r"\d([.,]\d+)?[Ee]\+\d\d"
+ROUNDED = "was rounded to a float; export ids as text"
+NBSP = "\N{NO-BREAK SPACE}"
+MARK = r"[, \x27’\x{a0}\x{202f}]"  # between groups of digits
+COUNT_SPELLINGS = {
+    r"[1-9]\d{0,2}\.000": "NULL",  # one in London, a thousand in Berlin
+    r"\+?\d{1,15}(\.0*|,00?)?": r"regexp_extract({0}, '\d+')::BIGINT",
+    rf"[1-9]\d{{0,2}}({MARK}\d{{2,3}}){{0,3}}{MARK}\d{{3}}(\.0+|,00?)?": (
+        r"regexp_replace({0}, '\.0+|,00?\s*$|\D', '', 'g')::BIGINT"
+    ),
+    r"[1-9]\d{0,2}((\.\d{3}){2,4}|(\.\d{3}){1,4},0+)": r"regexp_replace({0}, ',0+|\D', '', 'g')::BIGINT",
+    r"\d(\.\d+)?[Ee]\+?0?\d": "CASE WHEN {0}::DOUBLE % 1 = 0 THEN {0}::DOUBLE::BIGINT END",
+    "(?i)true|t|yes|y": "1",
+    "(?i)false|f|no|n": "0",
+}
 
 
 def is_integer(kind: str) -> bool:
@@ -19,21 +31,35 @@ def is_list(kind: str) -> bool:
     return kind.endswith("]")
 
 
-def text(cell: str, kind: str) -> str:
-    """Trimmed, and empty for a blank. A whole number is its digits, as in a request."""
+def text(cell: str, kind: str, blank: str = "''") -> str:
+    """Trimmed. A whole number is its digits, as in a request."""
     if is_integer(kind):
-        return f"coalesce({cell}::VARCHAR, '')"
+        return f"coalesce({cell}::VARCHAR, {blank})"
     if is_fraction(kind):
         # Past its precision a float has lost digits. The exponent marks it, as it does in a spreadsheet.
-        return f"""CASE WHEN {cell} IS NULL OR isnan({cell}::DOUBLE) THEN ''
-            WHEN abs({cell}) >= {2**24 if kind == "FLOAT" else EXACT_FLOAT} THEN printf('%E', {cell}::DOUBLE)
+        exact = 2**24 if kind == "FLOAT" else 2**53
+        return f"""CASE WHEN {cell} IS NULL OR isnan({cell}::DOUBLE) THEN {blank}
+            WHEN abs({cell}) >= {exact} THEN printf('%E', {cell}::DOUBLE)
             WHEN {cell} = trunc({cell}) THEN {cell}::BIGINT::VARCHAR ELSE {cell}::VARCHAR END"""
-    return f"coalesce(nullif(trim({cell}::VARCHAR), '--'), '')"
+    cell = f"{cell}::VARCHAR"
+    # trim() is slow, and these tests clear nearly every cell without it.
+    plain = f"{cell} >= '.' AND {cell} < '{NBSP}' AND NOT (suffix({cell}, ' ') OR suffix({cell}, '{NBSP}'))"
+    return f"""CASE WHEN {plain} THEN {cell}
+        WHEN trim({cell}) NOT IN ('', '--') THEN trim({cell}) ELSE {blank} END"""
+
+
+def is_filled(cell: str, kind: str) -> str:
+    return f"{text(cell, kind)} <> ''" if kind == "VARCHAR" or is_fraction(kind) else f"{cell} IS NOT NULL"
+
+
+def is_longer(cell: str, limit: int) -> str:
+    """Bytes are quicker to count than characters."""
+    return f"CASE WHEN strlen({cell}) > {limit} THEN length({cell}) > {limit} END"
 
 
 def is_rounded(identity: str) -> str:
     """An id that a spreadsheet or a float has turned into 1.23457E+18."""
-    return rf"(contains({identity}, '+') AND regexp_full_match({identity}, '\d([.,]\d+)?[Ee]\+\d\d'))"
+    return f"CASE WHEN contains({identity}, '+') THEN regexp_full_match({identity}, '{ROUNDED_ID}') END"
 
 
 def count(cell: str, kind: str) -> str:
@@ -43,18 +69,11 @@ def count(cell: str, kind: str) -> str:
         whole = f" AND {cell} = trunc({cell})" if is_fraction(kind) else ""
         return f"CASE WHEN {cell} >= 0 AND {cell} < 1e15::BIGINT{whole} THEN {cell}::BIGINT END"
     cell = f"{cell}::VARCHAR"
-    # 1.000 is left unread: it is one in London and a thousand in Berlin.
-    return rf"""CASE WHEN regexp_full_match({cell}, '\d{{1,15}}') THEN {cell}::BIGINT
-        WHEN regexp_full_match(trim({cell}), '[1-9]\d{{0,2}}({GROUP_MARKS}\d{{2,3}}){{0,3}}{GROUP_MARKS}\d{{3}}(\.0+)?')
-            THEN regexp_replace({cell}, '\.0+|\D', '', 'g')::BIGINT
-        WHEN regexp_full_match(trim({cell}), '[1-9]\d{{0,2}}((\.\d{{3}}){{2,4}}|(\.\d{{3}}){{1,4}},0+)')
-            THEN regexp_replace({cell}, ',0+|\D', '', 'g')::BIGINT
-        WHEN regexp_full_match(trim({cell}), '[1-9]\d{{0,2}}\.000') THEN NULL
-        WHEN regexp_full_match(trim({cell}), '\+?\d{{1,15}}([.,]0*)?') THEN regexp_extract({cell}, '\d+')::BIGINT
-        WHEN regexp_full_match(trim({cell}), '\d(\.\d+)?[Ee]\+?0?\d') AND TRY_CAST({cell} AS DOUBLE) % 1 = 0
-            THEN {cell}::DOUBLE::BIGINT
-        WHEN lower(trim({cell})) IN ('true', 't', 'yes', 'y') THEN 1
-        WHEN lower(trim({cell})) IN ('false', 'f', 'no', 'n') THEN 0 END"""
+    spellings = " ".join(
+        f"WHEN regexp_full_match(trim({cell}), '{pattern}') THEN {value.format(cell)}"
+        for pattern, value in COUNT_SPELLINGS.items()
+    )
+    return rf"CASE WHEN regexp_full_match({cell}, '\d{{1,15}}') THEN {cell}::BIGINT {spellings} END"
 
 
 def fraction(cell: str) -> str:
@@ -76,4 +95,4 @@ def items(cell: str, kind: str) -> tuple[str, str]:
 
 def json_text(cell: str, kind: str) -> str:
     nested = is_list(kind) or kind.startswith(("STRUCT", "MAP"))
-    return f"to_json({cell})::VARCHAR" if nested else f"nullif({text(cell, kind)}, '')"
+    return f"to_json({cell})::VARCHAR" if nested else text(cell, kind, blank="NULL")

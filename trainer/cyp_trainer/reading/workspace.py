@@ -3,7 +3,7 @@
 import itertools
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading.options import ReadOptions
+from cyp_trainer.reading.records import File
 
 # DuckDB's limit covers its buffers. The rest is for its readers and writers, and for Python.
 DATABASE_SHARE = 0.7
@@ -32,6 +33,7 @@ class Workspace:
     options: ReadOptions
     database: duckdb.DuckDBPyConnection
     scratch: Path
+    files: dict[int, File]  # by number
     counts: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)  # rows by cause
     ignored_columns: set[str] = field(default_factory=set)
@@ -51,7 +53,8 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(options: ReadOptions) -> Iterator[Workspace]:
+def open_workspace(options: ReadOptions, paths: Iterable[Path] = (), first: int = 0) -> Iterator[Workspace]:
+    files = {number: File(path, number) for number, path in enumerate(paths, first)}
     with tempfile.TemporaryDirectory(prefix="cyp-") as scratch:
         config: dict[str, Any] = {"temp_directory": f"{scratch}/spill", "autoinstall_known_extensions": False}
         if options.memory_limit:
@@ -59,7 +62,7 @@ def open_workspace(options: ReadOptions) -> Iterator[Workspace]:
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
             try:
-                yield Workspace(options, database, Path(scratch))
+                yield Workspace(options, database, Path(scratch), files)
             except duckdb.OutOfMemoryException as error:
                 raise CypError(
                     "Reading ran out of memory or of scratch space. Raise --memory-limit, "
