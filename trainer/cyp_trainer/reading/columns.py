@@ -61,9 +61,7 @@ def match(header: Sequence[str], layout: Layout, renames: Mapping[str, str]) -> 
     return {ours: place for ours, place in found.items() if place}
 
 
-def resolve(
-    file: object, header: Sequence[str], layout: Layout, renames: Mapping[str, str]
-) -> dict[str, int]:
+def resolve(file: str, header: Sequence[str], layout: Layout, renames: Mapping[str, str]) -> dict[str, int]:
     """As `match`, for a header that must be complete and unambiguous."""
     found = match(header, layout, renames)
     if missing := layout.missing(found):

@@ -42,10 +42,10 @@ def locate(work: Workspace, bad_rows: str) -> Iterator[BadRow]:
         walk = enumerate(file.records()) if file.records else None
         for _, index, cause, content in group:
             if walk is None:
-                yield BadRow(str(file.path), index + 1, cause, content)
+                yield BadRow(file.name, index + 1, cause, content)
             else:
                 record = next(record for place, record in walk if place == index)
-                yield BadRow(str(file.path), record.row, cause, ",".join(record.cells))
+                yield BadRow(file.name, record.row, cause, ",".join(record.cells))
 
 
 def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:

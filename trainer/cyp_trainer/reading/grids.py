@@ -25,7 +25,7 @@ FIGURE = re.compile(r"[-+$€£\d\s.,'%|]*")
 def open_delimited(work: Workspace, file: File, layout: Layout, encoding: str, head: list[str]) -> Table:
     choices = {mark: list(records.delimited_records(iter(head), mark)) for mark in DELIMITERS}
     delimiter, header = _find_header(work, choices, layout)
-    found = find_columns(work, file.path, header.cells, layout)
+    found = find_columns(work, file.name, header.cells, layout)
     file.records = lambda: (
         record
         for record in records.delimited_records(records.read_lines(file.path, encoding), delimiter)
@@ -40,13 +40,13 @@ def open_delimited(work: Workspace, file: File, layout: Layout, encoding: str, h
 def open_workbook(work: Workspace, file: File, layout: Layout) -> Table:
     sheets = {name: rows for name, rows in records.sheets(file.path).items() if rows}
     if not sheets:
-        raise CypError(f"{file.path}: the workbook is empty. Name a file with data.")
+        raise CypError(f"{file.name}: the workbook is empty. Name a file with data.")
     headers = {name: _find_header(work, {name: rows}, layout)[1] for name, rows in sheets.items()}
     fitting = [name for name, header in headers.items() if _merit(work, header, layout)[0]]
     if len(fitting) > 1 and layout is not columns.ADS:
-        raise CypError(f"{file.path}: the sheets {fitting} all hold a log. Save each as its own file.")
+        raise CypError(f"{file.name}: the sheets {fitting} all hold a log. Save each as its own file.")
     sheet, header = _find_header(work, sheets, layout)
-    found = find_columns(work, file.path, header.cells, layout)
+    found = find_columns(work, file.name, header.cells, layout)
     file.records = lambda: sheets[sheet][header.row :]
     width = len(header.cells)
     return _table(work, file, _stage(work, file.records(), width), found, width)
@@ -113,7 +113,7 @@ def _table(work: Workspace, file: File, staged: str, found: dict[str, int], widt
         SELECT {picked}, {file.number} AS file, rowid AS record, fault FROM {staged}
         WHERE rowid < {end} AND CASE {filled} ELSE fault IS NOT NULL END
     """
-    return Table(sql, dict.fromkeys(found, "VARCHAR"), str(file.path), staged)
+    return Table(sql, dict.fromkeys(found, "VARCHAR"), file.name, staged)
 
 
 def _is_total(cells: list[str], found: dict[str, int]) -> bool:

@@ -25,7 +25,8 @@ def window(options: ReadOptions, since_of: str = "time") -> str:
 def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collection[str] = ()) -> str | None:
     """Makes the view `impressions`, and returns SQL for the bad rows if there are any.
 
-    The view has request_id, last_time and COLUMNS. `clicks` has a count for each ad, or one total.
+    The view has COLUMNS, and request_id and last_time for requests that are kept apart. `clicks` has a count
+    for each ad, or one total. With `extras`, rows that have no request_id are not summed either.
     """
     parts = []
     bad_rows = rows.bad_rows(survey.shapes) if survey.counts["bad_rows"] else None
@@ -38,14 +39,17 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
     if "per_list" in survey.shapes:
         no_times = "list_transform(ads, lambda ad: NULL::BIGINT) AS click_time"
         others = "".join(f", {no_times if name == 'click_time' else name}" for name in extras)
-        parts.append(f"""
+        counted = f"""(
             FROM (
-                SELECT NULL::VARCHAR AS request_id, time, time AS last_time, {KEYS} {others}, ads,
-                    list_transform(clicks[:len(ads)], lambda n: least(n, {CAP})) AS clicks, impressions
+                SELECT time, time AS last_time, {KEYS} {others}, ads, impressions,
+                    list_transform(clicks[:len(ads)], lambda n: least(n, {CAP})) AS clicks
                 FROM per_list WHERE fault IS NULL AND NOT ({IS_SINGLE}) AND impressions > 0
             ) WHERE {grouping.wanted}
-        """)
-    work.run(f"CREATE OR REPLACE VIEW impressions AS {' UNION ALL '.join(f'({part})' for part in parts)}")
+        )"""
+        parts.append(f"FROM {counted}" if extras else summed(counted, survey.depth))
+    parts.append("SELECT NULL::VARCHAR AS request_id, NULL::BIGINT AS last_time WHERE false")
+    united = " UNION ALL BY NAME ".join(f"({part})" for part in parts)
+    work.run(f"CREATE OR REPLACE VIEW impressions AS {united}")
     return bad_rows
 
 

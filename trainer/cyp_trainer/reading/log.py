@@ -24,7 +24,7 @@ def read_log(paths: Paths, options: ReadOptions | None = None) -> ClickLog:
     with open_workspace(options, in_window(find_files(paths), options)) as work:
         survey = rows.open_rows(work, LOG)
         impressions.load(work, survey)
-        table = work.arrow(impressions.summed("impressions", survey.depth))
+        table = work.arrow(f"SELECT {impressions.COLUMNS} FROM impressions")
     source = describe(work, survey, table)
     log = arrays.to_log(table)
     time = log.lists.time
@@ -38,14 +38,10 @@ def read_log(paths: Paths, options: ReadOptions | None = None) -> ClickLog:
 
 def describe(work: Workspace, survey: rows.Survey, table: pa.Table) -> dict[str, Any]:
     if not len(table):
-        raise CypError("No impressions are left to read. Check --since, --until and any skipped rows.")
+        raise CypError(rows.NOTHING_LEFT)
     latest = pc.max(table["time"]).as_py()
-    counts = work.counts + survey.counts
     return {
         "inputs": [fingerprint(file.path) for file in work.files.values()],
-        "columns": sorted(survey.columns),
-        "ignored_columns": sorted(work.ignored_columns),
-        "skipped_rows": dict(sorted(work.skipped.items())),
-        **{name: counts[name] for name in ("rows", "repeated_events", "capped_clicks", "total_rows")},
+        **rows.tally(work, survey),
         "latest_log_time": None if latest is None else latest // MICROSECONDS,
     }

@@ -29,6 +29,7 @@ class Record(NamedTuple):
 class File:
     path: Path
     number: int  # its place among the files of one read
+    name: str  # what the user calls it
     records: Callable[[], Iterable[Record]] | None = None  # walks the data again, to show a bad row
 
 
@@ -110,7 +111,8 @@ def sheets(path: Path) -> dict[str, list[Record]]:
         with open_bytes(path) as file:
             book = CalamineWorkbook.from_filelike(file)
         rows = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
         }
     except CalamineError as error:
         raise CypError(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_DEPTH
@@ -18,6 +19,7 @@ CLICKS_ONLY = (
     "Every impression in the log was clicked, so it looks like an export of clicks only. "
     "Export the impressions that had no click too."
 )
+NOTHING_LEFT = "No impressions are left to read. Check --since, --until and any skipped rows."
 # For each shape: a row's depth, whether it shows an ad going unclicked, and its clicks past the cap.
 MEASURES = {
     "per_ad": ("position", "clicks = 0", "greatest(clicks - 1, 0)"),
@@ -37,7 +39,8 @@ class Survey:
     columns: set[str] = field(default_factory=set)  # those that any file has
     counts: Counter[str] = field(default_factory=Counter)
     deepest: Counter[str] = field(default_factory=Counter)  # by shape
-    unclicked: Counter[int | None] = field(default_factory=Counter)  # rows, by hour since the epoch
+    # Rows that show an ad going unclicked, by file and hour since the epoch.
+    unclicked: Counter[tuple[int, int | None]] = field(default_factory=Counter)
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -83,24 +86,28 @@ def open_rows(work: Workspace, layout: Layout, extras: Collection[str] = ()) -> 
 
 
 def survey_rows(work: Workspace, survey: Survey) -> Survey:
+    """Completes the survey. Unless they are to be skipped, bad rows stop the run here."""
     for shape in survey.shapes:
         depth, unclicked, excess = MEASURES[shape]
         position = "position" if shape == "per_ad" else "NULL::INTEGER"
         hours = work.arrow(f"""
-            SELECT time // {HOUR} AS hour, fault IS NOT NULL AS bad, max({depth}) AS deepest,
+            SELECT file, time // {HOUR} AS hour, fault IS NOT NULL AS bad, max({depth}) AS deepest,
                 count_if({unclicked})::BIGINT AS unclicked, count(*) AS rows,
                 count(request_id) AS {shape}_requests, sum({excess})::BIGINT AS capped_clicks,
                 count_if({position} = 0)::BIGINT AS zeros, count_if({position} = 1)::BIGINT AS ones
             FROM {shape} GROUP BY ALL
         """)
         for counts in hours.to_pylist():
-            counts = {name: count or 0 for name, count in counts.items()} | {"hour": counts["hour"]}
+            place = counts.pop("file"), counts.pop("hour")
             if counts.pop("bad"):
                 survey.counts.update(rows=counts["rows"], bad_rows=counts["rows"])
                 continue
-            survey.deepest |= Counter({shape: counts.pop("deepest")})
-            survey.unclicked += Counter({counts.pop("hour"): counts.pop("unclicked")})
-            survey.counts.update(counts)
+            survey.deepest[shape] = max(survey.deepest[shape], counts.pop("deepest"))
+            if unclicked_rows := counts.pop("unclicked"):
+                survey.unclicked[place] += unclicked_rows
+            survey.counts.update({name: count for name, count in counts.items() if count})
+    if survey.counts["bad_rows"] and not work.options.skip_bad_rows:
+        faults.report(work, bad_rows(survey.shapes))
     return survey
 
 
@@ -116,12 +123,9 @@ def bad_rows(shapes: Collection[str], where: str = "fault IS NOT NULL", fault: s
 
 
 def check(work: Workspace, survey: Survey) -> None:
-    """Stops early at what would stop the run anyway."""
     if not survey.counts["rows"]:
-        names = ", ".join(str(file.path) for file in list(work.files.values())[:3])
+        names = ", ".join(file.name for file in list(work.files.values())[:3]) or "The log"
         raise CypError(f"{names}: there are no rows. Name a log that has some.")
-    if survey.counts["bad_rows"] and not work.options.skip_bad_rows:
-        faults.report(work, bad_rows(survey.shapes))
     if "time" not in survey.columns and (work.options.since, work.options.until) != (None, None):
         raise CypError("--since and --until need a time column. Name it with --column time=THEIRS.")
 
@@ -130,3 +134,14 @@ def refuse_clicks_only(survey: Survey) -> None:
     """Such an export also has gaps in its positions, so this comes before the check for those."""
     if survey.deepest.total() + survey.counts["zeros"] and not survey.unclicked:
         raise CypError(CLICKS_ONLY)
+
+
+def tally(work: Workspace, survey: Survey) -> dict[str, Any]:
+    """What was read, for a summary. It holds no user's text."""
+    counts = work.counts + survey.counts
+    return {
+        "columns": sorted(survey.columns),
+        "ignored_columns": sorted(work.ignored_columns),
+        "skipped_rows": dict(sorted(work.skipped.items())),
+        **{name: counts[name] for name in ("rows", "repeated_events", "capped_clicks", "total_rows")},
+    }

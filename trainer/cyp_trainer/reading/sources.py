@@ -19,8 +19,8 @@ class Table:
     staged: str | None = None  # the database table that holds a text file's cells
 
 
-def find_columns(work: Workspace, path: Path, header: Sequence[str], layout: Layout) -> dict[str, int]:
-    found = columns.resolve(path, header, layout, work.options.columns)
+def find_columns(work: Workspace, file: str, header: Sequence[str], layout: Layout) -> dict[str, int]:
+    found = columns.resolve(file, header, layout, work.options.columns)
     others = {name.strip() for place, name in enumerate(header) if place not in found.values()}
     work.ignored_columns |= others - {""}
     return found

@@ -56,19 +56,19 @@ def _schema(work: Workspace, file: File, path: Path) -> Schema:
     try:
         return tuple(column[:2] for column in work.run(f"DESCRIBE FROM {_read_parquet([path])}").fetchall())
     except duckdb.Error as error:
-        raise CypError(f"{file.path}: the Parquet file is damaged or cut short. Copy it again.") from error
+        raise CypError(f"{file.name}: the Parquet file is damaged or cut short. Copy it again.") from error
 
 
 def _open_parquet(work: Workspace, schema: Schema, parts: list[tuple[File, Path]], layout: Layout) -> Table:
     files, paths = zip(*parts, strict=True)
-    places = find_columns(work, files[0].path, [name for name, _ in schema], layout)
+    places = find_columns(work, files[0].name, [name for name, _ in schema], layout)
     picked = ", ".join(f"source.{identifier(schema[place][0])} AS {ours}" for ours, place in places.items())
     sql = f"""
         SELECT {picked}, {[file.number for file in files]}[file_index::INTEGER + 1] AS file,
             file_row_number AS record, NULL::VARCHAR AS fault
         FROM {_read_parquet(paths)} AS source
     """
-    return Table(sql, {ours: schema[place][1] for ours, place in places.items()}, str(files[0].path))
+    return Table(sql, {ours: schema[place][1] for ours, place in places.items()}, files[0].name)
 
 
 def _open_text(work: Workspace, file: File, layout: Layout) -> Table | None:
@@ -78,7 +78,7 @@ def _open_text(work: Workspace, file: File, layout: Layout) -> Table | None:
     if not start and len(head) < grids.MAX_TITLE_ROWS:
         return None
     if re.match(r"\[\s*\{", start):
-        raise CypError(f"{file.path}: this is one JSON array. Write JSON Lines, an object on each line.")
+        raise CypError(f"{file.name}: this is one JSON array. Write JSON Lines, an object on each line.")
     if not start or start.startswith("{"):
         return _open_json_lines(work, file, layout, encoding)
     return grids.open_delimited(work, file, layout, encoding, head)
@@ -99,8 +99,8 @@ def _open_json_lines(work: Workspace, file: File, layout: Layout, encoding: str)
     """)
     keys = work.arrow(f"SELECT DISTINCT unnest(json_keys(json)) FROM {staged} ORDER BY 1")[0].to_pylist()
     if not keys:
-        raise CypError(f"{file.path}: no line holds a whole JSON object. Write an object on each line.")
-    found = find_columns(work, file.path, keys, layout)
+        raise CypError(f"{file.name}: no line holds a whole JSON object. Write an object on each line.")
+    found = find_columns(work, file.name, keys, layout)
     pointers = [literal("/" + keys[place].replace("~", "~0").replace("/", "~1")) for place in found.values()]
     picked = ", ".join(f"cells[{place}] AS {ours}" for place, ours in enumerate(found, 1))
     sql = f"""
@@ -109,4 +109,4 @@ def _open_json_lines(work: Workspace, file: File, layout: Layout, encoding: str)
                 if(starts_with(json, '{{'), NULL, 'the line is not a JSON object') AS fault
             FROM {staged})
     """
-    return Table(sql, dict.fromkeys(found, "VARCHAR"), str(file.path), staged)
+    return Table(sql, dict.fromkeys(found, "VARCHAR"), file.name, staged)

@@ -9,6 +9,7 @@ MICROSECONDS = 1_000_000
 HOUR = 3600 * MICROSECONDS
 DAY = 24 * HOUR
 EARLIEST, LATEST = 10**8, 2**32  # epoch seconds: 1973 and 2106
+ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
 NUMERIC_DATE = r"^(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
 DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y", "%d/%b/%Y")
 NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
@@ -37,9 +38,10 @@ def parse(cell: str, kind: str, order: str | None = None) -> str:
     if values.is_integer(kind) or values.is_fraction(kind):
         return _number(f"{cell}::DOUBLE")
     cell = f"{cell}::VARCHAR"
+    # A cast to TIMESTAMP is the quicker one, but it throws an offset away.
     return rf"""CASE
-        WHEN regexp_full_match({cell}, '\d{{4}}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?)?')
-            THEN epoch_us(TRY_CAST({cell} AS TIMESTAMP))
+        WHEN regexp_full_match({cell}, '{ISO}(Z|\+00:00)?') THEN epoch_us(TRY_CAST({cell} AS TIMESTAMP))
+        WHEN regexp_full_match({cell}, '{ISO}[+-]\d\d:?\d\d') THEN epoch_us(TRY_CAST({cell} AS TIMESTAMPTZ))
         WHEN regexp_full_match({cell}, ' *\d+(\.\d+)? *') THEN {_number(f"TRY_CAST({cell} AS DOUBLE)")}
         WHEN {cell} <> '' THEN {_spelled(f"trim({cell})", order)} END"""
 
@@ -64,7 +66,8 @@ def _spelled(cell: str, order: str | None) -> str:
     day = f"strftime(try_strptime(part.day, {[*ORDERED_DATES[order], *DATES, *NAMED_DATES]}), '%Y-%m-%d ')"
     clock = "TRY_CAST(coalesce(nullif(part.clock, ''), '0:00') AS TIME)"
     half_days = f"if(part.half = '', 0, (upper(part.half) = 'PM')::INTEGER - hour({clock}) // 12)"
-    moment = f"epoch_us(TRY_CAST({day} || {clock} || part.zone AS TIMESTAMP)) + ({half_days}) * {DAY // 2}"
+    zone = "coalesce(nullif(part.zone, ''), '+00')"
+    moment = f"epoch_us(TRY_CAST({day} || {clock} || {zone} AS TIMESTAMPTZ)) + ({half_days}) * {DAY // 2}"
     return f"list_transform([{parts}], lambda part: {moment})[1]"
 
 

@@ -52,9 +52,12 @@ class Workspace:
         return self.database.sql(sql).to_arrow_table()
 
 
+def number_files(paths: Iterable[Path]) -> dict[int, File]:
+    return {number: File(path, number, str(path)) for number, path in enumerate(paths)}
+
+
 @contextmanager
-def open_workspace(options: ReadOptions, paths: Iterable[Path] = (), first: int = 0) -> Iterator[Workspace]:
-    files = {number: File(path, number) for number, path in enumerate(paths, first)}
+def open_workspace(options: ReadOptions, paths: Iterable[Path] = ()) -> Iterator[Workspace]:
     with tempfile.TemporaryDirectory(prefix="cyp-") as scratch:
         config: dict[str, Any] = {"temp_directory": f"{scratch}/spill", "autoinstall_known_extensions": False}
         if options.memory_limit:
@@ -62,7 +65,7 @@ def open_workspace(options: ReadOptions, paths: Iterable[Path] = (), first: int 
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
             try:
-                yield Workspace(options, database, Path(scratch), files)
+                yield Workspace(options, database, Path(scratch), number_files(paths))
             except duckdb.OutOfMemoryException as error:
                 raise CypError(
                     "Reading ran out of memory or of scratch space. Raise --memory-limit, "

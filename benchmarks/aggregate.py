@@ -1,0 +1,131 @@
+"""`cyp aggregate` beside a plain DuckDB query, on simulated events: a row per shown ad, in Parquet.
+
+    python benchmarks/aggregate.py FOLDER [--millions 10 100]
+
+The events are written to FOLDER once and used again. Each side runs as a process of its own, under the same
+memory limit, and writes the same sums. The plain query checks nothing and keeps no state for the next day.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import duckdb
+
+ROWS_PER_DAY = 10_000_000
+REQUESTS_PER_DAY = ROWS_PER_DAY * 2 // 5  # Lists have 1 to 4 ads.
+
+# 20,000 queries with Zipf traffic, each with four lists. Rows are in order of time, as a server writes them.
+EVENTS = f"""
+    SELECT md5(request::VARCHAR)[:16] AS request_id,
+        TIMESTAMP '2024-01-01' + to_microseconds(request * {86400 * 10**6 // REQUESTS_PER_DAY}) AS time,
+        'query number ' || query AS query, position::INTEGER AS position,
+        'ad' || (hash(query, list, position) % 10000 * 4 + position) AS ad_id,
+        (hash(request::VARCHAR || position) % 20 = 0)::INTEGER AS clicks
+    FROM (
+        SELECT *, unnest(range(1, 2 + (hash(query, list) % 4)::INTEGER)) AS position FROM (
+            SELECT request, floor(pow(20000, hash(request) / 2 ** 64))::INTEGER AS query,
+                hash(request::VARCHAR) % 4 AS list
+            FROM range($first, $first + {REQUESTS_PER_DAY}) AS requests(request)))
+"""
+PLAIN = """
+import sys, duckdb
+out, limit, *files = sys.argv[1:]
+database = duckdb.connect(config={"memory_limit": limit, "preserve_insertion_order": False})
+database.execute("SET enable_progress_bar = false")
+database.execute(f'''
+    COPY (
+        SELECT max(time) AS time, query, ads, count(*) AS impressions,
+            [sum(clicks[1]), sum(clicks[2]), sum(clicks[3]), sum(clicks[4])][:len(ads)]::BIGINT[] AS clicks
+        FROM (
+            SELECT min(time) AS time, any_value(query) AS query,
+                list(ad_id ORDER BY position) AS ads, list(clicks ORDER BY position) AS clicks
+            FROM read_parquet({files}) GROUP BY request_id)
+        GROUP BY epoch_us(time) // 21600000000, query, ads
+    ) TO '{out}'
+''')
+"""
+
+
+def event_files(folder: Path, days: int) -> list[str]:
+    paths = [folder / f"events-{day}.parquet" for day in range(days)]
+    for day, path in enumerate(paths):
+        if not path.exists():
+            print(f"Writing {path}", file=sys.stderr)
+            draft = folder / "draft"
+            duckdb.sql(EVENTS.replace("$first", str(day * REQUESTS_PER_DAY))).write_parquet(str(draft))
+            draft.rename(path)
+    return [path.name for path in paths]
+
+
+def measure(command: list[str], folder: Path) -> tuple[float, float] | None:
+    """Seconds and peak gigabytes, or None if it ran out of memory."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    errors = process.stderr.read().decode()
+    _, status, usage = os.wait4(process.pid, 0)
+    if "OutOfMemory" in errors:
+        return None
+    if status:
+        sys.exit(errors)
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def digest(files: Path) -> tuple:
+    row = "hash(time, query, ads, clicks, impressions)"
+    return duckdb.sql(f"SELECT count(*), bit_xor({row}) FROM '{files}'").fetchall()[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--millions", type=int, nargs="+", default=[10, 100], help="multiples of 10")
+    parser.add_argument("--memory-limit", default="4GB")
+    arguments = parser.parse_args()
+    folder, limit = arguments.folder, arguments.memory_limit
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = [
+        "| Rows | Runs | `cyp aggregate` | Peak memory | Plain query | Peak memory | Speed-up |",
+        "|---" * 7 + "|",
+    ]
+    for millions in arguments.millions:
+        files = event_files(folder, millions * 10**6 // ROWS_PER_DAY)
+        ours = [
+            sys.executable,
+            "-m",
+            "cyp_cli",
+            "aggregate",
+            *files,
+            "--out",
+            "days",
+            "--memory-limit",
+            limit,
+        ]
+        plain = [sys.executable, "-c", PLAIN, "plain.parquet", limit, *files]
+        runs = []
+        for _ in range(3 if millions <= 30 else 1):
+            shutil.rmtree(folder / "days", ignore_errors=True)
+            runs.append((measure(ours, folder), measure(plain, folder)))
+        cells, medians = [], []
+        for side in zip(*runs, strict=True):
+            if None in side:
+                cells += ["out of memory", ""]
+                continue
+            seconds, memory = zip(*side, strict=True)
+            medians.append(statistics.median(seconds))
+            spread = f" ({min(seconds):.1f} to {max(seconds):.1f})" if len(runs) > 1 else ""
+            cells += [f"{medians[-1]:.1f} s{spread}", f"{max(memory):.1f} GB"]
+        if len(medians) == 2 and digest(folder / "days" / "*.parquet") != digest(folder / "plain.parquet"):
+            sys.exit("The two outputs differ.")
+        ratio = f"{medians[1] / medians[0]:.1f}" if len(medians) == 2 else ""
+        lines.append(f"| {millions} million | {len(runs)} | {' | '.join(cells)} | {ratio} |")
+    print("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

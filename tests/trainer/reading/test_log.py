@@ -1,0 +1,115 @@
+import dataclasses
+import gzip
+import json
+import random
+
+import numpy as np
+import pytest
+
+from cyp_model.errors import CypError
+from cyp_trainer.reading import ReadOptions, read_log
+from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
+
+REQUESTS = random_requests(300)
+EVENTS = "request_id,time,query,position,ad_id,clicks\n"
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
+@pytest.mark.parametrize("rows", [REQUESTS, per_ad(REQUESTS)], ids=["per list", "per ad"])
+def test_every_format_and_shape_matches_plain_counting(tmp_path, suffix, rows):
+    path = write(tmp_path / f"log.{suffix}", rows)
+    zipped = tmp_path / "no extension [1]"
+    zipped.write_bytes(gzip.compress(path.read_bytes()))
+    assert contents(read_log(path)) == contents(read_log(zipped)) == reference(REQUESTS)
+
+
+def test_order_files_repeats_and_first_position_leave_the_arrays_alone(tmp_path):
+    clean = read_log(write(tmp_path / "clean.csv", REQUESTS))
+    events = per_ad(REQUESTS[:200], first=0)
+    clicks = [
+        event | {"time": event["time"] + 40_000, "query": "", "device": ""}
+        for event in events
+        if event["clicks"]
+    ]
+    events = [event | {"clicks": 0} for event in events] + clicks
+    random.Random(0).shuffle(events)
+    for number, suffix in enumerate(["csv", "parquet", "jsonl", "parquet"]):
+        write(tmp_path / "parts" / f"{number}" / f"part.{suffix}", events[number::4])
+    write(tmp_path / "parts" / "lists.jsonl", REQUESTS[200:] * 2)
+    write(tmp_path / "parts" / "_SUCCESS", "done")
+    write(tmp_path / "parts" / "empty.csv", "")
+
+    log = read_log([tmp_path / "parts", f"{tmp_path}/parts/*.jsonl"])
+
+    np.testing.assert_equal(
+        dataclasses.asdict(log) | {"source": 0}, dataclasses.asdict(clean) | {"source": 0}
+    )
+    assert log.source["repeated_events"] == len(clicks) + len(per_ad(REQUESTS[200:]))
+
+
+def test_totals_empty_lists_and_capped_clicks(tmp_path):
+    text = "query,ads,clicks,impressions,truth\nq,a|b,3|1,10,.5\nQ,a|b,2,5,\n"
+    text += "q,b|a,9|1,4,\nq,,,7,\nq,c|d,30,10,\nq,e,0,0,\n"
+    path = write(tmp_path / "log.csv", text)
+    log = read_log([path, path])
+    assert contents(log) == {
+        ("q", "a|b"): (6, 15),
+        ("q", "b|a"): ([4, 1], 4),
+        ("q", ""): ([], 7),
+        ("q", "c|d"): (20, 10),
+    }
+    source = json.loads(json.dumps(log.source))
+    assert (source["rows"], source["capped_clicks"], source["ignored_columns"]) == (6, 15, ["truth"])
+    assert [(file["name"], file["bytes"]) for file in source["inputs"]] == [("log.csv", len(text))]
+    assert source["latest_log_time"] is None
+
+
+def test_single_lists_may_be_empty_or_have_totals(tmp_path):
+    rows = [
+        {"request_id": 1, "query": "q", "ads": [], "clicks": []},
+        {"request_id": 2, "query": "q", "ads": [], "clicks": 0},
+        {"request_id": 3, "query": "q", "ads": [1, 2], "clicks": 0},
+        {"request_id": 3, "query": "q", "ads": [1, 2], "clicks": 1},
+        {"request_id": 4, "query": "q", "ads": [1, 2], "clicks": 0},
+    ]
+    log = read_log(write(tmp_path / "log.jsonl", rows))
+    assert contents(log) == {("q", ""): ([], 2), ("q", "1|2"): (1, 2)}
+
+
+def test_a_window_takes_whole_requests(tmp_path):
+    rows = [(1, -60, 0), (1, 60, 1), (2, 86399, 0), (2, 86401, 1), (3, 86400, 0), (4, 70_000, 0)]
+    path = write(
+        tmp_path / "log.csv", EVENTS + "".join(f"{r},{MIDNIGHT + t},q,1,a,{c}\n" for r, t, c in rows)
+    )
+    log = read_log(path, ReadOptions(since=MIDNIGHT, until=MIDNIGHT + 86400))
+    assert contents(log) == {("q", "a", MIDNIGHT + 18 * 3600, ""): ([1], 2)}
+    assert log.source["latest_log_time"] == MIDNIGHT + 86399
+    with pytest.raises(CypError, match="No impressions are left"):
+        read_log(path, ReadOptions(since=MIDNIGHT + 10**6))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("query,ads,clicks\nq,a,1\n", "no column for impressions"),
+        ("query,ads,clicks,impressions,Clicks\nq,a,1,2,1\n", "both mean clicks"),
+        ("query,ads,clicks,impressions\n", "no rows"),
+        ("", "no rows"),
+        ('[{"query": "q"}]', "JSON Lines"),
+        ("PAR1 and no more", "damaged or cut short"),
+        ("query,ads,clicks,impressions\nq,a|b,1|1,2\n", "clicks only"),
+        (EVENTS + "1,,q,2,a,1\n2,,q,1,a,true\n", "clicks only"),
+    ],
+)
+def test_a_file_that_is_no_log_is_refused(tmp_path, text, message):
+    with pytest.raises(CypError, match=message):
+        read_log(write(tmp_path / "log.csv", text))
+
+
+def test_missing_and_truncated_files_are_refused(tmp_path):
+    with pytest.raises(CypError, match="no such file"):
+        read_log(tmp_path / "*.csv")
+    whole = gzip.compress(write(tmp_path / "log.csv", REQUESTS).read_bytes())
+    (tmp_path / "cut.csv.gz").write_bytes(whole[:-200])
+    with pytest.raises(CypError, match="cut short"):
+        read_log(tmp_path / "cut.csv.gz")
