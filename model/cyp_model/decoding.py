@@ -21,6 +21,15 @@ def invalid(error: msgspec.ValidationError) -> RequestError:
     return RequestError("invalid_request", message[:200], ".".join(filter(None, path))[:200] or None)
 
 
+def undecodable(error: ValueError | RecursionError) -> RequestError:
+    """For whatever msgspec's JSON decoder raises."""
+    if isinstance(error, msgspec.ValidationError):
+        return invalid(error)
+    if isinstance(error, RecursionError):
+        return RequestError("too_deep", "the JSON is nested too deeply; leave out an ad's extra fields")
+    return RequestError("invalid_json", f"the body must be JSON in UTF-8, with finite numbers ({error})")
+
+
 def build_request(kind: type[Kind], **fields: Any) -> Kind:
     try:
         return msgspec.convert(msgspec.to_builtins(fields, enc_hook=_from_numpy), kind)

@@ -52,14 +52,18 @@ def show(
 @models.command()
 def activate(version: str, store: Store = DEFAULT_STORE, name: Name = DEFAULT_NAME) -> None:
     """Serve this version, if it loads. Ends the hold of a rollback."""
-    _open(store, name).activate(version)
+    from cyp_model import Ranker
+
+    _open(store, name).activate(version, check=Ranker)
     print(f"{version} is active")
 
 
 @models.command()
 def rollback(store: Store = DEFAULT_STORE, name: Name = DEFAULT_NAME) -> None:
     """Serve the version that was active before, and hold it against new trainings."""
-    version = _open(store, name).rollback()
+    from cyp_model import Ranker
+
+    version = _open(store, name).rollback(check=Ranker)
     print(f"{version} is active, and holds until you run `cyp models activate`")
 
 

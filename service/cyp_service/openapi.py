@@ -1,0 +1,62 @@
+"""The OpenAPI document, from the same structs that validate requests."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Response
+from fastapi.openapi.utils import get_openapi
+
+from cyp_service.errors import Error
+from cyp_service.metrics import STATUSES
+from cyp_service.scoring import ROUTES
+
+_REF = "#/components/schemas/{name}"
+_SECRETS = {"apiKey": "CYP_API_KEY, if it is set.", "adminToken": "CYP_ADMIN_TOKEN."}
+
+_schemas: dict[str, Any] = {}
+
+
+def documented(answers: Mapping[int, type], secret: str | None = None) -> dict[str, Any]:
+    """Arguments for a FastAPI route that answers with msgspec structs, which FastAPI cannot read."""
+    return {"response_class": Response, "openapi_extra": _operation(answers, secret)}
+
+
+def document(app: FastAPI) -> dict[str, Any]:
+    spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    scoring = {
+        path: {
+            "post": {
+                "summary": route.summary,
+                "operationId": route.name,
+                "requestBody": {"required": True, "content": _content(route.request)},
+                **_operation(dict.fromkeys(STATUSES, Error) | {200: route.response}, "apiKey"),
+            }
+        }
+        for path, route in ROUTES.items()
+    }
+    secrets = {
+        name: {"type": "http", "scheme": "bearer", "description": text} for name, text in _SECRETS.items()
+    }
+    components = {"schemas": dict(sorted(_schemas.items())), "securitySchemes": secrets}
+    return spec | {"paths": scoring | spec["paths"], "components": components}
+
+
+def _operation(answers: Mapping[int, type], secret: str | None) -> dict[str, Any]:
+    # Not HTTPStatus.phrase alone: some phrases differ between Python versions.
+    phrases = {413: "Content Too Large", 422: "Unprocessable Content"}
+    responses = {
+        str(status): {
+            "description": phrases.get(status, HTTPStatus(status).phrase),
+            "content": _content(kind),
+        }
+        for status, kind in answers.items()
+    }
+    return {"responses": responses} | ({"security": [{secret: []}]} if secret else {})
+
+
+def _content(kind: type) -> dict[str, Any]:
+    (schema,), components = msgspec.json.schema_components([kind], ref_template=_REF)
+    _schemas.update(components)
+    return {"text/plain" if kind is str else "application/json": {"schema": schema}}
