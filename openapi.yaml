@@ -228,6 +228,38 @@ components:
           - type: 'null'
           default: null
       required: []
+    Constraints:
+      title: Constraints
+      description: The options of a request to compose that limit its answer.
+      type: object
+      properties:
+        max_depth:
+          type: integer
+        min_depth:
+          type: integer
+          default: 0
+        one_per_advertiser:
+          type: boolean
+          default: false
+        blocked_domains:
+          anyOf:
+          - type: array
+            items:
+              type: string
+          - type: 'null'
+          default: null
+        pinned:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: integer
+          - type: 'null'
+          default: null
+        min_click_rate:
+          type: number
+          default: 0.0
+      required:
+      - max_depth
     Error:
       title: Error
       description: '`code` is for programs, `message` for people. `field` is the path
@@ -246,6 +278,164 @@ components:
       - code
       - message
       - field
+    Explanation:
+      title: Explanation
+      type: object
+      properties:
+        slots:
+          type: array
+          items:
+            $ref: '#/components/schemas/SlotExplanation'
+        list_score:
+          description: What the paper preset adds once for the list; otherwise 0.
+          type: number
+      required:
+      - slots
+      - list_score
+    Explore:
+      title: Explore
+      description: How often to show a list drawn evenly from the near-best ones,
+        and which those are.
+      type: object
+      properties:
+        rate:
+          description: The share of requests that draw.
+          type: number
+          minimum: 0
+          maximum: 1
+          default: 0.1
+        within:
+          description: How far under the best score a list may be, as a share of it.
+          type: number
+          minimum: 0
+          maximum: 1
+          default: 0.3
+        lists:
+          description: The most lists to draw from.
+          type: integer
+          minimum: 1
+          maximum: 1000
+          default: 20
+      required: []
+      additionalProperties: false
+    Feature:
+      title: Feature
+      description: What one family of features adds to a slot's score.
+      type: object
+      properties:
+        name:
+          type: string
+        about:
+          description: The values that it read here.
+          type: string
+        part:
+          enum:
+          - FM
+          - IM
+          - LB
+        score:
+          type: number
+      required:
+      - name
+      - about
+      - part
+      - score
+    LogRow:
+      title: LogRow
+      description: A row of a click log, once `clicks` is added.
+      type: object
+      properties:
+        request_id:
+          description: The request's, or a new one if it had none.
+          type: string
+        time:
+          type: string
+        query:
+          type: string
+        placement:
+          anyOf:
+          - type: string
+          - type: 'null'
+        device:
+          anyOf:
+          - type: string
+          - type: 'null'
+        location:
+          anyOf:
+          - type: string
+          - type: 'null'
+        ads:
+          description: The list to show.
+          type: array
+          items:
+            type: string
+        propensity:
+          type: number
+        model_version:
+          type: string
+        lists:
+          anyOf:
+          - type: array
+            items:
+              type: array
+              items:
+                type: string
+          - type: 'null'
+          default: null
+        candidates:
+          anyOf:
+          - type: array
+            items:
+              type: string
+          - type: 'null'
+          default: null
+        bids:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+          default: null
+        objective:
+          anyOf:
+          - enum:
+            - clicks
+            - revenue
+          - $ref: '#/components/schemas/Mix'
+          - type: 'null'
+          default: null
+        constraints:
+          anyOf:
+          - $ref: '#/components/schemas/Constraints'
+          - type: 'null'
+          default: null
+      required:
+      - request_id
+      - time
+      - query
+      - placement
+      - device
+      - location
+      - ads
+      - propensity
+      - model_version
+    Mix:
+      title: Mix
+      description: Maximises `clicks` x expected clicks + `revenue` x expected revenue.
+      type: object
+      properties:
+        clicks:
+          type: number
+          minimum: 0
+          maximum: 1000000000000000.0
+          default: 0.0
+        revenue:
+          type: number
+          minimum: 0
+          maximum: 1000000000000000.0
+          default: 0.0
+      required: []
+      additionalProperties: false
     ModelInfo:
       title: ModelInfo
       description: The active model. `problems` says why the service is not in step
@@ -280,9 +470,12 @@ components:
       type: object
       properties:
         query:
+          description: Empty for a page with no search.
           type: string
           maxLength: 2048
         ads:
+          description: Text and advertiser by ad id, for ads that are new or have
+            changed.
           anyOf:
           - type: object
             propertyNames:
@@ -294,6 +487,7 @@ components:
           - type: 'null'
           default: null
         request_id:
+          description: Unique to the search. `explore` needs it.
           anyOf:
           - type: string
             maxLength: 256
@@ -301,6 +495,7 @@ components:
           - type: 'null'
           default: null
         time:
+          description: Now by default, and UTC unless it says otherwise.
           anyOf:
           - type: string
           - type: 'null'
@@ -327,13 +522,55 @@ components:
           - type: 'null'
           default: null
         bucket_key:
+          description: Keeps a user on one arm of a traffic split.
           anyOf:
           - type: string
             maxLength: 256
           - type: integer
           - type: 'null'
           default: null
+        bids:
+          description: Price per click by ad id.
+          anyOf:
+          - type: object
+            propertyNames:
+              maxLength: 256
+              minLength: 1
+            additionalProperties:
+              type: number
+              minimum: 0
+              maximum: 1000000000000000.0
+          - type: 'null'
+          default: null
+        objective:
+          description: What to maximise; clicks by default.
+          anyOf:
+          - enum:
+            - clicks
+            - revenue
+          - $ref: '#/components/schemas/Mix'
+          - type: 'null'
+          default: null
+        explore:
+          description: Sometimes answer with a near-best list.
+          anyOf:
+          - type: boolean
+          - $ref: '#/components/schemas/Explore'
+          default: false
+        log:
+          description: 'Add `log`: a row for the click log.'
+          type: boolean
+          default: false
+        explain:
+          description: 'Add `explanation`: the parts of each slot''s score in `best`.'
+          type: boolean
+          default: false
+        click_scores:
+          description: Add each ad's position-normalised click rate.
+          type: boolean
+          default: false
         lists:
+          description: Ad ids, top first.
           type: array
           items:
             type: array
@@ -355,10 +592,12 @@ components:
       type: object
       properties:
         cold_ads:
+          description: Ads with no click history.
           type: array
           items:
             type: string
         unknown_ads:
+          description: Cold ads with no text or known advertiser either.
           type: array
           items:
             type: string
@@ -369,18 +608,51 @@ components:
         model_version:
           type: string
         arm:
+          description: Under a traffic split.
           anyOf:
           - enum:
             - active
             - candidate
           - type: 'null'
           default: null
+        propensity:
+          description: 'With `explore`: the chance that `best` was chosen.'
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        log:
+          anyOf:
+          - $ref: '#/components/schemas/LogRow'
+          - type: 'null'
+          default: null
+        explanation:
+          anyOf:
+          - $ref: '#/components/schemas/Explanation'
+          - type: 'null'
+          default: null
+        click_scores:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+          default: null
         best:
           $ref: '#/components/schemas/RankedList'
         click_yields:
+          description: Of each list, in order.
           type: array
           items:
             type: number
+        scores:
+          description: 'With `objective`: its value for each list.'
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
       required:
       - cold_ads
       - unknown_ads
@@ -391,6 +663,7 @@ components:
       - click_yields
     RankedList:
       title: RankedList
+      description: The list to show.
       type: object
       properties:
         ads:
@@ -398,20 +671,70 @@ components:
           items:
             type: string
         click_yield:
+          description: Expected clicks per impression.
           type: number
         click_rates:
+          description: Of each slot; null if the model cannot tell them.
           anyOf:
           - type: array
             items:
               type: number
           - type: 'null'
+        score:
+          description: 'With `objective`: its value for this list.'
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        revenue:
+          description: Expected per impression, if `objective` counts it.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
         index:
+          description: Its place in `lists`.
           type: integer
       required:
       - ads
       - click_yield
       - click_rates
       - index
+    SlotExplanation:
+      title: SlotExplanation
+      type: object
+      properties:
+        ad:
+          type: string
+        click_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+        score:
+          description: The sum of `parts`. The click rate is its logistic.
+          type: number
+        parts:
+          description: LB (biases), FM (features) and IM (query-ad interaction).
+          type: object
+          additionalProperties:
+            type: number
+        features:
+          description: The largest, whatever their sign.
+          type: array
+          items:
+            $ref: '#/components/schemas/Feature'
+        topics:
+          description: The ad's largest topics, from its text.
+          type: array
+          items:
+            $ref: '#/components/schemas/Topic'
+      required:
+      - ad
+      - click_rate
+      - score
+      - parts
+      - features
+      - topics
     Status:
       title: Status
       type: object
@@ -420,6 +743,19 @@ components:
           type: string
       required:
       - status
+    Topic:
+      title: Topic
+      type: object
+      properties:
+        words:
+          type: array
+          items:
+            type: string
+        weight:
+          type: number
+      required:
+      - words
+      - weight
   securitySchemes:
     apiKey:
       type: http

@@ -9,8 +9,8 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.features.ad import ad_line
 from cyp_model.features.records import RECORD
-from cyp_model.hashing import key_of, pack, pack_texts
-from cyp_model.index import find
+from cyp_model.hashing import key_of, keys_of, pack, pack_texts
+from cyp_model.index import find, find_all
 from cyp_model.jit import kernel
 from cyp_model.model import Model
 from cyp_model.scoring.profiles import encode_ads
@@ -19,6 +19,11 @@ from cyp_model.tables import Tables, load_inventory
 CACHE_ENTRIES = 20_000
 LONGEST_CACHED = 2_000  # bytes of an ad as JSON; with the count, this bounds the cache's memory
 _SIZE = RECORD.itemsize
+_BLANK = ad_line(Ad())
+
+
+def ad_of(line: bytes) -> Ad:
+    return Ad(*[field or None for field in line.decode("utf-8", "surrogatepass").split("\n")])
 
 
 @kernel
@@ -58,6 +63,18 @@ class AdEncoder:
         if missed:
             self._encode(ids, given, missed, found, raw)
         return records
+
+    def lines(self, ids: Sequence[str], given: Mapping[str, Ad] | None = None) -> list[bytes]:
+        """The `ad_line` that each ad's record comes from."""
+        lines, given = [], given or {}
+        for ad_id, row in zip(ids, find_all(self._index, keys_of(ids)).tolist(), strict=True):
+            stored = self._stored_line(row)
+            lines.append(ad_line(given[ad_id], stored) if ad_id in given else stored or _BLANK)
+        return lines
+
+    def ads(self, ids: Sequence[str], given: Mapping[str, Ad] | None = None) -> list[Ad]:
+        """The ads as features see them: normalised, with the given fields over the stored ones."""
+        return [ad_of(line) for line in self.lines(ids, given)]
 
     def _stored_line(self, row: int) -> bytes:
         return bytes(self._lines[self._line_starts[row] : self._line_starts[row + 1]]) if row >= 0 else b""

@@ -8,53 +8,172 @@ from msgspec import Meta, Struct
 from cyp_model.ads import Ad, AdId, Label
 from cyp_model.limits import MAX_ADS, MAX_CANDIDATES, MAX_DEPTH, MAX_ID_LENGTH, MAX_LISTS, MAX_QUERY_LENGTH
 
+MAX_PRICE = 1e15  # Room for any currency in millionths, while sums stay finite.
+MAX_EXPLORED = 1_000
+MAX_BLOCKED = 10_000
+
 AdKey = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 AdList = Annotated[list[AdId], Meta(max_length=MAX_DEPTH)]
+Depth = Annotated[int, Meta(ge=0, le=MAX_DEPTH)]
+Price = Annotated[float, Meta(ge=0, le=MAX_PRICE)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+def _doc(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Mix(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
+    """Maximises `clicks` x expected clicks + `revenue` x expected revenue."""
+
+    clicks: Price = 0.0
+    revenue: Price = 0.0
+
+
+Objective = Literal["clicks", "revenue"] | Mix
+
+
+class Explore(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=False):
+    """How often to show a list drawn evenly from the near-best ones, and which those are."""
+
+    rate: Annotated[Share, _doc("The share of requests that draw.")] = 0.1
+    within: Annotated[Share, _doc("How far under the best score a list may be, as a share of it.")] = 0.3
+    lists: Annotated[int, Meta(ge=1, le=MAX_EXPLORED), _doc("The most lists to draw from.")] = 20
 
 
 class Request(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
-    query: Annotated[str, Meta(max_length=MAX_QUERY_LENGTH)]
-    ads: Annotated[dict[AdKey, Ad], Meta(max_length=MAX_ADS)] | None = None
-    request_id: Label | None = None
-    time: datetime | None = None
+    query: Annotated[str, Meta(max_length=MAX_QUERY_LENGTH), _doc("Empty for a page with no search.")]
+    ads: Annotated[
+        Annotated[dict[AdKey, Ad], Meta(max_length=MAX_ADS)] | None,
+        _doc("Text and advertiser by ad id, for ads that are new or have changed."),
+    ] = None
+    request_id: Annotated[Label | None, _doc("Unique to the search. `explore` needs it.")] = None
+    time: Annotated[datetime | None, _doc("Now by default, and UTC unless it says otherwise.")] = None
     placement: Label | None = None
     device: Label | None = None
     location: Label | None = None
-    bucket_key: Label | None = None
+    bucket_key: Annotated[Label | None, _doc("Keeps a user on one arm of a traffic split.")] = None
+    bids: Annotated[dict[AdKey, Price] | None, _doc("Price per click by ad id.")] = None
+    objective: Annotated[Objective | None, _doc("What to maximise; clicks by default.")] = None
+    explore: Annotated[bool | Explore, _doc("Sometimes answer with a near-best list.")] = False
+    log: Annotated[bool, _doc("Add `log`: a row for the click log.")] = False
+    explain: Annotated[bool, _doc("Add `explanation`: the parts of each slot's score in `best`.")] = False
+    click_scores: Annotated[bool, _doc("Add each ad's position-normalised click rate.")] = False
 
 
 class RankRequest(Request, kw_only=True):
-    lists: Annotated[list[AdList], Meta(min_length=1, max_length=MAX_LISTS)]
+    lists: Annotated[list[AdList], Meta(min_length=1, max_length=MAX_LISTS), _doc("Ad ids, top first.")]
 
 
 class ComposeRequest(Request, kw_only=True):
-    candidates: Annotated[list[AdId], Meta(min_length=1, max_length=MAX_CANDIDATES)]
-    max_depth: Annotated[int, Meta(ge=0, le=MAX_DEPTH)] | None = None
+    candidates: Annotated[list[AdId], Meta(min_length=1, max_length=MAX_CANDIDATES), _doc("Ad ids.")]
+    min_depth: Annotated[Depth, _doc("The fewest ads to show.")] = 0
+    max_depth: Annotated[Depth | None, _doc("The most ads to show; never more than the model's.")] = None
+    one_per_advertiser: Annotated[bool, _doc("Show one of the ads that share an account or domain.")] = False
+    blocked_domains: Annotated[
+        Annotated[list[AdKey], Meta(max_length=MAX_BLOCKED)] | None,
+        _doc("Show no ad of these domains or their subdomains."),
+    ] = None
+    pinned: Annotated[
+        Annotated[dict[AdKey, Annotated[int, Meta(ge=1, le=MAX_DEPTH)]], Meta(max_length=MAX_DEPTH)] | None,
+        _doc("The position, from 1, that a candidate must have, by ad id."),
+    ] = None
+    min_click_rate: Annotated[Share, _doc("The lowest predicted click rate that any slot may have.")] = 0.0
 
 
-class ComposedList(Struct, kw_only=True, gc=False):
+class ComposedList(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The list to show."""
+
     ads: list[str]
-    click_yield: float
-    click_rates: list[float] | None
+    click_yield: Annotated[float, _doc("Expected clicks per impression.")]
+    click_rates: Annotated[list[float] | None, _doc("Of each slot; null if the model cannot tell them.")]
+    score: Annotated[float | None, _doc("With `objective`: its value for this list.")] = None
+    revenue: Annotated[float | None, _doc("Expected per impression, if `objective` counts it.")] = None
 
 
 class RankedList(ComposedList, kw_only=True):
-    index: int
+    """The list to show."""
+
+    index: Annotated[int, _doc("Its place in `lists`.")]
+
+
+class Constraints(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The options of a request to compose that limit its answer."""
+
+    max_depth: int
+    min_depth: int = 0
+    one_per_advertiser: bool = False
+    blocked_domains: list[str] | None = None
+    pinned: dict[str, int] | None = None
+    min_click_rate: float = 0.0
+
+
+class LogRow(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A row of a click log, once `clicks` is added."""
+
+    request_id: Annotated[str, _doc("The request's, or a new one if it had none.")]
+    time: datetime
+    query: str
+    placement: str | None
+    device: str | None
+    location: str | None
+    ads: Annotated[list[str], _doc("The list to show.")]
+    propensity: float
+    model_version: str
+    lists: list[list[str]] | None = None
+    candidates: list[str] | None = None
+    bids: dict[str, float] | None = None
+    objective: Objective | None = None
+    constraints: Constraints | None = None
+
+
+class Feature(Struct, kw_only=True, gc=False):
+    """What one family of features adds to a slot's score."""
+
+    name: str
+    about: Annotated[str, _doc("The values that it read here.")]
+    part: Literal["LB", "FM", "IM"]
+    score: float
+
+
+class Topic(Struct, kw_only=True, gc=False):
+    words: list[str]
+    weight: float
+
+
+class SlotExplanation(Struct, kw_only=True, gc=False):
+    ad: str
+    click_rate: float | None
+    score: Annotated[float, _doc("The sum of `parts`. The click rate is its logistic.")]
+    parts: Annotated[dict[str, float], _doc("LB (biases), FM (features) and IM (query-ad interaction).")]
+    features: Annotated[list[Feature], _doc("The largest, whatever their sign.")]
+    topics: Annotated[list[Topic], _doc("The ad's largest topics, from its text.")]
+
+
+class Explanation(Struct, kw_only=True, gc=False):
+    slots: list[SlotExplanation]
+    list_score: Annotated[float, _doc("What the paper preset adds once for the list; otherwise 0.")]
 
 
 class Response(Struct, kw_only=True, omit_defaults=True, gc=False):
-    cold_ads: list[str]
-    unknown_ads: list[str]
+    cold_ads: Annotated[list[str], _doc("Ads with no click history.")]
+    unknown_ads: Annotated[list[str], _doc("Cold ads with no text or known advertiser either.")]
     ads_scored: int
     unseen_query: bool
     model_version: str
-    arm: Literal["active", "candidate"] | None = None
+    arm: Annotated[Literal["active", "candidate"] | None, _doc("Under a traffic split.")] = None
+    propensity: Annotated[float | None, _doc("With `explore`: the chance that `best` was chosen.")] = None
+    log: LogRow | None = None
+    explanation: Explanation | None = None
+    click_scores: dict[str, float] | None = None
 
 
 class RankResponse(Response, kw_only=True):
     best: RankedList
-    click_yields: list[float]
+    click_yields: Annotated[list[float], _doc("Of each list, in order.")]
+    scores: Annotated[list[float] | None, _doc("With `objective`: its value for each list.")] = None
 
 
 class ComposeResponse(Response, kw_only=True):
     best: ComposedList
+    exact: Annotated[bool, _doc("Whether the search proved that no list is better than its best.")]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cyp_model.ads import Ad
+from cyp_model.composing.answer import answer_compose
 from cyp_model.decoding import build_request
 from cyp_model.encoder import AdEncoder
 from cyp_model.errors import CypError, ModelError
@@ -15,7 +16,7 @@ from cyp_model.features.records import WARM
 from cyp_model.hashing import keys_of
 from cyp_model.index import find_all
 from cyp_model.lists import Lists, Scores
-from cyp_model.messages import RankRequest, RankResponse
+from cyp_model.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_model.model import Model
 from cyp_model.probes import check_probes
 from cyp_model.ranking import answer_rank
@@ -28,7 +29,8 @@ from cyp_model.text import normalise
 class Ranker:
     """An immutable, verified and warm snapshot of one model. Any thread may call it."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, warm_options: bool = True) -> None:
+        """Without `warm_options`, the kernels that plain scoring does not need load on first use."""
         self.model = model
         self.version = model.version
         try:
@@ -37,8 +39,14 @@ class Ranker:
             self.tables = load_tables(model)
             self.encoder = AdEncoder(model, self.tables)
             check_probes(self, model.manifest["probes"])
+            if warm_options:
+                self._warm_options()
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise ModelError(f"the model is malformed ({error!r}); train or activate another") from error
+
+    def _warm_options(self) -> None:
+        options: dict[str, Any] = {"explore": True, "explain": True, "click_scores": self.tells_slots_apart}
+        self.compose("probe", ["probe"], request_id="probe", blocked_domains=["probe.example"], **options)
 
     @classmethod
     def load(cls, store: str = "./cyp-store", name: str = "default", version: str | None = None) -> "Ranker":
@@ -57,6 +65,26 @@ class Ranker:
 
     def answer_rank(self, request: RankRequest) -> RankResponse:
         return answer_rank(self, request)
+
+    def compose(
+        self,
+        query: str,
+        candidates: Sequence[str | int],
+        ads: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> ComposeResponse:
+        """Takes and returns what `POST /v1/compose` does."""
+        request = build_request(ComposeRequest, query=query, candidates=candidates, ads=ads, **options)
+        return self.answer_compose(request)
+
+    def answer_compose(self, request: ComposeRequest) -> ComposeResponse:
+        return answer_compose(self, request)
+
+    def answer(self, request: RankRequest | ComposeRequest) -> RankResponse | ComposeResponse:
+        return self.answer_rank(request) if isinstance(request, RankRequest) else self.answer_compose(request)
+
+    def depth_limit(self, asked: int | None) -> int:
+        return self.max_depth if asked is None else min(asked, self.max_depth)
 
     def score(self, lists: Lists, ads: Mapping[str, Ad] | None = None) -> Scores:
         """Scores many searches' lists at once. A list with no time is scored as of now."""

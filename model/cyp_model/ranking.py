@@ -1,39 +1,23 @@
 """Answers a request to rank lists."""
 
-import time
 from collections import defaultdict
-from datetime import UTC
 from itertools import chain, count
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cyp_model.errors import RequestError
-from cyp_model.features.records import UNKNOWN, WARM
-from cyp_model.features.search import search_line
 from cyp_model.hashing import starts_of
 from cyp_model.limits import MAX_DISTINCT_ADS
-from cyp_model.messages import RankedList, RankRequest, RankResponse, Request
+from cyp_model.messages import RankedList, RankRequest, RankResponse
+from cyp_model.options.exploration import draw
+from cyp_model.options.objective import goal_of
+from cyp_model.options.reports import add_reports
+from cyp_model.scene import scene_of
 from cyp_model.scoring.lists import score_search
 
 if TYPE_CHECKING:
     from cyp_model.ranker import Ranker
-
-
-def line_of(request: Request) -> np.ndarray:
-    line = search_line(request.query, request.placement, request.device, request.location)
-    return np.frombuffer(line, np.uint8)
-
-
-def time_of(request: Request) -> int:
-    if request.time is None:
-        return int(time.time())
-    return int((request.time if request.time.tzinfo else request.time.replace(tzinfo=UTC)).timestamp() // 1)
-
-
-def cold_and_unknown(ids: list[str], records: np.ndarray) -> tuple[list[str], list[str]]:
-    statuses = list(zip(ids, records["status"].tolist(), strict=True))
-    return [ad for ad, status in statuses if status != WARM], [ad for ad, s in statuses if s == UNKNOWN]
 
 
 def _number_ads(lists: list[list[str | int]], slots: int) -> tuple[list[str], np.ndarray]:
@@ -57,23 +41,31 @@ def answer_rank(ranker: "Ranker", request: RankRequest) -> RankResponse:
     if len(ids) > MAX_DISTINCT_ADS:
         raise RequestError("too_many_ads", f"the lists name over {MAX_DISTINCT_ADS} distinct ads", "lists")
 
-    records = ranker.encoder.records(ids, request.ads)
+    scene = scene_of(ranker, request, ids)
     yields, rates = np.empty(len(lists)), np.empty(len(members))
     unseen = score_search(
-        ranker.tables, line_of(request), time_of(request), records, members, starts, yields, rates
+        ranker.tables, scene.line, scene.time, scene.records, members, starts, yields, rates
     )
     if yields[repeated := yields.argmin()] < 0:
         raise RequestError("duplicate_ad", "an ad is in the list twice; remove one", f"lists[{repeated}]")
 
-    click_yields, index = yields.tolist(), int(yields.argmax())
-    first, depth = starts[index], len(lists[index])
-    cold, unknown = cold_and_unknown(ids, records)
-    return RankResponse(
+    scores, propensity = yields, None
+    if request.objective:
+        goal = goal_of(scene)
+        scores = goal.score(yields, revenues := goal.revenues(rates, members, starts))
+    if request.explore:
+        index, propensity = draw(request, scores, lambda n: members[starts[n] : starts[n + 1]].tobytes())
+    else:
+        index = int(scores.argmax())
+
+    click_yields, slots = yields.tolist(), slice(starts[index], starts[index + 1])
+    cold, unknown = scene.cold_and_unknown()
+    response = RankResponse(
         best=RankedList(
             index=index,
             ads=list(map(str, lists[index])),
             click_yield=click_yields[index],
-            click_rates=rates[first : first + depth].tolist() if ranker.tells_slots_apart else None,
+            click_rates=rates[slots].tolist() if ranker.tells_slots_apart else None,
         ),
         click_yields=click_yields,
         cold_ads=cold,
@@ -81,4 +73,11 @@ def answer_rank(ranker: "Ranker", request: RankRequest) -> RankResponse:
         ads_scored=len(ids),
         unseen_query=unseen,
         model_version=ranker.version,
+        propensity=propensity,
     )
+    if request.objective:
+        response.scores = scores.tolist()
+        goal.report(response.best, revenues[index])
+    if request.log or request.explain or request.click_scores:
+        add_reports(scene, response, members[slots])
+    return response

@@ -1,0 +1,1 @@
+"""Builds the best list from a pool of ads."""

@@ -1,0 +1,68 @@
+"""The best list of one depth if ads did nothing to each other. In an additive model they do not."""
+
+import numpy as np
+
+from cyp_model.composing.assignment import BARRED, assign
+from cyp_model.composing.rules import OPEN, Rules
+from cyp_model.jit import kernel, leaf
+from cyp_model.layout import PAIR, RIVALRY
+from cyp_model.limits import MAX_DEPTH
+from cyp_model.scoring.reducer import Board, logistic, own_score
+
+
+@leaf
+def is_additive(board: Board) -> bool:
+    for ad in range(len(board.records)):
+        for k in range(PAIR, RIVALRY + 2):
+            if board.profiles[ad, k] != 0:
+                return False
+    return True
+
+
+@leaf
+def _gain(board: Board, rules: Rules, ad: int, position: int, depth: int) -> float:
+    score = own_score(board.profiles, ad, position, depth)
+    if not board.form.logistic:
+        return score
+    rate = logistic(score)
+    # Gains are at most 1, so a slot under the minimum rate costs more than all the others can bring.
+    return rules.click_values[ad] * rate if rate >= rules.min_click_rate else rate - MAX_DEPTH - 1
+
+
+@kernel
+def fill_by_assignment(board: Board, rules: Rules, ads: np.ndarray) -> np.ndarray:
+    """Fills in the list, and returns each free ad's gain, summed over the open positions."""
+    depth, positions, count = len(ads), np.zeros(MAX_DEPTH, np.int64), 0
+    for position in range(depth):
+        ads[position] = rules.pinned[position]
+        if ads[position] == OPEN:
+            positions[count] = position
+            count += 1
+    gains, champions = np.zeros((count, len(rules.groups))), np.zeros((count, len(rules.groups)), np.int64)
+    promise = np.zeros(len(rules.free))
+    for row in range(count):
+        for group in range(len(rules.groups)):
+            gains[row, group] = BARRED
+        for n, ad in enumerate(rules.free):
+            gain, group = _gain(board, rules, ad, positions[row], depth), rules.groups[ad]
+            promise[n] += gain
+            if gain > gains[row, group]:
+                gains[row, group], champions[row, group] = gain, ad
+    for row, group in enumerate(assign(gains)):
+        ads[positions[row]] = champions[row, group]
+    return promise
+
+
+@kernel
+def most_promising(free: np.ndarray, promise: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` of the free ads, the best first."""
+    order, kept = np.zeros(min(count, len(free)) + 1, np.int64), 0
+    for n in range(len(free)):
+        at = kept
+        while at > 0 and promise[order[at - 1]] < promise[n]:
+            order[at] = order[at - 1]
+            at -= 1
+        order[at], kept = n, min(kept + 1, len(order) - 1)
+    for at in range(kept):
+        order[at] = free[order[at]]
+    return order[:kept]

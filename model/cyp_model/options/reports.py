@@ -1,0 +1,14 @@
+"""Adds to a response what its request asked to be told."""
+
+import numpy as np
+
+from cyp_model.messages import ComposeResponse, RankResponse
+from cyp_model.options.log_row import log_row
+from cyp_model.scene import Scene
+
+
+def add_reports(scene: Scene, response: RankResponse | ComposeResponse, shown: np.ndarray) -> None:
+    """`shown` holds the rows of the response's best list among the scene's ads."""
+    request = scene.request
+    if request.log:
+        response.log = log_row(scene, response.best.ads, response.propensity or 1.0)
