@@ -65,6 +65,67 @@ paths:
                 $ref: '#/components/schemas/Error'
       security:
       - apiKey: []
+  /v1/compose:
+    post:
+      summary: Build the best list from a pool
+      operationId: compose
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ComposeRequest'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ComposeResponse'
+        '401':
+          description: Unauthorized
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '405':
+          description: Method Not Allowed
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '408':
+          description: Request Timeout
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '413':
+          description: Content Too Large
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '422':
+          description: Unprocessable Content
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '500':
+          description: Internal Server Error
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '503':
+          description: Service Unavailable
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+      security:
+      - apiKey: []
   /healthz:
     get:
       summary: The process is alive
@@ -228,6 +289,273 @@ components:
           - type: 'null'
           default: null
       required: []
+    ComposeRequest:
+      title: ComposeRequest
+      type: object
+      properties:
+        query:
+          description: Empty for a page with no search.
+          type: string
+          maxLength: 2048
+        ads:
+          description: Text and advertiser by ad id, for ads that are new or have
+            changed.
+          anyOf:
+          - type: object
+            propertyNames:
+              maxLength: 256
+              minLength: 1
+            additionalProperties:
+              $ref: '#/components/schemas/Ad'
+            maxProperties: 5000
+          - type: 'null'
+          default: null
+        request_id:
+          description: Unique to the search. `explore` needs it.
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        time:
+          description: Now by default, and UTC unless it says otherwise.
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        placement:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        device:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        location:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        bucket_key:
+          description: Keeps a user on one arm of a traffic split.
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        bids:
+          description: Price per click by ad id.
+          anyOf:
+          - type: object
+            propertyNames:
+              maxLength: 256
+              minLength: 1
+            additionalProperties:
+              type: number
+              minimum: 0
+              maximum: 1000000000000000.0
+          - type: 'null'
+          default: null
+        objective:
+          description: What to maximise; clicks by default.
+          anyOf:
+          - enum:
+            - clicks
+            - revenue
+          - $ref: '#/components/schemas/Mix'
+          - type: 'null'
+          default: null
+        explore:
+          description: Sometimes answer with a near-best list.
+          anyOf:
+          - type: boolean
+          - $ref: '#/components/schemas/Explore'
+          default: false
+        log:
+          description: 'Add `log`: a row for the click log.'
+          type: boolean
+          default: false
+        explain:
+          description: 'Add `explanation`: the parts of each slot''s score in `best`.'
+          type: boolean
+          default: false
+        click_scores:
+          description: Add each ad's position-normalised click rate.
+          type: boolean
+          default: false
+        candidates:
+          description: Ad ids.
+          type: array
+          items:
+            anyOf:
+            - type: string
+              maxLength: 256
+              minLength: 1
+            - type: integer
+          maxItems: 1000
+          minItems: 1
+        min_depth:
+          description: The fewest ads to show.
+          type: integer
+          minimum: 0
+          maximum: 10
+          default: 0
+        max_depth:
+          description: The most ads to show; never more than the model's.
+          anyOf:
+          - type: integer
+            minimum: 0
+            maximum: 10
+          - type: 'null'
+          default: null
+        one_per_advertiser:
+          description: Show one of the ads that share an account or domain.
+          type: boolean
+          default: false
+        blocked_domains:
+          description: Show no ad of these domains or their subdomains.
+          anyOf:
+          - type: array
+            items:
+              type: string
+              maxLength: 256
+              minLength: 1
+            maxItems: 10000
+          - type: 'null'
+          default: null
+        pinned:
+          description: The position, from 1, that a candidate must have, by ad id.
+          anyOf:
+          - type: object
+            propertyNames:
+              maxLength: 256
+              minLength: 1
+            additionalProperties:
+              type: integer
+              minimum: 1
+              maximum: 10
+            maxProperties: 10
+          - type: 'null'
+          default: null
+        min_click_rate:
+          description: The lowest predicted click rate that any slot may have.
+          type: number
+          minimum: 0
+          maximum: 1
+          default: 0.0
+      required:
+      - query
+      - candidates
+      additionalProperties: false
+    ComposeResponse:
+      title: ComposeResponse
+      type: object
+      properties:
+        cold_ads:
+          description: Ads with no click history.
+          type: array
+          items:
+            type: string
+        unknown_ads:
+          description: Cold ads with no text or known advertiser either.
+          type: array
+          items:
+            type: string
+        ads_scored:
+          type: integer
+        unseen_query:
+          type: boolean
+        model_version:
+          type: string
+        arm:
+          description: Under a traffic split.
+          anyOf:
+          - enum:
+            - active
+            - candidate
+          - type: 'null'
+          default: null
+        propensity:
+          description: 'With `explore`: the chance that `best` was chosen.'
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        log:
+          anyOf:
+          - $ref: '#/components/schemas/LogRow'
+          - type: 'null'
+          default: null
+        explanation:
+          anyOf:
+          - $ref: '#/components/schemas/Explanation'
+          - type: 'null'
+          default: null
+        click_scores:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+          default: null
+        best:
+          $ref: '#/components/schemas/ComposedList'
+        exact:
+          description: Whether the search proved that no list is better than its best.
+          type: boolean
+      required:
+      - cold_ads
+      - unknown_ads
+      - ads_scored
+      - unseen_query
+      - model_version
+      - best
+      - exact
+    ComposedList:
+      title: ComposedList
+      description: The list to show.
+      type: object
+      properties:
+        ads:
+          type: array
+          items:
+            type: string
+        click_yield:
+          description: Expected clicks per impression.
+          type: number
+        click_rates:
+          description: Of each slot; null if the model cannot tell them.
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+        score:
+          description: 'With `objective`: its value for this list.'
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        revenue:
+          description: Expected per impression, if `objective` counts it.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+      required:
+      - ads
+      - click_yield
+      - click_rates
     Constraints:
       title: Constraints
       description: The options of a request to compose that limit its answer.

@@ -1,6 +1,5 @@
 """One worker's application."""
 
-import gc
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -31,7 +30,6 @@ def create_app(settings: Settings, metrics_folder: Path | None = None) -> Scorin
 
     @asynccontextmanager
     async def lifespan(_: ASGIApp) -> AsyncIterator[None]:
-        gc.set_threshold(50_000)  # A request's thousands of lists die with it, and need no collection.
         sys.setswitchinterval(0.0005)  # How long a reload or a large request may keep the GIL from the rest.
         poller.start()
         yield

@@ -1,20 +1,16 @@
 """Which model answers a request, and the candidate's scoring in shadow."""
 
 import asyncio
-from collections.abc import Callable
 from hashlib import blake2b
 from random import random
 from time import perf_counter
 from typing import Any
 
-from cyp_model import Ranker
-from cyp_model.messages import Request
+from cyp_model.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_service import metrics as m
 from cyp_service.errors import not_ready
 from cyp_service.models import Models
 from cyp_service.settings import Settings
-
-Answer = Callable[[Ranker, Any], Any]  # Ranker.answer_rank or Ranker.answer_compose
 
 
 def bucket_of(key: str | int) -> float:
@@ -28,17 +24,17 @@ class Arms:
         self._share, self._shadow_share = settings.candidate_share, settings.shadow_share
         self._metrics = metrics
 
-    def answer(self, answer: Answer, request: Request) -> Any:
+    def answer(self, request: RankRequest | ComposeRequest) -> RankResponse | ComposeResponse:
         active, candidate, key = self._active.ranker, self._candidate.ranker, request.bucket_key
         if active is None:
             raise not_ready()
         if candidate is None or key is None or key == "" or bucket_of(key) >= self._share:
-            response = answer(active, request)
+            response = active.answer(request)
         else:
             try:
-                response = answer(candidate, request)
+                response = candidate.answer(request)
             except Exception:  # A trial must not fail a request, for instance by a smaller maximum depth.
-                response = answer(active, request)
+                response = active.answer(request)
                 self._metrics.cells[m.FALLBACKS] += 1
             else:
                 response.arm = "candidate"
@@ -46,7 +42,7 @@ class Arms:
         response.arm = "active"
         return response
 
-    def shadow(self, route: str, answer: Answer, request: Request, served: Any, has_time: bool) -> None:
+    def shadow(self, route: str, request: RankRequest | ComposeRequest, served: Any, has_time: bool) -> None:
         candidate = self._candidate.ranker
         if candidate is None or served.arm != "active" or random() >= self._shadow_share:
             return
@@ -54,7 +50,7 @@ class Arms:
         def score() -> None:
             began = perf_counter()
             try:
-                response = answer(candidate, request)
+                response = candidate.answer(request)
             except Exception:
                 self._count("failed")
             else:

@@ -11,6 +11,8 @@ from cyp_service import metrics as m
 from cyp_service.logs import log
 from cyp_service.settings import Settings
 
+POLLS_AN_AUDIT = 20  # How often the store is asked whether it still holds all of a model in service.
+
 
 @dataclass
 class Role:
@@ -35,10 +37,13 @@ class Models:
         self._pinned = settings.model_version
         self._wants_candidate = bool(settings.candidate_share or settings.shadow_share)
         self._metrics = metrics
+        self._polls = 0
 
     def sync(self, retry_rejected: bool = False) -> None:
         if retry_rejected:
             self.active.failed = self.candidate.failed = None
+        self._polls += 1
+        self._store.gentle = self.active.ranker is not None
         state = self._read_state()
         if state:
             self._follow(self.active, state, self._pinned or state.active, state.active_stamp)
@@ -76,6 +81,8 @@ class Models:
         else:
             try:
                 entry = self._store.entry(state, version)
+                if version == serving and (role.problem or self._polls % POLLS_AN_AUDIT == 0):
+                    self._store.check_whole(entry)
             except StoreError as error:
                 self._report(role, str(error))
                 return
@@ -135,7 +142,7 @@ class Models:
     def _save_to(self, cache: Store) -> None:
         ranker = self.active.ranker
         if ranker and ranker.version != self._cached:
-            self._cached = ranker.version
+            self._cached, cache.gentle = ranker.version, True
             try:
                 cache.publish(ranker.model, keep=1, published=self.active.published)
             except CypError as error:

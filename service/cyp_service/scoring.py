@@ -11,12 +11,11 @@ import msgspec
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
-from cyp_model import Ranker
 from cyp_model.decoding import undecodable
-from cyp_model.messages import RankRequest, RankResponse
+from cyp_model.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_service import metrics as m
 from cyp_service.admission import LARGE_BODY_BYTES, Admission, unfinished
-from cyp_service.arms import Answer, Arms
+from cyp_service.arms import Arms
 from cyp_service.auth import Guard
 from cyp_service.errors import Refusal, overloaded, refusal_for
 from cyp_service.models import Models
@@ -29,16 +28,15 @@ _JSON = (b"content-type", b"application/json")
 
 
 class Route:
-    def __init__(self, name: str, summary: str, request: type, response: type, answer: Answer) -> None:
-        self.name, self.summary, self.answer = name, summary, answer
+    def __init__(self, name: str, summary: str, request: type, response: type) -> None:
+        self.name, self.summary = name, summary
         self.request, self.response = request, response
         self.decode: Callable[[bytes], Any] = msgspec.json.Decoder(request).decode
 
 
 ROUTES = {
-    "/v1/rank": Route(
-        "rank", "Pick the best of some ad lists", RankRequest, RankResponse, Ranker.answer_rank
-    ),
+    "/v1/rank": Route("rank", "Pick the best of some ad lists", RankRequest, RankResponse),
+    "/v1/compose": Route("compose", "Build the best list from a pool", ComposeRequest, ComposeResponse),
 }
 
 
@@ -99,7 +97,7 @@ class Scoring:
                 self._log.answered(route.name, header_id, decoded[0], response, seconds)
             if self._shadows:
                 has_time = small and waited < SHADOW_WAIT_SECONDS
-                self._arms.shadow(route.name, route.answer, decoded[0], response, has_time)
+                self._arms.shadow(route.name, decoded[0], response, has_time)
 
         self._metrics.cells[m.REQUESTS[route.name, status]] += 1
         headers.append((b"content-length", b"%d" % len(reply)))
@@ -111,7 +109,7 @@ class Scoring:
             decoded.append(route.decode(body))
         except (ValueError, RecursionError) as error:
             raise undecodable(error) from None
-        response = self._arms.answer(route.answer, decoded[0])
+        response = self._arms.answer(decoded[0])
         return response, msgspec.json.encode(response)
 
     def _refuse(

@@ -1,5 +1,6 @@
 """Running the service: the socket, the workers and the signals."""
 
+import gc
 import logging
 import signal
 import socket
@@ -39,6 +40,7 @@ def serve(settings: Settings) -> None:
 
 
 def _create_app(settings: Settings, metrics_folder: Path | None) -> ASGIApp:
+    gc.set_threshold(50_000)  # Neither the imports nor a request's thousands of lists leave much to collect.
     from cyp_service.app import create_app  # The parent of several workers is spared Numba's memory.
 
     return create_app(settings, metrics_folder)

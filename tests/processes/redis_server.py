@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import redis
+import trustme
 
 from tests.processes.basics import free_port, is_listening, wait_for
 
@@ -39,6 +40,16 @@ class RedisServer:
         self.process.kill()
         self.process.wait()
         self.client.close()
+
+
+def tls_config(folder):
+    """Lines that make a server speak TLS alone, under the authority in `folder`/ca.pem."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "redis.pem")
+    files = {"cert": "redis.pem", "key": "redis.pem", "ca-cert": "ca.pem"}
+    lines = [f"tls-{kind}-file {folder / name}" for kind, name in files.items()]
+    return [*lines, "port 0", "tls-port {port}", "tls-auth-clients no", "tls-replication yes"]
 
 
 @contextmanager

@@ -77,6 +77,10 @@ def test_the_body_limit_is_exact(service, chunked, size, status):
     assert service.http.post("/v1/rank", content=iter([body]) if chunked else body).status_code == status
 
 
+def test_the_admin_route_is_off_without_a_token(service):
+    assert service.http.post("/v1/admin/reload", headers={"authorization": "Bearer"}).status_code == 404
+
+
 def test_a_declared_size_is_refused_before_the_body_is_sent(service, begin):
     assert begin(service, b"", 10**12).getresponse().status == 413
 

@@ -63,6 +63,13 @@ def test_redis_is_full_and_evicts_a_chunk(redis, old, new):
         redis.store.publish(new)
         service.wait_until_serving(new.version)
 
+        redis.client.delete(*redis.client.keys(f"*{new.version}*:0"))
+        wait_for(lambda: len(service.logged("model out of sync")) == 2)
+        assert traffic.flow() == {new.version}
+        assert service.metric("cyp_model_in_sync", role="active") == 0
+        redis.store.publish(new)
+        wait_for(lambda: service.metric("cyp_model_in_sync", role="active") == 1)
+
 
 def test_a_replica_starts_from_its_cache_while_redis_is_down(redis, old, new, tmp_path):
     with Service(redis.url, cache_dir=tmp_path):

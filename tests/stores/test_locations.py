@@ -5,10 +5,11 @@ import sys
 import traceback
 
 import pytest
+import redis
 
 from cyp_model.stores import StoreError, open_store
-from tests.processes.basics import free_port
-from tests.processes.redis_server import RedisServer
+from tests.processes.basics import free_port, wait_for
+from tests.processes.redis_server import RedisServer, tls_config
 from tests.stores.made_up import made_up_model
 
 SECRET = "hunter2"
@@ -46,6 +47,33 @@ def test_a_unix_socket_works():
     with RedisServer("unixsocket redis.sock") as server:
         store = open_store(f"unix://{server.client.config_get('dir')['dir']}/redis.sock?db=2")
         assert store.publish(made_up_model(0)).version == open_store(f"{server.url}/2").load().version
+
+
+def test_sentinel_works_over_tls_with_its_own_password_and_an_unknown_authority_is_refused(tmp_path):
+    tls = tls_config(tmp_path)
+    with RedisServer(*tls, "requirepass one") as primary:
+        watch = [f"sentinel monitor main 127.0.0.1 {primary.port} 1", "sentinel auth-pass main one"]
+        with RedisServer(*tls, *watch, "requirepass two", sentinel=True) as sentinel:
+            hosts = f"127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}"  # The first is down.
+            url = f"rediss+sentinel://:one@{hosts}/main/1?sentinel_password=two"
+            assert open_store(f"{url}&ssl_ca_certs={tmp_path}/ca.pem").publish(made_up_model(0)).active
+            with pytest.raises(StoreError, match="CERTIFICATE_VERIFY_FAILED"):
+                open_store(url).state()
+
+
+def test_cluster_works_over_tls(tmp_path):
+    cluster = [
+        "cluster-enabled yes",
+        "tls-cluster yes",
+        f"cluster-port {free_port()}",
+        "cluster-announce-ip 127.0.0.1",
+    ]
+    with RedisServer(*tls_config(tmp_path), *cluster) as node:
+        address = f"127.0.0.1:{node.port}?ssl_ca_certs={tmp_path}/ca.pem"
+        with redis.from_url(f"rediss://{address}") as client:
+            client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+            wait_for(lambda: b"state:ok" in client.execute_command("CLUSTER", "INFO"))
+        assert open_store(f"rediss+cluster://{address}").publish(made_up_model(0)).active
 
 
 def test_a_publish_that_redis_partly_evicts_is_not_activated():

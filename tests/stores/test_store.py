@@ -9,11 +9,11 @@ from itertools import count
 
 import numpy as np
 import pytest
-import trustme
 
 from cyp_model.errors import ModelError
 from cyp_model.stores import StoreError, open_store
-from tests.processes.redis_server import RedisServer, redis_cluster, redis_sentinel
+from cyp_model.stores.backend import CHUNK_BYTES
+from tests.processes.redis_server import RedisServer, redis_cluster, redis_sentinel, tls_config
 from tests.stores.made_up import made_up_model
 
 A, B, C = (made_up_model(seed) for seed in range(3))
@@ -30,12 +30,8 @@ def location(request, tmp_path_factory):
         with RedisServer() as server:
             yield f"{server.url}/3"
     elif request.param == "tls and acl":
-        authority = trustme.CA()
-        authority.cert_pem.write_to_path(folder / "ca.pem")
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "redis.pem")
-        tls = [f"tls-{kind}-file {folder}/redis.pem" for kind in ("cert", "key")] + ["tls-auth-clients no"]
         users = ["user default off", f"user cyp on >p@ss/word {ACL}"]
-        with RedisServer("port 0", "tls-port {port}", *tls, *users) as server:
+        with RedisServer(*tls_config(folder), *users) as server:
             yield f"rediss://cyp:p%40ss%2Fword@127.0.0.1:{server.port}?ssl_ca_certs={folder}/ca.pem"
     else:
         with {"sentinel": redis_sentinel, "cluster": redis_cluster}[request.param]() as (url, *_):
@@ -110,7 +106,7 @@ def test_a_second_rollback_goes_further_back(store):
 def test_a_version_that_does_not_load_is_not_activated_until_it_is_published_again(store):
     store.publish(A)
     store.publish(B)
-    store.backend.write(store.state().versions[A.version].upload, memoryview(C.blob))
+    store.backend.write(store.state().versions[A.version].upload, [C.blob[:CHUNK_BYTES]] * 3)
     for attempt in (lambda: store.activate(A.version), store.rollback):
         with pytest.raises(ModelError, match="corrupt"):
             attempt()
@@ -162,7 +158,7 @@ def test_an_upload_that_was_collected_meanwhile_is_not_published(location, store
 
 
 class Fatal:
-    """A real backend, whose process is killed at its nth call. If that is a write, half of it lands."""
+    """A real backend, whose process is killed at its nth call. If that is a write, one chunk lands."""
 
     def __init__(self, backend, step):
         self.backend, self.steps_left = backend, step
@@ -173,8 +169,8 @@ class Fatal:
 
     def die(self, method, *arguments):
         if method == "write":
-            upload, blob = arguments
-            self.backend.write(upload, blob[: len(blob) // 2])
+            upload, chunks = arguments
+            self.backend.write(upload, [next(chunks)])
         os.kill(os.getpid(), signal.SIGKILL)
 
 

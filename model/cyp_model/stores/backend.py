@@ -1,6 +1,6 @@
 """The little that a store needs of Redis or a folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from cyp_model.errors import CypError
@@ -24,10 +24,13 @@ class Backend(Protocol):
     def swap_state(self, old: bytes, new: bytes) -> bool:
         """False, with nothing changed, if the state is no longer `old`."""
 
-    def write(self, upload: str, blob: memoryview) -> None: ...
+    def write(self, upload: str, chunks: Iterable[memoryview]) -> None: ...
+
+    def has(self, upload: str, size: int) -> bool:
+        """Whether no chunk is missing."""
 
     def read(self, upload: str, size: int) -> Iterator[bytes]:
-        """The chunks in order. Raises LookupError if any is missing."""
+        """The chunks in order."""
 
     def uploads(self) -> set[str]:
         """Every upload of which any part is stored."""

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,21 +30,22 @@ class FolderBackend:
                 if self.read_state() != old:
                     return False
                 draft = self._state.with_suffix(".draft")
-                _write_to_disk(draft, memoryview(new))
+                _write_to_disk(draft, [new])
                 draft.replace(self._state)
                 return True
 
-    def write(self, upload: str, blob: memoryview) -> None:
+    def write(self, upload: str, chunks: Iterable[memoryview]) -> None:
         with self._explained():
-            _write_to_disk(self._file(upload), blob)
+            _write_to_disk(self._file(upload), chunks)
+
+    def has(self, upload: str, size: int) -> bool:
+        with self._explained():
+            return self._file(upload).exists()
 
     def read(self, upload: str, size: int) -> Iterator[bytes]:
-        with self._explained():
-            if not self._file(upload).exists():
-                raise LookupError(upload)
-            with self._file(upload).open("rb") as file:
-                while chunk := file.read(CHUNK_BYTES):
-                    yield chunk
+        with self._explained(), self._file(upload).open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
 
     def uploads(self) -> set[str]:
         with self._explained():
@@ -68,9 +69,8 @@ class FolderBackend:
             ) from error
 
 
-def _write_to_disk(path: Path, data: memoryview) -> None:
+def _write_to_disk(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
     with path.open("wb") as file:
-        for start in range(0, len(data), CHUNK_BYTES):
-            file.write(data[start : start + CHUNK_BYTES])
+        file.writelines(chunks)
         file.flush()
         os.fsync(file.fileno())

@@ -1,6 +1,6 @@
 """A store in Redis: cyp:{NAME}:state, and cyp:{NAME}:chunk:UPLOAD:N. The braces are Cluster's hash tag."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,6 +25,7 @@ _REMEDIES = (
     (exceptions.NoPermissionError, "grant the user that command on the keys cyp:*"),
     (exceptions.MovedError, "it is a cluster, so begin the URL with redis+cluster://"),
     (exceptions.ReadOnlyError, "name the primary, or use a redis+sentinel:// URL"),
+    (exceptions.DataError, "train or activate another"),
     (Exception, "check that it is running and that the URL is right"),
 )
 
@@ -45,21 +46,21 @@ class RedisBackend:
         with self._redis() as client:
             return bool(client.eval(_SWAP, 1, self._state, old, new))
 
-    def write(self, upload: str, blob: memoryview) -> None:
+    def write(self, upload: str, chunks: Iterable[memoryview]) -> None:
         with self._redis() as client:
-            for n, key in enumerate(self._keys(upload, len(blob))):
-                client.set(key, blob[n * CHUNK_BYTES : (n + 1) * CHUNK_BYTES])
+            for n, chunk in enumerate(chunks):
+                client.set(self._key(upload, n), chunk)
 
-    def read(self, upload: str, size: int) -> Iterator[bytes]:
+    def has(self, upload: str, size: int) -> bool:
         keys = self._keys(upload, size)
         with self._redis() as client:
-            # Asked first, so that waiting for an incomplete model to be mended costs no transfers.
-            if client.exists(*keys) < len(keys):
-                raise LookupError(upload)
-            for key in keys:
-                chunk = client.get(key)
-                if chunk is None:
-                    raise LookupError(upload)
+            return client.exists(*keys) == len(keys)
+
+    def read(self, upload: str, size: int) -> Iterator[bytes]:
+        with self._redis() as client:
+            for key in self._keys(upload, size):
+                if (chunk := client.get(key)) is None:
+                    raise exceptions.DataError("a chunk was evicted or deleted while it was read")
                 yield chunk
 
     def uploads(self) -> set[str]:
@@ -70,8 +71,11 @@ class RedisBackend:
             with self._redis() as client:
                 client.unlink(*keys)
 
+    def _key(self, upload: str, n: int) -> str:
+        return f"{self._chunks}{upload}:{n}"
+
     def _keys(self, upload: str, size: int) -> list[str]:
-        return [f"{self._chunks}{upload}:{n}" for n in range(-(-size // CHUNK_BYTES))]
+        return [self._key(upload, n) for n in range(-(-size // CHUNK_BYTES))]
 
     def _scan(self) -> list[tuple[str, bytes]]:
         with self._redis() as client:

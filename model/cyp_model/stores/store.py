@@ -13,7 +13,8 @@ import numpy as np
 
 from cyp_model.errors import ModelError
 from cyp_model.model import VERSION_LENGTH, Model
-from cyp_model.stores.backend import Backend, StoreError
+from cyp_model.stores.backend import CHUNK_BYTES, Backend, StoreError
+from cyp_model.stores.pace import Pace
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
 
 UPLOAD_GRACE_SECONDS = 600
@@ -32,6 +33,7 @@ class Store:
         self.backend = backend
         self.name = name
         self.location = backend.location
+        self.gentle = False  # Whether transfers pause between their steps.
 
     def state(self) -> State:
         return self._decode(self.backend.read_state())
@@ -54,6 +56,12 @@ class Store:
                 f"{self.location} has no version {version!r} of {self.name!r}; see `cyp models list`"
             )
         return state.versions[version]
+
+    def check_whole(self, entry: Entry) -> None:
+        if not self.backend.has(entry.upload, entry.size):
+            raise StoreError(
+                f"part of {entry.version} in {self.location} is evicted or deleted; train or activate another"
+            )
 
     def fetch(self, entry: Entry) -> Model:
         blob, filled = _allocate(entry.size), 0
@@ -124,8 +132,14 @@ class Store:
             check(model)
 
     def _upload(self, entry: Entry, blob: memoryview) -> None:
+        def chunks() -> Iterator[memoryview]:
+            pace = Pace(entry.size, self.gentle)
+            for start in range(0, entry.size, CHUNK_BYTES):
+                yield blob[start : start + CHUNK_BYTES]
+                pace.rest_after(CHUNK_BYTES)
+
         try:
-            self.backend.write(entry.upload, blob)
+            self.backend.write(entry.upload, chunks())
             for _ in self._verified_chunks(entry):  # Redis may have evicted one chunk to fit the next.
                 pass
         except BaseException:
@@ -134,19 +148,21 @@ class Store:
             raise
 
     def _verified_chunks(self, entry: Entry) -> Iterator[bytes]:
-        digest, size = hashlib.sha256(), 0
-        where = f"version {entry.version} in {self.location}"
-        try:
-            for chunk in self.backend.read(entry.upload, entry.size):
-                digest.update(chunk)
-                size += len(chunk)
-                if size > entry.size:
-                    break
-                yield chunk
-        except LookupError:
-            raise StoreError(f"part of {where} was evicted or deleted; train or activate another") from None
+        self.check_whole(entry)  # First, so that waiting for a model to be mended costs no transfers.
+        digest, size, pace = hashlib.sha256(), 0, Pace(entry.size, self.gentle)
+        for chunk in self.backend.read(entry.upload, entry.size):
+            pace.rest_after(len(chunk) / 3)  # Reading, hashing and the caller's copy are a step each.
+            digest.update(chunk)
+            pace.rest_after(len(chunk) / 3)
+            size += len(chunk)
+            if size > entry.size:
+                break
+            yield chunk
+            pace.rest_after(len(chunk) / 3)
         if digest.hexdigest()[:VERSION_LENGTH] != entry.version:
-            raise ModelError(f"{where} is corrupt or truncated; train or activate another")
+            raise ModelError(
+                f"{entry.version} in {self.location} is corrupt or truncated; train or activate another"
+            )
 
     def _update(self, change: Callable[[State], object]) -> State:
         while True:
