@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cyp_model.composing.answer import answer_compose
 from cyp_model.decoding import build_request
 from cyp_model.encoder import AdEncoder
 from cyp_model.errors import CypError, ModelError
+from cyp_model.families import Family
 from cyp_model.features.facts import SEEN_QUERY, fact_keys
 from cyp_model.features.records import WARM
 from cyp_model.hashing import keys_of
@@ -22,7 +24,7 @@ from cyp_model.probes import check_probes
 from cyp_model.ranking import answer_rank
 from cyp_model.scoring.batch import score_batch
 from cyp_model.stores import open_store
-from cyp_model.tables import load_tables
+from cyp_model.tables import Tables, families_of, load_tables, with_families
 from cyp_model.text import normalise
 
 
@@ -44,9 +46,14 @@ class Ranker:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise ModelError(f"the model is malformed ({error!r}); train or activate another") from error
 
+    @cached_property
+    def family_tables(self) -> list[tuple[Family, Tables]]:
+        """The model with each of its families alone."""
+        return [(f, with_families(self.tables, [f], self.max_depth)) for f in families_of(self.model)]
+
     def _warm_options(self) -> None:
         options: dict[str, Any] = {"explore": True, "explain": True, "click_scores": self.tells_slots_apart}
-        self.compose("probe", ["probe"], request_id="probe", blocked_domains=["probe.example"], **options)
+        self.compose("probe", ["probe"], request_id="probe", min_depth=1, **options)
 
     @classmethod
     def load(cls, store: str = "./cyp-store", name: str = "default", version: str | None = None) -> "Ranker":
