@@ -1,17 +1,21 @@
 #!/bin/sh
-# Installs the programs that the tests drive, with the system's package manager, where they are missing.
+# Installs the programs that the tests drive, or those that are named, where they are missing.
 set -eu
 
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+PATH=$PATH:$tools/bin:/usr/sbin
 sudo=$([ "$(id -u)" = 0 ] || echo sudo)
 
+has() { command -v "$1" >/dev/null; }
+
 need() { # command, then its package for apt, dnf and Homebrew
-    command -v "$1" >/dev/null && return
-    if command -v apt-get >/dev/null; then
+    has "$1" && return
+    if has apt-get; then
         $sudo apt-get update -qq
         $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$2"
-    elif command -v dnf >/dev/null; then
+    elif has dnf; then
         $sudo dnf install -y "$3"
-    elif command -v brew >/dev/null; then
+    elif has brew; then
         brew install "$4"
     else
         echo "Install $1 and put it on PATH: there is no apt-get, dnf or brew here." >&2
@@ -19,6 +23,28 @@ need() { # command, then its package for apt, dnf and Homebrew
     fi
 }
 
-need redis-server redis-server redis redis
-need chromium chromium chromium chromium
-need java default-jre-headless java-21-openjdk-headless openjdk@21
+# Installing Debian's package would also start a server, so it is only unpacked, into .tools.
+unpack_prometheus() (
+    $sudo apt-get update -qq
+    scratch=$(mktemp -d)
+    trap 'rm -r "$scratch"' EXIT
+    chmod 755 "$scratch" && cd "$scratch"
+    # Newer releases have promtool in a package of its own.
+    apt-get download -qq $(apt-cache search --names-only '^prom(etheus|tool)$' | cut -d' ' -f1)
+    for package in *.deb; do dpkg-deb --extract "$package" .; done
+    mkdir -p "$tools/bin"
+    cp usr/bin/prometheus usr/bin/promtool "$tools/bin"
+)
+
+[ $# -gt 0 ] || set -- redis-server chromium java prometheus
+for program; do
+    case $program in
+    redis-server) need redis-server redis-server redis redis ;;
+    java) need java default-jre-headless java-21-openjdk-headless openjdk@21 ;;
+    prometheus)
+        if has prometheus && has promtool; then continue; fi
+        if has apt-get; then unpack_prometheus; else need promtool - golang-github-prometheus prometheus; fi
+        ;;
+    *) need "$program" "$program" "$program" "$program" ;;
+    esac
+done
