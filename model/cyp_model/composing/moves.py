@@ -3,7 +3,7 @@
 import numpy as np
 
 from cyp_model.composing.rules import OPEN, Rules
-from cyp_model.jit import leaf
+from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.reducer import Board, reduce_list
 
 _MAX_SWEEPS = 4
@@ -47,15 +47,13 @@ def slide(rules: Rules, ads: np.ndarray, start: int, end: int) -> None:
             ads[at], ads[position], at = ads[position], ads[at], position
 
 
-@leaf
-def climb(
-    board: Board, rules: Rules, ads: np.ndarray, options: np.ndarray, anywhere: int, trial: np.ndarray
-) -> float:
+@kernel
+def climb(board: Board, rules: Rules, ads: np.ndarray, options: np.ndarray, anywhere: int) -> float:
     """Replaces ads with `options` while that helps, and returns the list's worth.
 
     The first `anywhere` options, and the list's own ads, may also enter at another position.
     """
-    depth, best = len(ads), worth(board, rules, ads)
+    depth, best, trial = len(ads), worth(board, rules, ads), np.zeros(len(ads), np.int64)
     for _ in range(_MAX_SWEEPS):
         before = best
         for n in range(-1, len(options)):

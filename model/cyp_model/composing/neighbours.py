@@ -32,7 +32,8 @@ def neighbours(board: Board, rules: Rules, best: np.ndarray, winner: int) -> tup
     count = _keep(board, rules, best[winner, :winner], lists, worths, ZERO)
     for depth in range(rules.min_depth, rules.max_depth + 1):
         ads, trial = best[depth, :depth], np.zeros(depth, np.int64)
-        options = most_promising(rules.free, fill_by_assignment(board, rules, trial), _STAND_INS + ZERO)
+        promise = fill_by_assignment(board, rules, trial, np.zeros(MAX_DEPTH))
+        options = most_promising(rules.free, promise, _STAND_INS + ZERO)
         count = _keep(board, rules, ads, lists, worths, count)
         for i in range(depth):
             copy_list(ads, trial)

@@ -2,65 +2,11 @@
 
 import numpy as np
 
+from cyp_model.composing.bounds import ABOVE, HIGH, HOPELESS, LOW, ceiling, ceilings_at, score_range
 from cyp_model.composing.moves import copy_list, fits, worth
 from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.jit import kernel
-from cyp_model.layout import RIVALRY
-from cyp_model.scoring.reducer import Board, logistic, own_score, remembered_pair_terms
-
-_ABOVE, _BELOW = 0, 1
-_LOW, _HIGH = 0, 1
-_ROUNDING = 1 + 1e-9
-_HOPELESS = -1e9
-
-
-@kernel
-def pair_ranges(board: Board) -> np.ndarray:
-    """For each ad, the least and the most that one ad above it, or below it, can add to its score."""
-    count = len(board.records)
-    ranges = np.zeros((count, 2, 2))
-    for ad in range(count if count > 1 else 0):
-        for side in range(2):
-            ranges[ad, side, _LOW], ranges[ad, side, _HIGH] = np.inf, -np.inf
-    for upper in range(count):
-        for lower in range(count):
-            if upper != lower:
-                on_upper, on_lower = remembered_pair_terms(board, upper, lower)
-                ranges[upper, _BELOW, _LOW] = min(ranges[upper, _BELOW, _LOW], on_upper)
-                ranges[upper, _BELOW, _HIGH] = max(ranges[upper, _BELOW, _HIGH], on_upper)
-                ranges[lower, _ABOVE, _LOW] = min(ranges[lower, _ABOVE, _LOW], on_lower)
-                ranges[lower, _ABOVE, _HIGH] = max(ranges[lower, _ABOVE, _HIGH], on_lower)
-    return ranges
-
-
-@kernel
-def _ceilings(board: Board, rules: Rules, ranges: np.ndarray, depth: int) -> np.ndarray:
-    """The most that each ad can be worth at each position, whatever the others in the list are."""
-    count = len(board.records)
-    ceilings, rivals = np.zeros((depth, count)), np.zeros((depth, 2))  # rivals: the range of a slot's rate
-    for position in range(depth):
-        lowest, highest = np.inf, -np.inf
-        for ad in range(count):
-            own, below = own_score(board.profiles, ad, position, depth), depth - 1 - position
-            low = own + position * ranges[ad, _ABOVE, _LOW] + below * ranges[ad, _BELOW, _LOW]
-            high = own + position * ranges[ad, _ABOVE, _HIGH] + below * ranges[ad, _BELOW, _HIGH]
-            ceilings[position, ad], lowest, highest = high, min(lowest, low), max(highest, high)
-        rivals[position, _LOW], rivals[position, _HIGH] = logistic(lowest), logistic(highest)
-    for position in range(depth):
-        for ad in range(count):
-            score = ceilings[position, ad]
-            for other in range(depth):
-                if other != position:
-                    weight = board.profiles[ad, RIVALRY + (other > position)]
-                    score += max(weight * rivals[other, _LOW], weight * rivals[other, _HIGH])
-            rate = logistic(score) * _ROUNDING
-            if not board.form.logistic:
-                ceilings[position, ad] = np.inf
-            else:
-                ceilings[position, ad] = (
-                    rules.click_values[ad] * rate if rate >= rules.min_click_rate else _HOPELESS
-                )
-    return ceilings
+from cyp_model.scoring.reducer import Board, logistic
 
 
 @kernel
@@ -72,11 +18,11 @@ def exhaust(
     Returns the higher worth, and the steps that are left: fewer than none if it had to stop early.
     """
     depth = len(ads)
-    ceilings = _ceilings(board, rules, ranges, depth)
-    choices, counts = np.zeros((depth, len(rules.free) + 1), np.int64), np.zeros(depth, np.int64)
+    ceilings, rivals = ceilings_at(board, rules, ranges, depth)
+    choices, counts = np.zeros((depth, len(ranges)), np.int64), np.zeros(depth, np.int64)
     after = np.zeros(depth + 1)  # the most that the positions from each one on can bring
     for position in range(depth - 1, -1, -1):
-        highest, pin = _HOPELESS, rules.pinned[position]
+        highest, pin = HOPELESS, rules.pinned[position]
         for n in range(len(rules.free) if pin == OPEN else 1):
             ad = rules.free[n] if pin == OPEN else pin
             if ceilings[position, ad] >= 0:
@@ -95,14 +41,20 @@ def exhaust(
         ad = trial[position] = choices[position, tried[position]]
         tried[position] += 1
         steps -= 1
-        so_far = before[position] + ceilings[position, ad]
-        if so_far + after[position + 1] <= to_beat:
+        if before[position] + ceilings[position, ad] + after[position + 1] <= to_beat:
             continue
         if rules.pinned[position] == OPEN and not fits(rules, trial[:position], position, ad):
             continue
+        steps -= depth
+        low, high = score_range(board, ranges, trial[:position], ad, position, depth)
+        most = ceiling(board, rules, ad, high, rivals[position])
+        if most < 0 or before[position] + most + after[position + 1] <= to_beat:
+            continue
         if position + 1 < depth:
             position += 1
-            before[position] = so_far
+            before[position] = before[position - 1] + most
+            rivals[position, ABOVE, LOW] = rivals[position - 1, ABOVE, LOW] + logistic(low)
+            rivals[position, ABOVE, HIGH] = rivals[position - 1, ABOVE, HIGH] + logistic(high)
         else:
             steps -= depth * depth
             found = worth(board, rules, trial)

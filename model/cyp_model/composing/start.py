@@ -20,8 +20,7 @@ def is_additive(board: Board) -> bool:
 
 
 @leaf
-def _gain(board: Board, rules: Rules, ad: int, position: int, depth: int) -> float:
-    score = own_score(board.profiles, ad, position, depth)
+def _gain(board: Board, rules: Rules, ad: int, score: float) -> float:
     if not board.form.logistic:
         return score
     rate = logistic(score)
@@ -30,8 +29,11 @@ def _gain(board: Board, rules: Rules, ad: int, position: int, depth: int) -> flo
 
 
 @kernel
-def fill_by_assignment(board: Board, rules: Rules, ads: np.ndarray) -> np.ndarray:
-    """Fills in the list, and returns each free ad's gain, summed over the open positions."""
+def fill_by_assignment(board: Board, rules: Rules, ads: np.ndarray, handicaps: np.ndarray) -> np.ndarray:
+    """Fills in the list, and returns each free ad's gain, summed over the open positions.
+
+    `handicaps` has what the neighbours are expected to add to the score at each position.
+    """
     depth, positions, count = len(ads), np.zeros(MAX_DEPTH, np.int64), 0
     for position in range(depth):
         ads[position] = rules.pinned[position]
@@ -44,7 +46,8 @@ def fill_by_assignment(board: Board, rules: Rules, ads: np.ndarray) -> np.ndarra
         for group in range(len(rules.groups)):
             gains[row, group] = BARRED
         for n, ad in enumerate(rules.free):
-            gain, group = _gain(board, rules, ad, positions[row], depth), rules.groups[ad]
+            score = own_score(board.profiles, ad, positions[row], depth) + handicaps[positions[row]]
+            gain, group = _gain(board, rules, ad, score), rules.groups[ad]
             promise[n] += gain
             if gain > gains[row, group]:
                 gains[row, group], champions[row, group] = gain, ad
