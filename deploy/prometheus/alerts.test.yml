@@ -1,0 +1,142 @@
+# promtool test rules alerts.test.yml. Each alert fires on its fault, and stays quiet just short of it.
+rule_files: [alerts.yml]
+tests:
+  - name: one replica dies, and later the other
+    interval: 1m
+    input_series:
+      - {series: 'up{job="cyp", instance="a"}', values: 1x4 0x20}
+      - {series: 'up{job="cyp", instance="b"}', values: 1x14 0x10}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: CypDown, exp_alerts: []}
+      - eval_time: 20m
+        alertname: CypDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No replica answers scrapes.}
+
+  - name: one replica is slow to start, and one never gets a model
+    interval: 1m
+    input_series:
+      - {series: 'cyp_ready{job="cyp", instance="a"}', values: 0x3 1x10}
+      - {series: 'cyp_ready{job="cyp", instance="b"}', values: 0x14}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: CypNotReady, exp_alerts: []}
+      - eval_time: 6m
+        alertname: CypNotReady
+        exp_alerts:
+          - exp_labels: {job: cyp, instance: b, severity: critical}
+            exp_annotations: {summary: A replica has no model.}
+
+  - name: clients' mistakes do not count, and shed requests do
+    interval: 1m
+    input_series:
+      - {series: 'cyp_requests_total{job="cyp", status="200"}', values: 0+1000x40}
+      - {series: 'cyp_requests_total{job="cyp", status="422"}', values: 0+200x40}
+      - {series: 'cyp_requests_total{job="cyp", status="503"}', values: 0+5x19 100+50x20}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: CypErrors, exp_alerts: []}
+      - eval_time: 35m
+        alertname: CypErrors
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: critical}
+            exp_annotations: {summary: Over 1% of requests fail or are shed.}
+
+  - name: a twentieth of the requests turn slow
+    interval: 1m
+    input_series:
+      - {series: 'cyp_request_duration_seconds_bucket{job="cyp", arm="active", le="0.001"}', values: 0+1000x19 20000+950x20}
+      - {series: 'cyp_request_duration_seconds_bucket{job="cyp", arm="active", le="0.025"}', values: 0+1000x19 20000+950x20}
+      - {series: 'cyp_request_duration_seconds_bucket{job="cyp", arm="active", le="0.1"}', values: 0+1000x40}
+      - {series: 'cyp_request_duration_seconds_bucket{job="cyp", arm="active", le="+Inf"}', values: 0+1000x40}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: CypSlow, exp_alerts: []}
+      - eval_time: 38m
+        alertname: CypSlow
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The p99 is over 25 ms.}
+
+  - name: the active model ages, and a new one ends the alert
+    interval: 1m
+    input_series:
+      - {series: 'cyp_model_age_seconds{job="cyp", role="active"}', values: 171000+60x59 0+60x10}
+      - {series: 'cyp_model_age_seconds{job="cyp", role="candidate"}', values: 900000+60x70}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: CypModelStale, exp_alerts: []}
+      - eval_time: 50m
+        alertname: CypModelStale
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The model was published over two days ago.}
+      - {eval_time: 62m, alertname: CypModelStale, exp_alerts: []}
+
+  - name: the log stops growing
+    interval: 1m
+    input_series:
+      - {series: 'cyp_model_data_age_seconds{job="cyp", role="active"}', values: 343800+60x60}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: CypDataStale, exp_alerts: []}
+      - eval_time: 50m
+        alertname: CypDataStale
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The model's log ended over four days ago.}
+
+  - name: a model is rejected once, and stays active in the store
+    interval: 1m
+    input_series:
+      - {series: 'cyp_reload_failures_total{job="cyp", role="active"}', values: 0x9 1x60}
+      - {series: 'cyp_model_in_sync{job="cyp", role="active"}', values: 1x9 0x60}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CypReloadFailed, exp_alerts: []}
+      - eval_time: 11m
+        alertname: CypReloadFailed
+        exp_alerts:
+          - exp_labels: {job: cyp, role: active, severity: warning}
+            exp_annotations: {summary: A model could not be loaded.}
+      - {eval_time: 11m, alertname: CypModelOutOfSync, exp_alerts: []}
+      - {eval_time: 60m, alertname: CypReloadFailed, exp_alerts: []}
+      - eval_time: 60m
+        alertname: CypModelOutOfSync
+        exp_alerts:
+          - exp_labels: {job: cyp, role: active, severity: warning}
+            exp_annotations: {summary: A replica does not serve the store's active model.}
+
+  - name: a failover, and then an outage
+    interval: 1m
+    input_series:
+      - {series: 'cyp_store_up{job="cyp"}', values: 1 0 0 1x6 0x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CypStoreDown, exp_alerts: []}
+      - eval_time: 17m
+        alertname: CypStoreDown
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The store does not answer.}
+
+  - name: a steady 10% of unknown ads, and then 20%
+    interval: 1m
+    input_series:
+      - {series: 'cyp_ready{job="cyp"}', values: 1x150}
+      - {series: 'cyp_ads_scored_total{job="cyp", arm="active"}', values: 0+1000x150}
+      - {series: 'cyp_unknown_ads_total{job="cyp", arm="active"}', values: 0+100x119 12000+200x30}
+    alert_rule_test:
+      - {eval_time: 119m, alertname: CypUnknownAdsJump, exp_alerts: []}
+      - eval_time: 145m
+        alertname: CypUnknownAdsJump
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The share of unknown ads is 5 points above the last day's.}
+
+  - name: a new deployment whose ids do not match the log's
+    interval: 1m
+    input_series:
+      - {series: 'cyp_ready{job="cyp"}', values: 1x30}
+      - {series: 'cyp_ads_scored_total{job="cyp", arm="active"}', values: 0+1000x30}
+      - {series: 'cyp_unknown_ads_total{job="cyp", arm="active"}', values: 0+900x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: CypUnknownAdsJump
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The share of unknown ads is 5 points above the last day's.}

@@ -1,0 +1,69 @@
+# Only CypDown depends on the job's name. docs/deployment.md says what to do about each alert.
+groups:
+  - name: cyp-serving
+    rules:
+      - alert: CypDown
+        expr: absent(up{job="cyp"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: No replica answers scrapes.}
+      - alert: CypNotReady
+        expr: cyp_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: A replica has no model.}
+      - alert: CypErrors
+        expr: >
+          sum by (job) (rate(cyp_requests_total{status=~"5.."}[5m]))
+          / sum by (job) (rate(cyp_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: Over 1% of requests fail or are shed.}
+      - alert: CypSlow
+        expr: >
+          histogram_quantile(0.99, sum by (job, le) (rate(cyp_request_duration_seconds_bucket{arm!="shadow"}[5m])))
+          > 0.025
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: The p99 is over 25 ms.}
+
+  - name: cyp-model
+    rules:
+      - alert: CypModelStale
+        expr: max by (job) (cyp_model_age_seconds{role="active"}) > 2 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: The model was published over two days ago.}
+      - alert: CypDataStale
+        expr: max by (job) (cyp_model_data_age_seconds{role="active"}) > 4 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: The model's log ended over four days ago.}
+      - alert: CypReloadFailed
+        expr: sum by (job, role) (increase(cyp_reload_failures_total[30m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: A model could not be loaded.}
+      # A bad model is rejected only once, so this is what keeps firing until it is replaced.
+      - alert: CypModelOutOfSync
+        expr: cyp_model_in_sync{role="active"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: A replica does not serve the store's active model.}
+      - alert: CypStoreDown
+        expr: min by (job) (cyp_store_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: The store does not answer.}
+      # With no history yet, the usual share counts as 0.
+      - alert: CypUnknownAdsJump
+        expr: >
+          sum by (job) (rate(cyp_unknown_ads_total{arm="active"}[10m]))
+          / sum by (job) (rate(cyp_ads_scored_total{arm="active"}[10m]))
+          > 0.05 + (
+            sum by (job) (rate(cyp_unknown_ads_total{arm="active"}[1d] offset 1h))
+            / (sum by (job) (rate(cyp_ads_scored_total{arm="active"}[1d] offset 1h)) > 0)
+            or 0 * sum by (job) (cyp_ready)
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: The share of unknown ads is 5 points above the last day's.}

@@ -1,0 +1,62 @@
+import kubernetes_validate
+import pytest
+import typer
+
+from cyp_cli.main import app
+from cyp_service.server import SHUTDOWN_SECONDS
+from cyp_service.settings import Settings
+from cyp_trainer.gate import Refused
+from tests.deploy.files import DEPLOY, manifests, read_yaml
+
+KINDS = manifests()
+COMPOSE = read_yaml("compose.yaml")["services"]
+JOB = KINDS["CronJob"]["spec"]["jobTemplate"]["spec"]
+SERVICE_POD, TRAINER_POD = KINDS["Deployment"]["spec"]["template"], JOB["template"]
+(SERVICE,), (TRAINER,) = SERVICE_POD["spec"]["containers"], TRAINER_POD["spec"]["containers"]
+KUBERNETES = "1.34"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_manifest_fits_the_kubernetes_schema(kind):
+    kubernetes_validate.validate(KINDS[kind], KUBERNETES, strict=True)
+
+
+def test_the_validator_refuses_a_misspelt_field():
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(KINDS["Service"] | {"spec": {"selecter": {}}}, KUBERNETES, strict=True)
+
+
+def test_every_manifest_is_applied():
+    listed = read_yaml("kubernetes/kustomization.yaml")["resources"]
+    assert {path.name for path in (DEPLOY / "kubernetes").iterdir()} == {*listed, "kustomization.yaml"}
+
+
+def test_selectors_pick_the_service_and_not_the_trainer():
+    selectors = [KINDS[kind]["spec"]["selector"] for kind in ("Service", "Deployment", "PodDisruptionBudget")]
+    for selector in selectors:
+        labels = selector.get("matchLabels", selector).items()
+        assert labels <= SERVICE_POD["metadata"]["labels"].items()
+        assert not labels <= TRAINER_POD["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize("command", [SERVICE["args"], TRAINER["args"], COMPOSE["trainer"]["command"]])
+def test_cyp_takes_the_containers_arguments(command):
+    name, *arguments = command
+    typer.main.get_command(app).commands[name].make_context(name, arguments)
+
+
+def test_every_variable_is_a_setting():
+    names = {variable["name"] for variable in SERVICE["env"] + TRAINER["env"]}
+    names |= {*COMPOSE["service"]["environment"], *COMPOSE["trainer"]["environment"]}
+    assert names <= {f"CYP_{name.upper()}" for name in Settings.model_fields}
+
+
+def test_a_stopping_service_is_given_time_to_finish():
+    needed = Settings.model_fields["drain_seconds"].default + SHUTDOWN_SECONDS
+    pre_stop = SERVICE["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert SERVICE_POD["spec"]["terminationGracePeriodSeconds"] > pre_stop + needed
+    assert int(COMPOSE["service"]["stop_grace_period"].removesuffix("s")) > needed
+
+
+def test_a_refused_model_is_not_trained_again():
+    assert JOB["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"] == [Refused.exit_code]
