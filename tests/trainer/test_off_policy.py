@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from cyp_trainer.evaluation.off_policy import estimate_policy
+from cyp_trainer.simulator import Market
+
+
+def test_the_estimators_worked_by_hand():
+    rows = [(1, 0.5, True, 0.4), (0, 0.5, False, 0.4), (2, 0.5, False, 0.2), (0, 0.25, True, 0.2)]
+    rows += [(0, 0.75, False, 0.2), (0, 0.75, False, 0.2)]
+    value = estimate_policy(*(np.tile(column, 500) for column in zip(*rows, strict=True)))
+    robust = (1.6 + 2 * (1 - 0.4) + 4 * (0 - 0.2)) / 6
+    assert {name: figure.value for name, figure in value.figures.items()} == pytest.approx(
+        {"logged": 0.5, "support": 1, "self_normalised": 2 / 6, "doubly_robust": robust, "gain": robust - 0.5}
+    )
+    assert value.effective_sample_size == pytest.approx(500 * (2 + 4) ** 2 / (4 + 16))
+    assert "would have earned less" in value.table().note
+
+
+def test_intervals_cover_the_truth_though_the_predictions_are_wrong():
+    market, rng = Market(100), np.random.default_rng(0)
+    lists = market.fresh.lists
+    truth, first = market.truth(lists).click_yields, np.unique(lists.query, return_index=True)[1]
+    first = first[np.bincount(lists.query) >= 3]
+    covered = []
+    for _ in range(60):
+        # The log favours each query's first list, and the model chooses its second.
+        start, arm = rng.choice(first, 4_000), rng.choice(3, 4_000, p=[0.6, 0.2, 0.2])
+        clicks = market.show(lists.take(start + arm), 1, rng).clicks
+        value = estimate_policy(clicks, np.where(arm == 0, 0.6, 0.2), arm == 1, 1.5 * truth[start + 1])
+        if value.obstacle is None:
+            intervals = [value.figures[name].interval for name in ("self_normalised", "doubly_robust")]
+            covered.append([low < truth[first + 1].mean() < high for low, high in intervals])
+            assert all(high - low < 0.1 for low, high in intervals)
+    assert len(covered) >= 55 and np.mean(covered, axis=0).min() > 0.88
+
+
+@pytest.mark.parametrize(
+    ("impressions", "agreeing", "propensity", "click_rate", "reason"),
+    [
+        (5_000, 0, 1, 0.3, "never shows"),
+        (1_000, 0.1, 0.1, 0.3, "effective sample"),
+        (5_000, 1, 1, 0.001, "20 clicks"),
+        (5_000, 0.7, 1, 0.3, "about 30% of impressions"),
+        (5_000, 0.8, 0.5, 0.3, "more often than their propensities allow"),
+    ],
+)
+def test_a_log_that_cannot_answer_says_why(impressions, agreeing, propensity, click_rate, reason):
+    clicks = np.random.default_rng(0).binomial(1, click_rate, impressions)
+    agrees, ones = np.arange(impressions) < agreeing * impressions, np.ones(impressions)
+    value = estimate_policy(clicks, propensity * ones, agrees, 0.3 * ones)
+    result = value.to_json()
+    assert not result["answerable"] and reason in result["reason"] and reason in value.table().note
+    assert result["self_normalised"]["value"] is None and result["doubly_robust"]["value"] is None
