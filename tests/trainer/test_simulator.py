@@ -48,7 +48,7 @@ def test_sampled_clicks_follow_the_truth(market):
 def test_an_ad_does_worse_lower_down_and_in_a_longer_list(market):
     query = market.queries[0]
     a, b, c = market.pool(query)[:3]
-    rates = market.truth(make_lists([(query, [a]), (query, [a, b, c]), (query, [b, c, a])])).click_rates
+    rates = market.truth(market.lists([(query, [a]), (query, [a, b, c]), (query, [b, c, a])])).click_rates
     assert rates[0] > rates[1] > rates[6]
 
 

@@ -61,7 +61,8 @@ class Bootstrap:
         self.weights = np.array([np.ones(self.buckets), *counts])  # the log itself, then each resample
 
     def sums(self, unit: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return self.weights @ np.bincount(self.bucket_of[unit], values, self.buckets)
+        # Not `@`: on a busy machine, waking BLAS's threads costs more than this product.
+        return np.einsum("db,b->d", self.weights, np.bincount(self.bucket_of[unit], values, self.buckets))
 
     def estimate(self, unit: np.ndarray, figures: np.ndarray) -> Estimate:
         """From a figure for each row of `weights`. `unit` names the units that it rests on."""

@@ -1,6 +1,6 @@
 """The click yield that a model's choices would have earned, from a log of another policy's choices."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,14 @@ class PolicyValue:
     effective_sample_size: float
     figures: dict[str, Estimate]
     obstacle: str | None  # why the log cannot answer
+    left_out: dict[str, int] = field(default_factory=dict)  # impressions, by cause
 
     def to_json(self) -> dict[str, Any]:
         return {
             "answerable": self.obstacle is None,
             "reason": self.obstacle,
             "impressions": self.impressions,
+            "left_out": self.left_out,
             "effective_sample_size": self.effective_sample_size,
             **{name: self.figures.get(name, Estimate()).to_json() for name in _LABELS},
         }
@@ -47,7 +49,9 @@ class PolicyValue:
         else:
             verdict = f"The model would have earned {'more' if self.figures['gain'].value > 0 else 'less'}."
         size = f"{self.impressions:,} impressions, effective sample size {self.effective_sample_size:,.0f}."
-        return Table("What the model would have earned", ("Figure", "Estimate"), rows, f"{size} {verdict}")
+        left_out = [f"Left out: {count:,} with {cause}." for cause, count in self.left_out.items()]
+        note = "\n".join((verdict, size, *left_out))
+        return Table("What the model would have earned", ("Figure", "Estimate"), rows, note)
 
 
 def estimate_policy(
@@ -81,8 +85,8 @@ def estimate_policy(
         return replace(
             value,
             figures=value.figures | {"supported_yield": self_normalised},
-            obstacle=f"for about {1 - support.value:.0%} of impressions the model chooses a list that had next "
-            "to no chance of being shown; explore more widely, or give the model a share of traffic",
+            obstacle=f"for about {1 - support.value:.0%} of impressions the model chooses a list that had "
+            "next to no chance of being shown; explore more widely, or give the model a share of traffic",
         )
     robust = bootstrap.mean(unit, predicted + weight * (clicks - predicted))
     answers = {"self_normalised": self_normalised, "doubly_robust": robust, "gain": robust - logged}

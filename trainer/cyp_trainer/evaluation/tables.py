@@ -19,4 +19,4 @@ class Table:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
         lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
-        return "\n\n".join(filter(None, (self.title, "\n".join(lines), self.note)))
+        return "\n\n".join(filter(None, (self.title, "\n".join(lines) if self.rows else "", self.note)))

@@ -44,12 +44,13 @@ def shorter_wins(log: ClickLog, scores: Scores, ads: Mapping[str, Ad], count: in
     longer = best_of_each_choice(ranked[depth[ranked] > depth[best_of[choices.choice[ranked]]]])
     shorter = best_of[choices.choice[longer]]
     # Clicks are taken as Poisson, which overstates their noise.
-    variance = (observed + 1 / choices.impressions) / choices.impressions
-    margin = (observed[shorter] - observed[longer]) / np.sqrt(variance[shorter] + variance[longer])
+    shown, clicks = choices.impressions, choices.impressions * observed
+    variance = (clicks[shorter] + clicks[longer] + 1) / (shown[shorter] * shown[longer])
+    margin = (observed[shorter] - observed[longer]) / np.sqrt(variance)
 
     def describe(n: int) -> ShownList:
         titles = [ads.get(ad_id, Ad()).title or ad_id for ad_id in log.lists.ads_of(choices.row[n])]
-        return ShownList(titles, choices.impressions[n], observed[n], predicted[n])
+        return ShownList(titles, shown[n], observed[n], predicted[n])
 
     query = log.lists.query[choices.row[shorter]]
     return [

@@ -1,6 +1,6 @@
 """The market as a Python object: its ads, its logs, and the truth about any list."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -89,6 +89,14 @@ class Market:
         pool = self._users.searches.pool[_look_up(self._query_index, [normalise(query)])[0]]
         return [self._ad_ids[ad] for ad in self._users.inventory.successor[pool]]
 
+    def lists(self, rows: Sequence[tuple[str, Sequence[str]]]) -> Lists:
+        """From pairs of a query and its ad ids."""
+        ads = np.full((len(rows), MAX_DEPTH), -1)
+        for row, (_, ids) in zip(ads, rows, strict=True):
+            row[: len(ids)] = _look_up(self._ad_index, ids)
+        query = _look_up(self._query_index, [normalise(query) for query, _ in rows])
+        return self._lists(Schedule(query, ads, np.ones(len(rows))))
+
     def truth(self, lists: Lists) -> Scores:
         """The true click rates. A list with no time is shown in the middle of the later period."""
         rates = self._cascade(lists, LATER).click_rates()
@@ -163,7 +171,7 @@ def _on_occasions(lists: Lists, time: np.ndarray, context: np.ndarray) -> Lists:
     return replace(lists, time=time, contexts=CONTEXTS, context=context.astype(np.int32))
 
 
-def _look_up(index: dict[str, int], names: list[str]) -> np.ndarray:
+def _look_up(index: dict[str, int], names: Sequence[str]) -> np.ndarray:
     try:
         return np.array([index[name] for name in names], int)
     except KeyError as error:

@@ -1,0 +1,71 @@
+import json
+import sys
+
+import typer
+
+from cyp_cli import reading
+from cyp_cli.options import DEFAULT_NAME, DEFAULT_STORE, AdsFile, Json, Logs, Name, Report, Store, Version
+
+app = typer.Typer()
+
+
+@app.command()
+def evaluate(
+    logs: Logs,
+    ads_file: AdsFile = None,
+    as_json: Json = False,
+    report: Report = None,
+    store: Store = DEFAULT_STORE,
+    name: Name = DEFAULT_NAME,
+    version: Version = None,
+    columns: reading.Columns = None,
+    skip_bad_rows: reading.SkipBadRows = False,
+    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
+    date_order: reading.DateOrder = None,
+    since: reading.Since = None,
+    until: reading.Until = None,
+    memory_limit: reading.MemoryLimit = None,
+) -> None:
+    """Judge the active model on a later log.
+
+    Where the log has propensities and candidates, also estimate what the model would have earned.
+    """
+    from cyp_model import Ranker
+    from cyp_model.stores import open_store
+    from cyp_trainer.evaluation.assessment import assess
+    from cyp_trainer.reading import read_ads, read_events, read_log
+
+    options = reading.read_options(
+        columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit
+    )
+    ranker = Ranker(open_store(store, name).load(version), warm_options=False)
+    log, events = read_log(logs, options), None
+    if "propensity" in log.source["columns"] and log.impressions.sum() <= log.source["rows"]:
+        options.started_files.clear()  # The second reading meets the same bad rows.
+        events = read_events(logs, options)
+    ads = read_ads(ads_file, options)
+    result = assess(ranker, log, ads, events)
+
+    for warning in result.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    if as_json:
+        print(json.dumps(result.to_json(), indent=2))
+    else:
+        print(result.summary(), *result.tables(), sep="\n\n")
+    if report:
+        from cyp_trainer.report import page
+
+        manifest = ranker.model.manifest
+        contents = page.Report(
+            f"Evaluation of model {ranker.version}",
+            [result.summary(), *result.warnings],
+            result.tables(wide=True),
+            result.log,
+            result.scores,
+            ads,
+            {"Training": manifest.get("learning_curve", [])},
+            manifest.get("omega"),
+            manifest.get("topics", []),
+        )
+        page.write_report(contents, report)
+        print(f"Wrote {report}", file=sys.stderr)

@@ -1,0 +1,121 @@
+"""What `cyp evaluate` finds out about one model on one log."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from cyp_model import Ranker
+from cyp_model.ads import Ad
+from cyp_model.errors import CypError
+from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Scores
+from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.evaluation.calibration import calibration_curve
+from cyp_trainer.evaluation.judge import LABELS
+from cyp_trainer.evaluation.off_policy import PolicyValue
+from cyp_trainer.evaluation.replay import replay
+from cyp_trainer.evaluation.slices import Slice, judge_slice, slices_of
+from cyp_trainer.evaluation.tables import Table
+from cyp_trainer.reading.events import Events
+
+_NARROW = ("rgcy@1", "rmse", "calibration")
+_WIDE = ("precision@1", "map", *_NARROW, "pr_auc")
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    version: str
+    log: ClickLog
+    scores: Scores
+    whole: Slice
+    constant: Slice  # the same log, with one score for every list
+    slices: dict[str, Slice]
+    warnings: list[str]
+    off_policy: PolicyValue | None
+
+    def to_json(self) -> dict[str, Any]:
+        predicted, observed = calibration_curve(self.log, self.scores)
+        return {
+            "model_version": self.version,
+            **self.whole.to_json(),
+            "constant_score": self.constant.to_json()["measures"],
+            "calibration_curve": {"predicted": predicted.tolist(), "observed": observed.tolist()},
+            "slices": {name: part.to_json() for name, part in self.slices.items()},
+            "off_policy": self.off_policy and self.off_policy.to_json(),
+            "warnings": self.warnings,
+        }
+
+    def summary(self) -> str:
+        whole = self.whole
+        return (
+            f"Model {self.version} on {whole.impressions:,} impressions of {whole.lists:,} distinct lists. "
+            f"{whole.queries_with_a_choice:,} of {whole.queries:,} queries offer a choice of lists."
+        )
+
+    def tables(self, wide: bool = False) -> list[Table]:
+        shown = _WIDE if wide else _NARROW
+        overall = Table(
+            "Measures",
+            ("Measure", "Model", "One score for every list"),
+            [
+                (label, self.whole.measures[name], self.constant.measures[name])
+                for name, label in LABELS.items()
+            ],
+            "Brackets hold 95% intervals over queries. A measure is n/a where the log or the model does not "
+            "define it.\nObserved yields are noisy, so even a perfect model has some regret and some error.",
+        )
+        sliced = Table(
+            "Slices",
+            ("Slice", "Impressions", *(LABELS[name] for name in shown)),
+            [
+                (
+                    name.replace("_", " "),
+                    f"{part.impressions:,}",
+                    *(part.measures[m] for m in shown),
+                )
+                for name, part in self.slices.items()
+            ],
+            "Within a slice, a list is ranked against that slice's lists alone.",
+        )
+        return [overall, sliced, *([self.off_policy.table()] if self.off_policy else [])]
+
+
+def assess(ranker: Ranker, log: ClickLog, ads: Mapping[str, Ad], events: Events | None = None) -> Assessment:
+    """`events` are the same log's single impressions, for the off-policy estimates."""
+    warnings = _overlap(ranker.model.manifest, log)
+    too_deep = log.lists.depth > ranker.max_depth
+    if too_deep.any():
+        limit = f"lists deeper than the model's maximum of {ranker.max_depth}"
+        if too_deep.all():
+            raise CypError(f"the log has only {limit}; train with a higher --max-depth")
+        warnings.append(f"{log.impressions[too_deep].sum():,.0f} impressions of {limit} are left out.")
+        log = log.take(~too_deep)
+    scores = ranker.score(log.lists, ads)
+    mean_yield = log.clicks.sum() / log.impressions.sum()
+    constant = Scores(np.full(len(log), mean_yield), np.zeros(len(log.lists.ad)))
+    masks = slices_of(log.lists, ranker.cold(log.lists.ad_ids), ranker.unseen(log.lists.queries))
+    slices = {name: judge_slice(log, scores, rows) for name, rows in masks.items()}
+    whole, baseline = judge_slice(log, scores), judge_slice(log, constant)
+    off_policy = None if events is None else replay(ranker, events, ads)
+    if events is None and "propensity" in log.source.get("columns", ()):
+        off_policy = PolicyValue(
+            0, 0.0, {}, "it holds counts; give the single impressions that they came from"
+        )
+    return Assessment(ranker.version, log, scores, whole, baseline, slices, warnings, off_policy)
+
+
+def _overlap(manifest: Mapping[str, Any], log: ClickLog) -> list[str]:
+    """A model looks better than it is on what it was trained on."""
+    trained = {file["sha256"] for file in manifest["inputs"]}
+    if seen := [file["name"] for file in log.source.get("inputs", []) if file["sha256"] in trained]:
+        return [f"The model was trained on {seen[0]}. Any of its rows that training read flatter the model."]
+    latest, time = manifest["latest_log_time"], log.lists.time
+    early = latest is not None and (time != NO_TIME) & (time + PERIOD_SECONDS <= latest)
+    if np.any(early):
+        return [
+            f"{log.impressions[early].sum():,.0f} impressions are older than the end of the model's training "
+            f"log, {datetime.fromtimestamp(latest, UTC):%Y-%m-%d %H:%M} UTC, and may flatter it. Use --since."
+        ]
+    return []
