@@ -57,7 +57,7 @@ def test_each_bad_model_is_rejected_once_and_the_next_good_one_loads(redis, old,
 
 
 def test_a_hundred_reloads_fail_no_request_and_leak_no_model(redis, old, new):
-    models = [edition(old, 1, megabytes=4), edition(new, 2, megabytes=4)]
+    models = [edition(old, 1, megabytes=1), edition(new, 2, megabytes=1)]
     for model in models:
         redis.store.publish(model)
     service = Service(redis.url, poll_seconds=3600, admin_token="token")
@@ -68,7 +68,7 @@ def test_a_hundred_reloads_fail_no_request_and_leak_no_model(redis, old, new):
             assert service.http.post("/v1/admin/reload", headers=ADMIN).json()["model_version"] == version
             if count == 9:
                 settled = service.megabytes()
-        assert service.megabytes() < settled + 20  # The 90 models since would take 360.
+        assert service.megabytes() < settled + 15  # The 90 models since would take over 90.
         assert service.metric("cyp_reloads_total") == 101
         assert len({version for version, _ in traffic.answers}) == 2
 

@@ -11,6 +11,7 @@ from cyp_cli.options import DEFAULT_NAME, DEFAULT_STORE, Json, Name, Store
 
 if TYPE_CHECKING:
     from cyp_model import stores
+    from cyp_model.model import Model
 
 app = typer.Typer()
 models = typer.Typer(no_args_is_help=True)
@@ -52,18 +53,14 @@ def show(
 @models.command()
 def activate(version: str, store: Store = DEFAULT_STORE, name: Name = DEFAULT_NAME) -> None:
     """Serve this version, if it loads. Ends the hold of a rollback."""
-    from cyp_model import Ranker
-
-    _open(store, name).activate(version, check=Ranker)
+    _open(store, name).activate(version, check=_check)
     print(f"{version} is active")
 
 
 @models.command()
 def rollback(store: Store = DEFAULT_STORE, name: Name = DEFAULT_NAME) -> None:
     """Serve the version that was active before, and hold it against new trainings."""
-    from cyp_model import Ranker
-
-    version = _open(store, name).rollback(check=Ranker)
+    version = _open(store, name).rollback(check=_check)
     print(f"{version} is active, and holds until you run `cyp models activate`")
 
 
@@ -91,6 +88,12 @@ def _open(store: str, name: str) -> "stores.Store":
     from cyp_model.stores import open_store
 
     return open_store(store, name)
+
+
+def _check(model: "Model") -> None:
+    from cyp_model import Ranker
+
+    Ranker(model, warm_options=False)
 
 
 def _describe(state: "stores.State", entry: "stores.Entry") -> dict[str, Any]:
