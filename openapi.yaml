@@ -725,10 +725,8 @@ components:
           - type: 'null'
           default: null
         objective:
+          description: Always as weights, so that the column has one type.
           anyOf:
-          - enum:
-            - clicks
-            - revenue
           - $ref: '#/components/schemas/Mix'
           - type: 'null'
           default: null

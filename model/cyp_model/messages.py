@@ -23,7 +23,7 @@ def _doc(description: str) -> Meta:
     return Meta(description=description)
 
 
-class Mix(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
+class Mix(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=False):
     """Maximises `clicks` x expected clicks + `revenue` x expected revenue."""
 
     clicks: Price = 0.0
@@ -123,7 +123,7 @@ class LogRow(Struct, kw_only=True, omit_defaults=True, gc=False):
     lists: list[list[str]] | None = None
     candidates: list[str] | None = None
     bids: dict[str, float] | None = None
-    objective: Objective | None = None
+    objective: Annotated[Mix | None, _doc("Always as weights, so that the column has one type.")] = None
     constraints: Constraints | None = None
 
 

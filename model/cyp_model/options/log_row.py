@@ -7,6 +7,7 @@ from typing import Any
 
 from cyp_model.decoding import build_request
 from cyp_model.messages import ComposeRequest, Constraints, LogRow, RankRequest
+from cyp_model.options.objective import mix_of
 from cyp_model.scene import Scene, with_zone
 
 _SEARCH = ("request_id", "time", "query", "placement", "device", "location", "bids", "objective")
@@ -25,7 +26,7 @@ def log_row(scene: Scene, shown: list[str], propensity: float) -> LogRow:
         propensity=propensity,
         model_version=scene.ranker.version,
         bids={ad: bids[ad] for ad in scene.ids if ad in bids} or None if bids else None,
-        objective=request.objective,
+        objective=mix_of(request.objective) if request.objective else None,
     )
     if isinstance(request, RankRequest):
         row.lists = [list(map(str, ads)) for ads in request.lists]

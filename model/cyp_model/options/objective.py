@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.errors import RequestError
-from cyp_model.messages import ComposedList, Mix
+from cyp_model.messages import ComposedList, Mix, Objective
 from cyp_model.scene import Scene
 
 _NAMED = {None: Mix(clicks=1.0), "clicks": Mix(clicks=1.0), "revenue": Mix(revenue=1.0)}
@@ -32,9 +32,12 @@ class Goal(NamedTuple):
         best.revenue = float(revenue) if self.mix.revenue else None
 
 
+def mix_of(objective: Objective | None) -> Mix:
+    return objective if isinstance(objective, Mix) else _NAMED[objective]
+
+
 def goal_of(scene: Scene) -> Goal:
-    objective, bids = scene.request.objective, scene.request.bids or {}
-    mix = objective if isinstance(objective, Mix) else _NAMED[objective]
+    mix, bids = mix_of(scene.request.objective), scene.request.bids or {}
     if not mix.revenue:
         if not mix.clicks:
             raise RequestError("invalid_request", "give clicks or revenue a weight above 0", "objective")
