@@ -56,7 +56,8 @@ def score(bench: Bench) -> Part:
     lists, ads = read_lists(str(lists_file), ReadOptions()), read_ads(str(ads_file), ReadOptions())
     command = ("score", lists_file, "--ads", ads_file, "--store", workload.store)
     whole, in_process, theirs, output = [], [], [], bench.work / "scores.csv"
-    Ranker(workload.model).score(lists, ads)  # Compiles, if need be.
+    cyp(*command)  # Compiles, if need be.
+    Ranker(workload.model).score(lists, ads)
     for _ in range(bench.size.rounds):
         with output.open("wb") as file:
             whole.append(count / cyp(*command, stdout=file).seconds)

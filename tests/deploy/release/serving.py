@@ -24,6 +24,8 @@ def serving(command, port, **options):
             ranked = http.post("/v1/rank", json=_REQUEST | {"lists": [[], ["ad0", "new"]]}).json()
             assert ranked["best"]["index"] == 1
             assert "new" in ranked["cold_ads"]
+            composed = http.post("/v1/compose", json=_REQUEST | {"candidates": ["ad0", "new"]}).json()
+            assert composed["best"]["ads"]
             yield http
         process.terminate()
         assert process.wait(60) == 0
