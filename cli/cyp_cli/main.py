@@ -1,6 +1,7 @@
 """The entry point: gathers the commands, and turns a user's mistake into one line."""
 
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -22,6 +23,8 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # The matrices here are small, and idle BLAS threads spin on the cores that the kernels need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (CypError, OSError) as error:

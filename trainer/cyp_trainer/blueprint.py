@@ -136,7 +136,13 @@ def assemble(blueprint: Blueprint, log: ClickLog, catalogue: Catalogue, **descri
     vars(unprobed)["version"] = "unprobed"  # spares hashing a model that is never stored
     ad_ids = catalogue.ids[:: max(1, len(catalogue.ids) // 8)][:8]
     return Model(
-        arrays, manifest | {"probes": make_probes(Ranker(unprobed), ad_ids, blueprint.topics.vocabulary[:8])}
+        arrays,
+        manifest
+        | {
+            "probes": make_probes(
+                Ranker(unprobed, warm_options=False), ad_ids, blueprint.topics.vocabulary[:8]
+            )
+        },
     )
 
 

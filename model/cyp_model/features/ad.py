@@ -19,6 +19,7 @@ from cyp_model.tables import Tables
 from cyp_model.text import normalise
 
 SHORTEST_NGRAM, LONGEST_NGRAM = 3, 5
+TYPICAL_BYTES = 50
 _HOST = re.compile(r"(?:\w+://)?(?:www\.)?([^/?#]*)")
 
 
@@ -83,6 +84,19 @@ def _put_ngrams(bag: Bag, title: np.ndarray) -> None:
 
 
 @leaf
+def _put_style(bag: Bag, title: np.ndarray, body: np.ndarray) -> None:
+    used = np.uint64(0)
+    for part, text in enumerate((title, body)):
+        if len(text):
+            put(bag, Field.TEXT_SIZE, np.uint64(part), np.log2(len(text) / TYPICAL_BYTES))
+        for byte in text:
+            bit = np.uint64(1) << np.uint64(byte & 63)
+            if 32 < byte < 64 and not used & bit:
+                used |= bit
+                put(bag, Field.MARK, np.uint64(byte), 1.0)
+
+
+@leaf
 def _describe_text(tables: Tables, work: Workspace, line: np.ndarray, record: Any) -> int:
     """Returns where the text ends."""
     bag, words = work.bag, work.tokens.keys
@@ -104,6 +118,7 @@ def _describe_text(tables: Tables, work: Workspace, line: np.ndarray, record: An
             put(bag, Field.TITLE_WORD, words[n], 1.0)
         before = np.uint64(0) if n == 0 or n == in_title else words[n - 1]
         put(bag, Field.BIGRAM, mix(before) ^ words[n], 1.0)
+    _put_style(bag, line[:title_end], line[title_end + 1 : body_end])
     if tables.wanted[Field.NGRAM + 0]:
         _put_ngrams(bag, line[:title_end])
     for field in (Field.WORD, Field.TITLE_WORD, Field.BIGRAM, Field.NGRAM):

@@ -34,6 +34,8 @@ class Field(IntEnum):
     TITLE_WORD = auto()
     BIGRAM = auto()
     NGRAM = auto()
+    MARK = auto()  # The digits and punctuation that it uses.
+    TEXT_SIZE = auto()  # The lengths of the title and body, not quantised.
     TITLE_LENGTH = auto()
     BODY_LENGTH = auto()
 
@@ -53,6 +55,7 @@ class Field(IntEnum):
     TEXT_MATCH = auto()
     TITLE_MATCH = auto()
     TOPIC_MATCH = auto()
+    OVERLAP = auto()  # The first two of those, not quantised.
     BRAND_MATCH = auto()
     KEYWORD_MATCH = auto()
     MATCHED_WORD = auto()
@@ -83,6 +86,9 @@ _CAPACITIES: dict[int, int] = {
     Field.TITLE_WORD: 128,
     Field.BIGRAM: 128,
     Field.NGRAM: 512,
+    Field.MARK: 64,
+    Field.TEXT_SIZE: 2,
+    Field.OVERLAP: 2,
     Field.QUERY_TOPIC: MAX_RANK,
     Field.TOPIC: MAX_RANK,
     Field.FACTOR: MAX_RANK,

@@ -55,6 +55,9 @@ def describe_match(tables: Tables, work: Workspace, record: Any, era: int) -> tu
     comparable = words > 0 and record.word_count > 0
     put_number(bag, Field.TEXT_MATCH, in_text / words if comparable else np.nan, tables.edges)
     put_number(bag, Field.TITLE_MATCH, in_title / words if comparable else np.nan, tables.edges)
+    if comparable:
+        put(bag, Field.OVERLAP, np.uint64(0), in_text / words - 0.5)
+        put(bag, Field.OVERLAP, np.uint64(1), in_title / words - 0.5)
 
     shared = np.nan
     for entry in entries(bag, Field.QUERY_TOPIC):

@@ -4,16 +4,19 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from cyp_model.families import Family
-from cyp_model.features.fields import Field, Level
+from cyp_model.features.fields import Level
 from cyp_model.jit import kernel
 from cyp_model.layout import Target, cells_of
 from cyp_trainer.blueprint import Rows
+from cyp_trainer.default.families import ALWAYS, BIAS, POSITION_BIAS
 from cyp_trainer.default.features import Encoding, Features
 from cyp_trainer.default.likelihood import CURVATURE, ECHO_SLOPE, ECHO_STEP, SLOPE, STEP
 
-FIRST_VARIANCE = 0.01
-# A feature of one ad's text alone says nothing that the ad's own bias does not.
-_SHARED_ONLY = {Field.BIGRAM, Field.NGRAM}
+USUAL_VARIANCE = 0.01  # Where a variance starts, and what one made-up weight pulls it toward.
+WIDE_VARIANCE = 1.0
+MAX_BOOST = 3.0
+# A family is dropped if it moves scores by less than this, as a root mean square, and has no large weight.
+LEAST_EFFECT, LARGE_WEIGHT = 0.005, 0.1
 
 
 class Columns:
@@ -23,20 +26,39 @@ class Columns:
         self, family: Family, level: Level | None, matrix: csc_array, rng: np.random.Generator
     ) -> None:
         self.family, self.level = family, level
-        least = 2 if _SHARED_ONLY.intersection(family.fields) else 1
-        self.used = np.flatnonzero(np.diff(matrix.indptr) >= least)
+        self.used = np.flatnonzero(np.diff(matrix.indptr))
         matrix = matrix[:, self.used] if len(self.used) < matrix.shape[1] else matrix
         self.starts, self.rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
         self.values = matrix.data.astype(np.float32)
         self.weights = np.zeros((len(self.used), 2))  # each weight and its echo
         self.signs = rng.integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
-        self.variance = FIRST_VARIANCE
-        self.moments = np.zeros(5)
+        self.variance = WIDE_VARIANCE if family in (BIAS, POSITION_BIAS) else USUAL_VARIANCE
+        self._sums = np.zeros(5)
 
     def sweep(self, state: np.ndarray) -> None:
-        self.moments = _sweep(
+        self._sums = _sweep(
             self.starts, self.rows, self.values, self.signs, self.variance, self.weights, state
         )
+
+    def learn_variance(self) -> None:
+        """Scales the variance by how much larger the weights are than their echoes: see `solver`."""
+        size, echo_size, known, known_squared, _ = self._sums
+        if self.family in (BIAS, POSITION_BIAS) or known == 0:
+            return
+        # The data decides this share of a typical weight. The smaller it is, the less the ratio can move.
+        decided = known_squared / known
+        ratio = (size + decided * USUAL_VARIANCE) / (echo_size + decided * self.variance)
+        self.variance *= float(np.clip(ratio ** np.clip(0.5 / decided, 1, MAX_BOOST), 0.5, 2))
+        self.variance = min(max(self.variance, 1e-6), 25.0)
+
+    def is_idle(self, total_curvature: float) -> bool:
+        faint = self._sums[4] < LEAST_EFFECT**2 * total_curvature and self.family not in ALWAYS
+        return bool(faint and np.abs(self.weights[:, 0]).max(initial=0) < LARGE_WEIGHT)
+
+    def withdraw(self, state: np.ndarray) -> None:
+        """Steps every weight back to zero."""
+        self.variance = 1e-30
+        self.sweep(state)
 
     def fitted_rows(self, keys: np.ndarray, width: int) -> Rows:
         values = np.zeros(len(keys) * width, np.float32)

@@ -7,15 +7,16 @@ from cyp_model.features.fields import Field as F
 from cyp_model.layout import Target as T
 from cyp_trainer.settings import Feature
 
-CELL_BIAS = Family("position and depth", (), T.CELL, "LB")
+BIAS = Family("bias", (), T.SLOT, "LB")
+POSITION_BIAS = Family("position", (), T.POSITION, "LB")
 POSITION_PRIOR = Family("position prior", (), T.POSITION, "LB")  # fixed, so unseen positions are sane
 RIVALRY = Family("rivals' click rates", (), T.RIVALRY)
 NOVELTY = Family("novelty", (F.NOVELTY,))
 
 ALWAYS = [
-    Family("bias", (), T.SLOT, "LB"),
-    Family("position", (), T.POSITION, "LB"),
-    CELL_BIAS,
+    BIAS,
+    POSITION_BIAS,
+    Family("position and depth", (), T.CELL, "LB"),
     Family("query", (F.QUERY,), T.SLOT, "LB"),
     Family("ad", (F.AD,), T.SLOT, "LB"),
     Family("query x position", (F.QUERY,), T.POSITION, "LB"),
@@ -30,6 +31,7 @@ OPTIONAL = {
         Family("query words", (F.QUERY_WORD,)),
     ],
     Feature.MATCH: [
+        Family("text overlap", (F.OVERLAP,)),
         Family("text match", (F.TEXT_MATCH,)),
         Family("title match", (F.TITLE_MATCH,)),
         Family("brand match", (F.BRAND_MATCH,)),
@@ -37,6 +39,8 @@ OPTIONAL = {
         Family("matched words", (F.MATCHED_WORD,)),
     ],
     Feature.PRESENTATION: [
+        Family("text size", (F.TEXT_SIZE,)),
+        Family("digits and punctuation", (F.MARK,)),
         Family("title length", (F.TITLE_LENGTH,)),
         Family("body length", (F.BODY_LENGTH,)),
         Family("placement", (F.PLACEMENT,)),

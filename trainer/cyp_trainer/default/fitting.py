@@ -21,7 +21,7 @@ from cyp_trainer.default.solver import Solver
 from cyp_trainer.progress import Progress
 from cyp_trainer.settings import Feature, Settings
 
-TRIAL_SWEEPS, FINAL_SWEEPS = 32, 12
+TRIAL_SWEEPS, FINAL_SWEEPS = 20, 6
 
 
 class DefaultFit:
@@ -65,10 +65,10 @@ class DefaultFit:
     def final(self, **described: object) -> Model:
         solver, blueprint, log = self._solver, self._blueprint, self._log
         self._sweep(np.ones(len(self._examples.log), bool), TRIAL_SWEEPS + FINAL_SWEEPS - solver.sweeps)
-        kept = solver.useful_columns()
+        kept = solver.columns
         blueprint.weights = self._fixed | {POSITION_PRIOR: Rows(POSITION_PRIOR.keys(), solver.prior)}
-        if solver.rivalry.any():
-            blueprint.weights[RIVALRY] = Rows(RIVALRY.keys(), solver.rivalry)
+        if solver.point.rivalry.any():
+            blueprint.weights[RIVALRY] = Rows(RIVALRY.keys(), solver.point.rivalry)
         for own in kept:
             width = own.family.target.span(blueprint.max_depth)[1]
             blueprint.weights[own.family] = own.fitted_rows(self._keys[own.family], width)

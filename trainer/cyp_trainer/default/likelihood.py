@@ -1,22 +1,30 @@
-"""The likelihood of the clicks, and its slope and curvature in each slot's score.
+"""The likelihood of the clicks, as a quadratic in each slot's score.
 
 A slot's click rate is logistic(score + rivalry . (rates above, rates below)), as in the reducer. Clicks
 by slot are binomial. A list's total is Poisson on the sum of its rates.
+
+A few slots have thousands of times the evidence of the rest, and plain Newton steps would take hundreds of
+sweeps to share their effects out among overlapping families. So each slot's curvature is capped, and a
+multiplier makes up the slope that the cap withholds (an augmented Lagrangian). The optimum is the same.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from cyp_model.jit import kernel
+from cyp_model.jit import kernel, leaf
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.reducer import logistic
 
-# The columns of a state: a quadratic model of the likelihood in each unit's score, and the steps taken on it.
+# A state has a row for each search, ad, match or slot: the quadratic in its score, and the steps taken on it.
 SLOPE, CURVATURE, ECHO_SLOPE, STEP, ECHO_STEP = range(5)
 STATE_WIDTH = 5
-# No unit is asked to step further than this, in log odds, or the quadratic model would overshoot.
-LONGEST_STEP = 1.5
+# What `linearise` can tell of each slot. Its first three columns are those of a state.
+RATE, ECHO_PULL, ABOVE, BELOW, ECHO_ABOVE, ECHO_BELOW, ECHO, SPREAD = range(3, 11)
+DETAIL_WIDTH = 11
+
+MAX_CURVATURE = 4.0
+LONGEST_STEP = 1.5  # in log odds; further than this the quadratic is not to be trusted
 
 
 class Clicks(NamedTuple):
@@ -27,88 +35,99 @@ class Clicks(NamedTuple):
     noise: np.ndarray  # a slot: +1 or -1, standing in for the noise in its clicks
 
 
+class Point(NamedTuple):
+    """Where the fit stands. The second columns are the echo's: see `solver`."""
+
+    scores: np.ndarray
+    multipliers: np.ndarray
+    rivalry: np.ndarray
+
+
+@leaf
+def _rates(point: Point, first: int, slots: np.ndarray) -> None:
+    scores, rivalry, total, echo_total = point.scores, point.rivalry, 0.0, 0.0
+    for i in range(len(slots)):
+        rate = logistic(scores[first + i, 0])
+        slots[i, RATE], slots[i, SPREAD] = rate, rate * (1 - rate)
+        slots[i, ABOVE], slots[i, ECHO_ABOVE] = total, echo_total
+        total += rate
+        echo_total += slots[i, SPREAD] * scores[first + i, 1]
+    for i in range(len(slots)):
+        echo = scores[first + i, 1]
+        slots[i, BELOW] = total - slots[i, ABOVE] - slots[i, RATE]
+        slots[i, ECHO_BELOW] = echo_total - slots[i, ECHO_ABOVE] - slots[i, SPREAD] * echo
+        slots[i, ECHO] = echo + rivalry[0] * slots[i, ECHO_ABOVE] + rivalry[1] * slots[i, ECHO_BELOW]
+        if len(slots) > 1:
+            shift = rivalry[0] * slots[i, ABOVE] + rivalry[1] * slots[i, BELOW]
+            slots[i, RATE] = logistic(scores[first + i, 0] + shift)
+
+
+@leaf
+def _slopes(clicks: Clicks, n: int, slots: np.ndarray) -> None:
+    """ECHO_PULL gets the made-up noise, and ECHO_SLOPE that less the echo's own restoring force."""
+    first, shown = clicks.starts[n], clicks.impressions[n]
+    mean = spread = echo = 0.0
+    for i in range(len(slots)):
+        variance = slots[i, RATE] * (1 - slots[i, RATE])
+        mean, spread, echo = mean + slots[i, RATE], spread + variance, echo + variance * slots[i, ECHO]
+    for i in range(len(slots)):
+        variance = slots[i, RATE] * (1 - slots[i, RATE])
+        if np.isnan(clicks.by_slot[first]):
+            slope, curvature = variance * (clicks.totals[n] / mean - shown), variance * shown / mean * spread
+            noise = variance * np.sqrt(shown / mean) * clicks.noise[first]
+            restoring = variance * shown / mean * echo
+        else:
+            slope, curvature = clicks.by_slot[first + i] - shown * slots[i, RATE], shown * variance
+            noise, restoring = np.sqrt(curvature) * clicks.noise[first + i], curvature * slots[i, ECHO]
+        slots[i, SLOPE], slots[i, CURVATURE] = slope if shown else 0.0, curvature
+        slots[i, ECHO_PULL], slots[i, ECHO_SLOPE] = noise, noise - restoring
+
+
+@leaf
+def _cap(multipliers: np.ndarray, slots: np.ndarray, update: bool) -> None:
+    for i in range(len(slots)):
+        curvature = max(slots[i, CURVATURE], abs(slots[i, SLOPE]) / LONGEST_STEP)
+        share = MAX_CURVATURE / (MAX_CURVATURE + curvature)
+        slots[i, CURVATURE] = share * curvature
+        for column, slope in enumerate((SLOPE, ECHO_SLOPE)):
+            if update:
+                multipliers[i, column] += share * (slots[i, slope] - multipliers[i, column])
+            slots[i, slope] = multipliers[i, column] + share * (slots[i, slope] - multipliers[i, column])
+
+
+@leaf
+def _add_to_units(rivalry: np.ndarray, slots: np.ndarray, units: np.ndarray, state: np.ndarray) -> None:
+    """A score also acts on the slots around it, through their rivalry terms."""
+    for i in range(len(slots)):
+        slope, curvature, echo_slope = slots[i, SLOPE], slots[i, CURVATURE], slots[i, ECHO_SLOPE]
+        for j in range(len(slots)):
+            effect = slots[i, SPREAD] * (rivalry[0] if j > i else rivalry[1] if j < i else 0.0)
+            slope += effect * slots[j, SLOPE]
+            curvature += effect * effect * slots[j, CURVATURE]
+            echo_slope += effect * slots[j, ECHO_SLOPE]
+        state[units[i], SLOPE] += slope
+        state[units[i], CURVATURE] += curvature
+        state[units[i], ECHO_SLOPE] += echo_slope
+
+
 @kernel
 def linearise(
-    clicks: Clicks,
-    rivalry: np.ndarray,
-    scores: np.ndarray,
-    unit: np.ndarray,
-    state: np.ndarray,
-    slots: np.ndarray,
+    clicks: Clicks, point: Point, update: bool, units: np.ndarray, state: np.ndarray, detail: np.ndarray
 ) -> None:
-    """Adds each slot's slope and curvature to its unit's row of `state`.
-
-    `scores` has each slot's score and its echo (see `solver`). If `slots` has rows, each gets its final
-    click rate, slope, curvature and echo, and the rates above and below it with their echoes.
-    """
-    scratch = np.empty((9, MAX_DEPTH))
-    alone, rate, echo, slope, curvature = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    echo_slope, spread, above, echo_above = scratch[5], scratch[6], scratch[7], scratch[8]
+    """Adds each slot's quadratic to its unit's row of `state`, and fills `detail` if that has rows."""
+    scratch = np.empty((MAX_DEPTH, DETAIL_WIDTH))
     for n in range(len(clicks.totals)):
-        first, depth, shown = clicks.starts[n], clicks.starts[n + 1] - clicks.starts[n], clicks.impressions[n]
-        if shown == 0 and len(slots) == 0:
-            continue
-        all_alone = all_echo = 0.0
-        for i in range(depth):
-            alone[i] = logistic(scores[first + i, 0])
-            spread[i] = alone[i] * (1 - alone[i])
-            above[i], echo_above[i] = all_alone, all_echo
-            all_alone += alone[i]
-            all_echo += spread[i] * scores[first + i, 1]
-
-        mean = mean_spread = mean_echo = 0.0
-        for i in range(depth):
-            below = all_alone - above[i] - alone[i]
-            echo_below = all_echo - echo_above[i] - spread[i] * scores[first + i, 1]
-            shift = rivalry[0] * above[i] + rivalry[1] * below
-            rate[i] = logistic(scores[first + i, 0] + shift) if shift != 0 else alone[i]
-            echo[i] = scores[first + i, 1] + rivalry[0] * echo_above[i] + rivalry[1] * echo_below
-            mean += rate[i]
-            mean_spread += rate[i] * (1 - rate[i])
-            mean_echo += rate[i] * (1 - rate[i]) * echo[i]
-            if len(slots):
-                row = slots[first + i]
-                row[4], row[5], row[6], row[7] = above[i], below, echo_above[i], echo_below
-
-        all_slope = all_echo_slope = 0.0
-        for i in range(depth):
-            variance = rate[i] * (1 - rate[i])
-            if np.isnan(clicks.by_slot[first]):
-                information = shown / mean
-                slope[i] = variance * (clicks.totals[n] / mean - shown) * (shown > 0)
-                curvature[i] = variance * information * mean_spread
-                echo_slope[i] = variance * (
-                    np.sqrt(information) * clicks.noise[first] - information * mean_echo
-                )
-            else:
-                slope[i] = (clicks.by_slot[first + i] - shown * rate[i]) * (shown > 0)
-                curvature[i] = shown * variance
-                echo_slope[i] = np.sqrt(curvature[i]) * clicks.noise[first + i] - curvature[i] * echo[i]
-            all_slope += slope[i]
-            all_echo_slope += echo_slope[i]
-            if len(slots):
-                row = slots[first + i]
-                row[0], row[1], row[2], row[3] = rate[i], slope[i], curvature[i], echo[i]
-
-        # A score also acts on the slots around it, through their rivalry terms.
-        slope_above = echo_slope_above = 0.0
-        for i in range(depth):
-            slope_below = all_slope - slope_above - slope[i]
-            echo_slope_below = all_echo_slope - echo_slope_above - echo_slope[i]
-            own = slope[i] + spread[i] * (rivalry[0] * slope_below + rivalry[1] * slope_above)
-            own_echo = echo_slope[i] + spread[i] * (
-                rivalry[0] * echo_slope_below + rivalry[1] * echo_slope_above
-            )
-            slope_above += slope[i]
-            echo_slope_above += echo_slope[i]
-            row_of_unit = unit[first + i]
-            state[row_of_unit, SLOPE] += own
-            state[row_of_unit, CURVATURE] += max(curvature[i], abs(own) / LONGEST_STEP)
-            state[row_of_unit, ECHO_SLOPE] += own_echo
+        first, last = clicks.starts[n], clicks.starts[n + 1]
+        if clicks.impressions[n] > 0 or len(detail):
+            slots = detail[first:last] if len(detail) else scratch[: last - first]
+            _rates(point, first, slots)
+            _slopes(clicks, n, slots)
+            _cap(point.multipliers[first:last], slots, update)
+            _add_to_units(point.rivalry, slots, units[first:last], state)
 
 
 @kernel
-def take_steps(state: np.ndarray, unit: np.ndarray, scores: np.ndarray) -> None:
-    for slot in range(len(unit)):
-        scores[slot, 0] += state[unit[slot], STEP]
-        scores[slot, 1] += state[unit[slot], ECHO_STEP]
+def take_steps(state: np.ndarray, units: np.ndarray, scores: np.ndarray) -> None:
+    for slot in range(len(units)):
+        scores[slot, 0] += state[units[slot], STEP]
+        scores[slot, 1] += state[units[slot], ECHO_STEP]

@@ -1,6 +1,5 @@
 """Learns all that features need before any weight is fitted, and lays the log out for the solver."""
 
-import os
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,9 +7,11 @@ import numpy as np
 from cyp_model.families import Family
 from cyp_model.features import facts
 from cyp_model.features.fields import FIELD_NAMES, Field
+from cyp_model.layout import Target
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, label_records, marks
 from cyp_trainer.default.examples import Examples
 from cyp_trainer.default.families import (
+    ALWAYS,
     NOVELTY,
     RIVALRY,
     declared_families,
@@ -25,8 +26,17 @@ from cyp_trainer.default.segmenter import learn_phrases
 from cyp_trainer.settings import Feature, Settings
 from cyp_trainer.topics import learn_topics, read_corpus
 
-TOPICS = int(os.environ.get("K", 63))
+TOPICS = 63  # With the background, a row of the dictionary is 64 numbers.
 SAMPLE = 20_000
+_WORDS = {
+    Field.QUERY_WORD,
+    Field.SEGMENT,
+    Field.MATCHED_WORD,
+    Field.WORD,
+    Field.TITLE_WORD,
+    Field.BIGRAM,
+    Field.NGRAM,
+}
 
 
 def prepare(
@@ -35,6 +45,7 @@ def prepare(
     """Fills in the blueprint, and returns the features of each family that the log has any of."""
     chosen, rng = settings.features, np.random.default_rng(settings.seed)
     families = [*(family for family in declared_families(chosen) if family != RIVALRY), NOVELTY]
+    families = [family for family in families if _varies(family.target, encoding.lists.depth)]
     if Feature.TOPICS in chosen:
         corpus = read_corpus(catalogue.lines)
         count = min(TOPICS, max(2, int(np.count_nonzero(np.diff(corpus.starts)) ** 0.5 / 2)))
@@ -67,7 +78,24 @@ def prepare(
     if Feature.MIXTURE in chosen:
         blueprint.mixture = fit_mixture(numbers[:, Field.COEC : Field.COEC + len(histories)], settings.seed)
     features |= encoding.match_features(blueprint.tables(), families)
-    return {family: features[family] for family in families if len(features[family].keys)}
+    telling = {family: _telling(family, features.pop(family)) for family in families}
+    return {family: own for family, own in telling.items() if len(own.keys)}
+
+
+def _varies(target: Target, depth: np.ndarray) -> bool:
+    """At one depth, a weight for that depth would take a share of effects that hold at every depth."""
+    return target not in (Target.DEPTH, Target.CELL) or depth.min() < depth.max()
+
+
+def _telling(family: Family, features: Features) -> Features:
+    """Without the features that only repeat a bias: those of every row, and words of one row alone."""
+    keys, matrix = features
+    if family in ALWAYS or family == NOVELTY or not family.fields:
+        return features
+    rows = np.bincount(matrix.indices, minlength=len(keys))
+    kept = rows >= (2 if _WORDS.intersection(family.fields) else 1)
+    kept &= not (len(keys) == 1 and rows[0] == matrix.shape[0])
+    return features if kept.all() else Features(keys[kept], matrix[:, kept])
 
 
 def _quantise(blueprint: Blueprint, numbers: np.ndarray, fields: Iterable[int]) -> None:
