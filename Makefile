@@ -2,20 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find model trainer -name '*.py')
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint lock check-release
 
 demo: .venv/installed .venv/kernels
 	$(BIN)/cyp demo
 
 test: lint .venv/kernels
 	scripts/install-test-programs.sh
-	$(BIN)/pytest -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-release: .venv/installed-dev
+	scripts/check-release.sh
+
+include benchmarks/bench.mk
 
 lock:
 	uv pip compile --quiet --universal --all-extras --python-version 3.11 --no-header --no-annotate \

@@ -22,9 +22,10 @@ def score(
 ) -> None:
     """Print each list's predicted click yield as CSV, in the order of the input."""
     from cyp_model import Ranker
+    from cyp_model.stores import open_store
     from cyp_trainer.reading import read_ads, read_lists, write_scores
 
     how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order)
-    ranker = Ranker.load(store, name, model)
+    ranker = Ranker(open_store(store, name).load(model), warm_options=False)
     rows = read_lists(lists, how)
     write_scores(rows, ranker.score(rows, read_ads(ads, how)).click_yields, sys.stdout.buffer)

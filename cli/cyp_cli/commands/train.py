@@ -4,11 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cyp_cli import options, reading
+from cyp_cli import model_options, options, reading
 from cyp_cli.training import progress_bar, summary_lines
 from cyp_model.errors import ModelError
-from cyp_model.limits import MAX_DEPTH
-from cyp_trainer.settings import DEFAULT_FEATURES, Feature, Settings
 
 if TYPE_CHECKING:
     from cyp_model.stores import Store
@@ -16,15 +14,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-MaxDepth = Annotated[
-    int | None,
-    typer.Option(min=1, max=MAX_DEPTH, help="The deepest list to score. Default: the log's, and at least 4."),
-]
-With = Annotated[
-    list[Feature] | None,
-    typer.Option("--with", metavar="FEATURE", help=f"Switch on one of: {', '.join(Feature)}."),
-]
-Without = Annotated[list[Feature] | None, typer.Option(metavar="FEATURE", help="Switch one off.")]
 Force = Annotated[bool, typer.Option("--force", help="Publish a model that would be refused.")]
 Activate = Annotated[bool, typer.Option(help="With --no-activate, publish the model as the candidate.")]
 
@@ -33,9 +22,17 @@ Activate = Annotated[bool, typer.Option(help="With --no-activate, publish the mo
 def train(
     logs: options.Logs,
     ads: options.AdsFile = None,
-    max_depth: MaxDepth = None,
-    with_: With = None,
-    without: Without = None,
+    preset: model_options.Preset = None,
+    max_depth: model_options.MaxDepth = None,
+    with_: model_options.With = None,
+    without: model_options.Without = None,
+    loss: model_options.Loss = None,
+    parts: model_options.Parts = None,
+    penalty: model_options.Penalty = None,
+    topics: model_options.Topics = None,
+    ctr_regularisation: model_options.CtrRegularisation = None,
+    rank: model_options.Rank = None,
+    epochs: model_options.Epochs = None,
     seed: options.Seed = 0,
     force: Force = False,
     activate: Activate = True,
@@ -55,7 +52,20 @@ def train(
     from cyp_trainer.reading import read_ads, read_log
     from cyp_trainer.train import train as fit
 
-    settings = Settings(seed, max_depth, DEFAULT_FEATURES.union(with_ or ()).difference(without or ()))
+    settings = model_options.model_settings(
+        preset,
+        seed,
+        max_depth,
+        with_ or [],
+        without or [],
+        loss=loss,
+        parts=parts,
+        penalty=penalty,
+        topics=topics,
+        ctr_regularisation=ctr_regularisation,
+        rank=rank,
+        epochs=epochs,
+    )
     how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit)
     models = open_store(store, name)
     gate = _gate(models, enforced=activate and not force)
@@ -82,7 +92,7 @@ def _gate(models: "Store", enforced: bool) -> "Gate | None":
 
     try:
         active = models.load_active()
-        return Gate(Ranker(active), enforced) if active else None
+        return Gate(Ranker(active, warm_options=False), enforced) if active else None
     except ModelError as error:
         print(f"Not comparing with the active model: {error}", file=sys.stderr)
         return None

@@ -21,7 +21,9 @@ from cyp_trainer.default.solver import Solver
 from cyp_trainer.progress import Progress
 from cyp_trainer.settings import Feature, Settings
 
-TRIAL_SWEEPS, FINAL_SWEEPS = 20, 6
+MIN_SWEEPS, MAX_SWEEPS = 20, 80
+SLOT_SWEEPS = 3_000_000  # A small log, whose variances settle slowly, can afford more than the minimum.
+REFIT_SHARE = 0.3
 
 
 class DefaultFit:
@@ -49,11 +51,13 @@ class DefaultFit:
         self._solver = Solver(examples.log, encoding, columns, Feature.NEIGHBOURS in settings.features, rng)
         self._fixed: dict[Family, Rows] = {}
         self._curve: list[float] = []
+        self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoding.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))
+        self._all_sweeps = round(self._trial_sweeps * (1 + REFIT_SHARE))
 
     def trial(self) -> Scores:
         """Scores the held-out lists."""
         examples, match = self._examples, self._encoding.match_of_slot
-        self._sweep(~examples.held_out, TRIAL_SWEEPS)
+        self._sweep(~examples.held_out, self._trial_sweeps)
         rates = self._solver.rates()
         drifts = bool((self._log.lists.time != NO_TIME).any())
         self._fixed[NOVELTY] = fit_novelty(examples, rates, self._novelty_features, match, drifts)
@@ -64,7 +68,7 @@ class DefaultFit:
 
     def final(self, **described: object) -> Model:
         solver, blueprint, log = self._solver, self._blueprint, self._log
-        self._sweep(np.ones(len(self._examples.log), bool), TRIAL_SWEEPS + FINAL_SWEEPS - solver.sweeps)
+        self._sweep(np.ones(len(self._examples.log), bool), self._all_sweeps - solver.sweeps)
         kept = solver.columns
         blueprint.weights = self._fixed | {POSITION_PRIOR: Rows(POSITION_PRIOR.keys(), solver.prior)}
         if solver.point.rivalry.any():
@@ -96,4 +100,4 @@ class DefaultFit:
         self._solver.fit_on(rows)
         for _ in range(count):
             self._curve.append(round(self._solver.sweep(), 6))
-            self._progress("Fitting", self._solver.sweeps / (TRIAL_SWEEPS + FINAL_SWEEPS))
+            self._progress("Fitting", self._solver.sweeps / self._all_sweeps)

@@ -1,7 +1,7 @@
 """Fits how much a slot loses to the click rates of the ads above it, and of those below it.
 
-Those rates are the model's own, so they hold noise that it has fitted. The step therefore follows the slope of
-the likelihood averaged over the posterior, which the echo samples, and not the slope at the fitted weights.
+Those rates are the model's own, so they hold noise that it has fitted. So the step follows the likelihood
+averaged over the posterior, which the echo samples, and not the likelihood at the fitted weights.
 """
 
 import numpy as np

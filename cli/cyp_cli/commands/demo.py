@@ -1,0 +1,46 @@
+import json
+import shlex
+from typing import Annotated
+
+import typer
+
+from cyp_cli import options
+from cyp_cli.training import progress_bar, summary_lines
+
+app = typer.Typer()
+
+NAME = "demo"
+
+
+@app.command()
+def demo(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    store: options.Store = options.DEFAULT_STORE,
+) -> None:
+    """Simulate a market, train on it, publish the model as "demo", and serve it with a playground."""
+    from cyp_model import Ranker
+    from cyp_model.stores import open_store
+    from cyp_service.server import serve
+    from cyp_service.settings import read_settings
+    from cyp_trainer.simulator import Market
+    from cyp_trainer.train import train
+
+    settings = read_settings(store=store, model_name=NAME, port=port, playground=True)
+    models, market = open_store(store, NAME), Market()
+    with progress_bar() as progress:
+        progress("Training on a simulated market (a first run also compiles the kernels)", 0)
+        model = train(market.train, market.train_ads, progress=progress)
+        models.activate(models.publish(model).version, check=Ranker)
+
+    query = market.queries[0]
+    first, second, third = market.pool(query)[:3]
+    request = {
+        "query": query,
+        "lists": [[first], [first, second, third], [second, "new"]],
+        "ads": {"new": {"title": query.title(), "body": "Free delivery", "domain": "example.com"}},
+    }
+    url, body = f"http://127.0.0.1:{port}", shlex.quote(json.dumps(request))
+    print(*summary_lines(model.manifest), sep="\n")
+    print(f"\nOpen {url}/playground, or try:\n")
+    print(f"curl {url}/v1/rank -H 'content-type: application/json' -d {body}\n", flush=True)
+    serve(settings)
