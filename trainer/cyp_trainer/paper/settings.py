@@ -51,11 +51,11 @@ class PaperSettings:
     ad_bias_prior: float = 6.0
     coefficient_prior: float = 4.0
     l1_weight: float = 2.0
-    query_factor_prior: float = 3.0
+    query_factor_prior: float = 6.0
     ad_factor_prior: float = 16.0
-    omega_floor: float = 0.2
-    ctr_weight: float = 0.05
-    text_weight: float = 5.0
+    omega_floor: float = 0.5
+    ctr_weight: float = 0.02
+    text_weight: float = 2.0
 
     def __post_init__(self) -> None:
         for name, choices in (("parts", Parts), ("loss", Loss), ("penalty", Penalty), ("topics", Topics)):

@@ -10,6 +10,7 @@ from cyp_trainer.paper.settings import PaperSettings, Topics
 # Up to this much evidence, an epoch is a share of a Newton step. Past it, steps fall with the square root, so
 # that common features, which are nearly collinear, still converge in a few dozen epochs.
 NEWTON_LIMIT = 50.0
+FACTOR_SQUARE = 0.05  # The usual square of the entry that a factor is multiplied by.
 
 
 def step_sizes(data: Examples, text_lengths: np.ndarray, settings: PaperSettings) -> Parameters:
@@ -32,8 +33,9 @@ def step_sizes(data: Examples, text_lengths: np.ndarray, settings: PaperSettings
         return (settings.learning_rate / curvature).astype(np.float32)
 
     queries, ads = by_position(data.query[row], data.query_words), by_position(data.ad, data.ad_words)
+    of_queries, of_ads = FACTOR_SQUARE * queries.sum(1), FACTOR_SQUARE * ads.sum(1)
     positions = size(queries.sum(0), settings.coefficient_prior)
-    codes = size(ads.sum(1), settings.ad_factor_prior + settings.text_weight * text_lengths)
+    codes = size(of_ads, settings.ad_factor_prior + settings.text_weight * text_lengths)
     return Parameters(
         intercept=positions[:1],
         position=positions,
@@ -43,8 +45,8 @@ def step_sizes(data: Examples, text_lengths: np.ndarray, settings: PaperSettings
         ad_word=size(np.array([by_word(data.ad_words, at) for at in ads.T]), settings.coefficient_prior),
         coec=positions,
         topic=positions,
-        query_factors=size(queries.sum(1), settings.query_factor_prior) * settings.ctr_regularisation,
-        deviations=size(queries.sum(1), 1 / settings.omega_floor),
-        ad_factors=codes if settings.topics == Topics.TCL else size(ads.sum(1), settings.ad_factor_prior),
+        query_factors=size(of_queries, settings.query_factor_prior) * settings.ctr_regularisation,
+        deviations=size(of_queries, 1 / settings.omega_floor),
+        ad_factors=codes if settings.topics == Topics.TCL else size(of_ads, settings.ad_factor_prior),
         codes=codes,
     )

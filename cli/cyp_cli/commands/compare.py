@@ -1,0 +1,63 @@
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cyp_cli import options, reading
+from cyp_cli.training import progress_bar
+
+if TYPE_CHECKING:
+    from cyp_trainer.reading import Events
+
+app = typer.Typer()
+
+MAX_EVENTS = 20_000_000  # Single impressions are held in memory.
+
+
+@app.command()
+def compare(
+    train: Annotated[str, typer.Argument(help="The log to learn from: a file, folder or glob.")],
+    test: Annotated[str, typer.Argument(help="A later log to judge on.")],
+    ads: options.AdsFile = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    columns: reading.Columns = None,
+    skip_bad_rows: reading.SkipBadRows = False,
+    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
+    date_order: reading.DateOrder = None,
+    since: reading.Since = None,
+    until: reading.Until = None,
+    memory_limit: reading.MemoryLimit = None,
+) -> None:
+    """Fit the default model, the paper's variants and their rivals on one log, and judge them on another."""
+    from cyp_model.errors import CypError
+    from cyp_trainer.compare import compare as run
+    from cyp_trainer.reading import read_ads, read_events, read_log
+    from cyp_trainer.report import write_report
+    from cyp_trainer.rivals import Unsupported
+
+    how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit)
+
+    def events() -> "Events | None":
+        if "click_time" not in log.source["columns"]:
+            return None
+        if log.impressions.sum() > MAX_EVENTS:
+            raise Unsupported(
+                f"it reads at most {MAX_EVENTS:,} single impressions; shorten the log with --since"
+            )
+        try:
+            return read_events(train, how)
+        except CypError as error:
+            raise Unsupported(str(error)) from error
+
+    with progress_bar() as progress:
+        progress("Reading", 0)
+        log = read_log(train, how)
+        comparison = run(log, read_log(test, how), read_ads(ads, how), events, seed, progress)
+    if as_json:
+        print(json.dumps(comparison.to_json(), indent=2))
+    else:
+        print(*comparison.summary(), *comparison.tables(), sep="\n\n")
+    if report:
+        write_report(comparison.report(), report)

@@ -1,0 +1,155 @@
+"""What the one scorer serves is the paper's f(q, a), calibrated."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cyp_model import Ranker
+from cyp_model.ads import Ad
+from cyp_model.errors import CypError
+from cyp_model.features.ad import short_key
+from cyp_model.features.topics import MIN_CODE, infer_code
+from cyp_model.hashing import keys_of
+from cyp_model.model import Model
+from cyp_model.tables import frozen
+from cyp_model.text import words
+from cyp_trainer.evaluation import Judge
+from cyp_trainer.paper.examples import MAX_BLOCK, pool
+from cyp_trainer.paper.fitting import PaperFit, fit
+from cyp_trainer.paper.inputs import AD_WORDS, QUERY_WORDS, Inputs
+from cyp_trainer.paper.settings import Loss, PaperSettings
+from tests.builders import make_lists, make_log
+
+RANK = 8
+
+
+@pytest.fixture(scope="module")
+def inputs(market):
+    return Inputs(market.train, market.train_ads, RANK, 0)
+
+
+def distinct(text):
+    """The scorer tells an ad's words apart by short keys, and keeps the first of two that collide."""
+    return list(
+        {short_key(key): word for key, word in zip(keys_of(text[::-1]), text[::-1], strict=True)}.values()
+    )
+
+
+def plain_yield(result, query, ad_ids, ads):
+    """From the strings themselves, whether or not training saw them."""
+    inputs, p, g, settings = result.inputs, result.descent.parameters, result.calibration, result.settings
+    lists, has_words = inputs.pooled.lists, settings.parts != "lb"
+
+    def word_score(family, keys, weights, text):
+        return sum(weights[keys == key].sum() for key in family.keys(keys_of(text))) / len(text) ** 0.5
+
+    f, q = p.intercept[0], lists.queries.index(query) if query in lists.queries else None
+    if has_words:
+        f += word_score(QUERY_WORDS, inputs.query_word_keys, p.query_word + g.query_word, words(query))
+    f += 0 if q is None else g.query_bias[q]
+    for i, ad_id in enumerate(ad_ids):
+        text, (code, factors) = words(f"{ads[ad_id].title} {ads[ad_id].body}"), np.zeros((2, 16), "f4")
+        f += p.position[i] + (0 if q is None else p.query_bias[q, i])
+        if has_words:
+            f += word_score(AD_WORDS, inputs.ad_word_keys, p.ad_word[i], distinct(text))
+        if ad_id in lists.ad_ids:
+            a = lists.ad_ids.index(ad_id)
+            f += p.ad_bias[a, i] + p.coec[i] * result.coec[a]
+            code, factors = (table[a] if len(table) else 0 for table in (p.codes, p.ad_factors))
+        elif coding := result.descent.coding:
+            vocabulary = inputs.topics.vocabulary
+            known = np.array([vocabulary.index(word) for word in text if word in vocabulary], np.int64)
+            dictionary = frozen(np.column_stack([coding.dictionary[:, :RANK], coding.background]))
+            infer_code(dictionary, known, code[:RANK], np.empty(RANK, "f4"))
+            code[code < MIN_CODE] = 0
+            factors = code * (settings.topics != "tcf")
+        if len(p.topic):
+            f += p.topic[i] @ code
+        if len(p.ad_factors) and q is not None:
+            f += (p.query_factors[q] + p.deviations[q, i]) @ factors
+    return g.scale * np.logaddexp(0, g.slope * f + g.shift)
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {},
+        {"parts": "lb"},
+        {"parts": "lb+fm", "topics": "tcf", "loss": "huber"},
+        {"topics": "none", "ctr_regularisation": False, "loss": "gaussian"},
+        {"topics": "tcf", "penalty": "l1", "loss": "mrc"},
+        {"topics": "tcl-regularised", "loss": "svr"},
+    ],
+    ids=str,
+)
+def test_the_served_score_is_the_papers(variant, inputs, market):
+    result = PaperFit(inputs, PaperSettings(rank=RANK, **variant))
+    ranker, lists = Ranker(Model.from_bytes(result.model().to_bytes())), market.test.lists
+    assert ranker.cold(lists.ad_ids).any()
+    assert ranker.unseen(lists.queries).any()
+    expected = [
+        plain_yield(result, lists.queries[q], lists.ads_of(n), market.ads) for n, q in enumerate(lists.query)
+    ]
+    assert ranker.score(lists, market.ads).click_yields == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", Loss)
+def test_every_loss_chooses_good_lists_and_is_calibrated(loss, inputs, market):
+    model = PaperFit(inputs, PaperSettings(rank=RANK, loss=loss)).model()
+    scores = Ranker(model).score(market.test.lists, market.ads)
+    measures = Judge(market.test, market.truth(market.test.lists).click_yields).measure(scores)
+    assert scores.click_yields.min() > 0
+    assert measures["rgcy@1"].value > 0.3
+    assert measures["calibration"].value == pytest.approx(1, abs=0.1)
+    assert model.manifest["learning_curve"][-1] < 0.8 * model.manifest["learning_curve"][0]
+    assert np.linalg.eigvalsh(model.manifest["omega"]).min() > 0
+
+
+def test_the_seed_decides_the_model(market):
+    first, again, other = (fit(market.train, market.ads, PaperSettings(epochs=2, seed=s)) for s in (0, 0, 1))
+    assert first.version == again.version != other.version
+
+
+def test_list_totals_are_enough(market):
+    totals = replace(market.train, slot_clicks=market.train.slot_clicks * np.nan)
+    scores = Ranker(fit(totals, market.train_ads)).score(market.test.lists, market.ads)
+    assert Judge(market.test).measure(scores)["rgcy@1"].value > 0.3
+
+
+@pytest.mark.parametrize("loss", ["gaussian", "warp"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("q", ["a"], [1], 2)],
+        [("", ["a", "b"], [0, 0], 5), ("", [], [], 5), ("", ["b"], [0], 5)],
+        [("q", list("abcdefghij"), [9] * 10, 10), ("q", list("jihgfedcba"), 30, 1)],
+        [("rare", ["a", "b"], [900, 900], 1000), ("rare", ["b"], [1], 1000), ("q", ["c"], [100], 4e9)],
+    ],
+    ids=["one row", "no clicks", "deep", "lopsided"],
+)
+def test_odd_logs_give_a_usable_model(rows, loss):
+    ads = {"a": Ad(title="red red shoes")}
+    ranker = Ranker(fit(make_log(rows), ads, PaperSettings(loss=loss)))
+    yields = ranker.score(make_lists([(rows[0][0], ["a"]), ("new", ["a", "b", "x", "y"])])).click_yields
+    assert np.all((yields >= 0) & (yields < 50))
+
+
+def test_the_manifest_names_the_variant_that_was_fitted():
+    settings = fit(make_log([("q", ["a"], [1], 2)]), {}, PaperSettings(parts="lb+fm")).manifest["settings"]
+    assert (settings["topics"], settings["ctr_regularisation"], settings["loss"]) == ("none", False, "warp")
+    for wrong in ({"rank": 17}, {"epochs": 0}, {"loss": "hinge"}):
+        with pytest.raises(CypError, match="choose"):
+            PaperSettings(**wrong)
+
+
+def test_repeats_are_pooled_and_a_large_query_is_dealt_into_blocks():
+    rows = [("q", [f"a{n}", "b"], [n, 1], 200) for n in range(MAX_BLOCK + 10)]
+    pooled, blocks = pool(
+        make_log(rows * 2, times=[0] * len(rows) + [86400] * len(rows)), np.random.default_rng(0)
+    )
+    assert blocks.tolist() == [0, MAX_BLOCK, MAX_BLOCK + 10]
+    for row in range(len(pooled)):
+        assert pooled.slot_clicks[2 * row : 2 * row + 2] == pytest.approx(
+            [2 * int(pooled.lists.ads_of(row)[0][1:]), 2]
+        )

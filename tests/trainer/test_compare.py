@@ -1,0 +1,80 @@
+"""`cyp compare`, from files to words."""
+
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from cyp_cli.main import app
+from cyp_trainer.compare import compare
+from cyp_trainer.compare.findings import Finding, verdict
+from cyp_trainer.compare.methods import TABLE_3
+from cyp_trainer.evaluation import Estimate
+from cyp_trainer.rivals import RIVALS
+from cyp_trainer.simulator import Market, write_market
+from tests.builders import make_log
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["compare", *map(str, arguments)], catch_exceptions=False).stdout
+
+
+def test_compares_every_method_and_writes_a_report(tmp_path):
+    write_market(Market(queries=100, seed=1), tmp_path)
+    page = tmp_path / "report.html"
+    files = tmp_path / "train.csv", tmp_path / "test.csv", "--ads", tmp_path / "all_ads.csv"
+    result = json.loads(run(*files, "--json", "--report", page))
+
+    methods = result["methods"]
+    assert len(TABLE_3) == 20
+    assert {"Default", *TABLE_3, *RIVALS} - methods.keys() == result["not_run"].keys() == {"TCM"}
+    assert len({methods[name]["rmse"]["value"] for name in methods}) == len(methods)
+    assert result["cyp"] == "warp (CTR, TCL)"
+    pmf = result["minus_default"]["PMF"]["rgcy@1"]
+    assert pmf["value"] == pytest.approx(
+        methods["PMF"]["rgcy@1"]["value"] - methods["Default"]["rgcy@1"]["value"]
+    )
+    assert pmf["high"] < 0
+    assert not pmf["within_noise"]
+    assert not any("Warning" in line for line in result["summary"])
+    for expected in ("Table 3", "Table 5", "<svg", "warp (CTR, TCL)"):
+        assert expected in page.read_text()
+
+
+def test_click_order_brings_in_the_temporal_model(tmp_path):
+    rng = np.random.default_rng(0)
+    lines = ["request_id,query,position,ad_id,clicks,click_time"]
+    for request in range(300):
+        for position, ad in enumerate(rng.permutation(3)):
+            time = f"2024-01-01T00:00:0{rng.integers(9)}Z" if rng.random() < 0.3 else ""
+            lines.append(f"{request},q{request % 10},{position + 1},a{ad},{int(bool(time))},{time}")
+    path = tmp_path / "events.csv"
+    path.write_text("\n".join(lines))
+    text = run(path, path)
+    assert "TCM and BBM on the top two positions" in text
+    assert "topics need the ads' text" in text
+    assert "Warning: a file is in both logs" in text
+
+
+def test_a_log_of_totals_with_no_choices_says_what_it_cannot_tell():
+    log = make_log([(f"q{n}", ["a", "b"], n, 20) for n in range(5)])
+    comparison = compare(log, make_log([("q1", list("abcde"), 3, 20), ("q2", [], 0, 5)]), {})
+    assert all("only list totals" in comparison.reasons[name] for name in RIVALS)
+    assert "RGCY@1 (choosing lists) is not defined on this test log." in comparison.summary()
+    assert {f["verdict"] for f in comparison.to_json()["findings"].values()} == {"cannot be tested"}
+
+
+def test_a_difference_is_put_in_words():
+    noise = np.random.default_rng(0).normal(size=1000)
+    # The noise is shared, so only pairing shows that `a` is always ahead of the mean of the others.
+    figures = {"a": (0.2, noise), "b": (0.1, noise), "c": (0, noise), "d": (0.1, noise[::-1])}
+    measures = {name: {"m": Estimate(value, value + own)} for name, (value, own) in figures.items()}
+
+    def words(better, worse):
+        return verdict(Finding("", better, worse).difference(measures, "m"), "yes", "no")
+
+    assert Finding("", ["a"], ["b", "c"]).difference(measures, "m").value == pytest.approx(0.15)
+    assert [words("a", "bc"), words("c", "a"), words("a", "d")] == ["yes", "no", "within noise"]
+    assert words("a", "x") == "cannot be tested"
+    assert verdict(Estimate(1.0), "yes", "no") == "too few queries to tell"
