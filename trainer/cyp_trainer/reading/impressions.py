@@ -30,7 +30,7 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
     """
     parts = []
     bad_rows = rows.bad_rows(survey.shapes) if survey.counts["bad_rows"] else None
-    if "per_ad" in survey.shapes or survey.counts["per_list_requests"]:
+    if "per_ad" in survey.shapes or survey.counts["in_requests"]:
         parts.append(group_requests(work, survey, grouping, extras))
         repeats, bad = work.one("SELECT sum(repeats) FILTER (fault IS NULL), count(fault) FROM requests")
         work.counts["repeated_events"] += repeats or 0

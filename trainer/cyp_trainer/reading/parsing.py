@@ -12,20 +12,39 @@ from cyp_trainer.reading.workspace import Workspace
 
 NOT_A_COUNT = "is not a whole number, or is ambiguous as 1.000 is"
 TOO_DEEP = f"the list has over {MAX_DEPTH} ads"
-LONG_ID = f"an ad id is over {MAX_ID_LENGTH} characters"
 
 
 @dataclass
 class Parser:
     """`fields` and `flags` are SQL on the cells. `checks` are SQL on the fields and flags."""
 
-    types: dict[str, str]
+    work: Workspace
+    table: Table
     fields: dict[str, str] = field(default_factory=dict)
     flags: dict[str, str] = field(default_factory=dict)
     checks: Checks = field(default_factory=list)
 
-    def text(self, name: str) -> str:
-        return values.text(name, self.types[name]) if name in self.types else "''"
+    @property
+    def types(self) -> dict[str, str]:
+        return self.table.types
+
+    def text(self, name: str, checks: Checks, blank: str = "''") -> None:
+        if name not in self.types:
+            self.fields[name] = f"{blank}::VARCHAR"
+        elif self._is_clean(name, checks, blank):
+            self.fields[name] = name
+        else:
+            self.fields[name] = values.text(name, self.types[name], blank)
+            self.checks += checks
+
+    def _is_clean(self, name: str, checks: Checks, blank: str) -> bool:
+        """Parquet is read several times. One look at a column spares tidying and checking it each time."""
+        if self.table.staged or self.types[name] != "VARCHAR":
+            return False
+        cells = f"SELECT {'' if name == 'request_id' else 'DISTINCT'} {name} FROM ({self.table.sql})"
+        untidy = f"{name} IS DISTINCT FROM {values.text(name, 'VARCHAR', blank)}"
+        flaws = " OR ".join([untidy, *(condition for condition, _ in checks)])
+        return not self.work.run(f"SELECT 1 FROM ({cells}) WHERE {flaws} LIMIT 1").fetchall()
 
     def flag(self, name: str) -> str:
         """Whether the row has anything in the column."""
@@ -36,7 +55,7 @@ class Parser:
 
 def parse(work: Workspace, table: Table, extras: Collection[str]) -> str:
     """A column that the file lacks is blank. `extras` are read only for those who ask."""
-    parser = Parser(table.types)
+    parser = Parser(work, table)
     _setting(parser)
     for name in ("time", "click_time") if "click_time" in extras else ("time",):
         _time(parser, name, times.date_order(work, table, name) if name in table.types else None)
@@ -53,17 +72,15 @@ def parse(work: Workspace, table: Table, extras: Collection[str]) -> str:
 
 def _setting(parser: Parser) -> None:
     for name in SETTING:
-        parser.fields[name] = parser.text(name)
         limit = MAX_QUERY_LENGTH if name == "query" else MAX_ID_LENGTH
-        parser.checks.append((values.is_longer(name, limit), f"{name} is over {limit} characters"))
-    kind = parser.types.get("request_id")
-    if kind is None:
-        parser.fields["request_id"] = "NULL::VARCHAR"
-    elif values.is_integer(kind):
+        parser.text(name, [(values.is_longer(name, limit), f"{name} is over {limit} characters")])
+    needed = [("request_id IS NULL", "request_id is blank")] if has_row_per_ad(parser.types) else []
+    if values.is_integer(parser.types.get("request_id", "")):
         parser.fields["request_id"] = "request_id"  # Numbers are quicker to group by than their digits.
+        parser.checks += needed
     else:
-        parser.checks.append((values.is_rounded("request_id"), f"request_id {values.ROUNDED}"))
-        parser.fields["request_id"] = values.text("request_id", kind, blank="NULL")
+        rounded = (values.is_rounded("request_id"), f"request_id {values.ROUNDED}")
+        parser.text("request_id", [*needed, rounded], blank="NULL")
 
 
 def _time(parser: Parser, name: str, order: str | None) -> None:
@@ -92,18 +109,14 @@ def _decision(parser: Parser) -> None:
 
 def _per_ad(parser: Parser) -> None:
     types = parser.types
+    parser.text("ad_id", [("ad_id = ''", "ad_id is blank"), *_id_checks("ad_id")])
     parser.fields |= {
         "position": values.count("position", types["position"]),
-        "ad_id": parser.text("ad_id"),
         "clicks": values.count("clicks", types["clicks"]) if "clicks" in types else "0::BIGINT",
     }
     parser.checks += [
-        ("request_id IS NULL", "request_id is blank"),
         ("position IS NULL", "position is not a whole number"),
         (f"position > {MAX_DEPTH}", TOO_DEEP),
-        ("ad_id = ''", "ad_id is blank"),
-        (values.is_longer("ad_id", MAX_ID_LENGTH), LONG_ID),
-        (values.is_rounded("ad_id"), f"an ad id {values.ROUNDED}"),
         ("clicks IS NULL", "clicks is not a whole number, true or false"),
         ("impressions > 1", "a row per shown ad is one impression; for counts, write a row per list"),
     ]
@@ -117,8 +130,7 @@ def _per_list(parser: Parser) -> None:
         (f"len(ads) > {MAX_DEPTH}", TOO_DEEP),
         ("list_contains(ads, '')", "an ad id is blank"),
         ("list_unique(ads) < len(ads)", "an ad is in the list twice"),
-        (_any_ad(values.is_longer("ad", MAX_ID_LENGTH)), LONG_ID),
-        (_any_ad(values.is_rounded("ad")), f"an ad id {values.ROUNDED}"),
+        *((f"len(list_filter(ads, lambda ad: {test})) > 0", cause) for test, cause in _id_checks("ad")),
     ]
     if "clicks" not in parser.types:
         parser.fields["clicks"] = "[0::BIGINT]"
@@ -135,5 +147,8 @@ def _per_list(parser: Parser) -> None:
     ]
 
 
-def _any_ad(condition: str) -> str:
-    return f"len(list_filter(ads, lambda ad: {condition})) > 0"
+def _id_checks(ad: str) -> Checks:
+    return [
+        (values.is_longer(ad, MAX_ID_LENGTH), f"an ad id is over {MAX_ID_LENGTH} characters"),
+        (values.is_rounded(ad), f"an ad id {values.ROUNDED}"),
+    ]

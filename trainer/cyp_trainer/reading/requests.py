@@ -7,6 +7,7 @@ strings become small integers and each position a column, so a request is a few 
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import PERIOD_SECONDS
 from cyp_trainer.reading.columns import SETTING
 from cyp_trainer.reading.faults import Checks, first_fault
@@ -16,6 +17,7 @@ from cyp_trainer.reading.workspace import Workspace
 
 PERIOD = PERIOD_SECONDS * MICROSECONDS
 # Conditions on a request. `shown` and `clicked` have a bit for each position.
+MISPLACED = 1 << MAX_DEPTH
 HAS_GAP = "shown & (shown + 1) <> 0"
 ALL_CLICKED = "(clicked = shown AND shown > 0)"
 IS_SINGLE = "request_id IS NOT NULL AND impressions = 1"  # a list row that belongs to a request
@@ -95,14 +97,15 @@ def _pivot(survey: Survey, setting: list[str], positions: range, carried: dict[s
         f" ON slots.{name} = {name}_codes.text"
         for name in ("ad_id", *setting)
     )
-    bit = f"CASE WHEN position BETWEEN 1 AND {len(positions)} THEN 1 << (position::INTEGER - 1) ELSE 0 END"
-    # Leaving `fault` out when there is none spares a second round of every check.
+    bit = f"CASE WHEN position BETWEEN 1 AND {len(positions)} THEN 1 << (position::INTEGER - 1)"
+    bit += f" WHEN position IS NULL THEN 0 ELSE {MISPLACED} END"
+    ranges = ", ".join(f"min({code}) AS {name}, max({code}) AS other_{name}" for name, code in codes.items())
+    # Every aggregate costs time and memory, so those that cannot matter are left out.
+    total = "max(total)" if "per_list" in survey.shapes else "NULL::BIGINT"
     has_bad_row = "bool_or(slots.fault IS NOT NULL)" if survey.counts["bad_rows"] else "false"
     return f"""
-        SELECT request_id, min(time) AS time, max(time) AS last_time, count(*) AS rows,
-            bit_or({bit}) AS shown, bit_or(if(clicks > 0, {bit}, 0)) AS clicked, max(total) AS total,
-            bool_or(position NOT BETWEEN 1 AND {len(positions)}) AS is_misplaced,
-            {", ".join(f"min({code}) AS {name}, max({code}) AS other_{name}" for name, code in codes.items())}
+        SELECT request_id, min(time) AS time, max(time) AS last_time, count(*) AS rows, {total} AS total,
+            bit_or({bit}) AS shown, bit_or(if(clicks > 0, {bit}, 0)) AS clicked, {ranges}
             {"".join(f", {sql} AS {name}" for name, sql in carried.items())},
             if({has_bad_row}, 'another row of the request is bad', NULL) AS fault
         FROM slots {joins} GROUP BY request_id
@@ -115,7 +118,7 @@ def _checks(setting: list[str], positions: range, grouping: Grouping) -> Checks:
     return [
         *((f"{name} <> other_{name}", f"the request's rows differ in {name}") for name in setting),
         (clashes, "the request has two ads at one position"),
-        ("is_misplaced", "the request has a position outside those of the log's other requests"),
+        (f"shown >= {MISPLACED}", "the request has a position outside those of the log's other requests"),
         (twice or "false", "an ad is in the list twice"),
         (f"{HAS_GAP} AND NOT ({grouping.may_have_gap})", "the request lacks a row for one of its positions"),
     ]

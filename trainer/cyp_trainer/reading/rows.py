@@ -20,14 +20,11 @@ CLICKS_ONLY = (
     "Export the impressions that had no click too."
 )
 NOTHING_LEFT = "No impressions are left to read. Check --since, --until and any skipped rows."
-# For each shape: a row's depth, whether it shows an ad going unclicked, and its clicks past the cap.
-MEASURES = {
-    "per_ad": ("position", "clicks = 0", "greatest(clicks - 1, 0)"),
-    "per_list": (
-        "len(ads)",
-        "list_sum(clicks) < impressions * len(ads)",
-        f"list_sum(list_transform(clicks, lambda n: greatest(n - {CAP}, 0)))",
-    ),
+# A row's depth, whether it shows an ad going unclicked, its clicks past the cap, and whether it has an id.
+TRAITS = {
+    "per_ad": "position, clicks = 0, greatest(clicks - 1, 0), true",
+    "per_list": f"""len(ads), list_sum(clicks) < impressions * len(ads),
+        list_sum(list_transform(clicks, lambda n: greatest(n - {CAP}, 0))), request_id IS NOT NULL""",
 }
 
 
@@ -54,7 +51,7 @@ class Survey:
     @property
     def first_position(self) -> int:
         """A stray 0 among positions that count from 1 is a bad row, not a change of custom."""
-        return 0 if self.counts["zeros"] > self.counts["ones"] / 2 else 1
+        return 0 if self.counts["per_ad 0"] > self.counts["per_ad 1"] / 2 else 1
 
     @property
     def depth(self) -> int:
@@ -88,24 +85,20 @@ def open_rows(work: Workspace, layout: Layout, extras: Collection[str] = ()) -> 
 def survey_rows(work: Workspace, survey: Survey) -> Survey:
     """Completes the survey. Unless they are to be skipped, bad rows stop the run here."""
     for shape in survey.shapes:
-        depth, unclicked, excess = MEASURES[shape]
-        position = "position" if shape == "per_ad" else "NULL::INTEGER"
-        hours = work.arrow(f"""
-            SELECT file, time // {HOUR} AS hour, fault IS NOT NULL AS bad, max({depth}) AS deepest,
-                count_if({unclicked})::BIGINT AS unclicked, count(*) AS rows,
-                count(request_id) AS {shape}_requests, sum({excess})::BIGINT AS capped_clicks,
-                count_if({position} = 0)::BIGINT AS zeros, count_if({position} = 1)::BIGINT AS ones
-            FROM {shape} GROUP BY ALL
-        """)
-        for counts in hours.to_pylist():
-            place = counts.pop("file"), counts.pop("hour")
-            if counts.pop("bad"):
-                survey.counts.update(rows=counts["rows"], bad_rows=counts["rows"])
+        kinds = f"SELECT file, time // {HOUR}, fault IS NOT NULL, {TRAITS[shape]}, count(*) FROM {shape}"
+        for file, hour, is_bad, depth, is_unclicked, excess, has_id, rows in work.run(
+            f"{kinds} GROUP BY ALL"
+        ).fetchall():
+            survey.counts["rows"] += rows
+            if is_bad:
+                survey.counts["bad_rows"] += rows
                 continue
-            survey.deepest[shape] = max(survey.deepest[shape], counts.pop("deepest"))
-            if unclicked_rows := counts.pop("unclicked"):
-                survey.unclicked[place] += unclicked_rows
-            survey.counts.update({name: count for name, count in counts.items() if count})
+            survey.counts["capped_clicks"] += (excess or 0) * rows
+            survey.counts["in_requests"] += has_id * rows
+            survey.counts[f"{shape} {depth}"] += rows
+            survey.deepest[shape] = max(survey.deepest[shape], depth)
+            if is_unclicked:
+                survey.unclicked[file, hour] += rows
     if survey.counts["bad_rows"] and not work.options.skip_bad_rows:
         faults.report(work, bad_rows(survey.shapes))
     return survey
@@ -132,7 +125,7 @@ def check(work: Workspace, survey: Survey) -> None:
 
 def refuse_clicks_only(survey: Survey) -> None:
     """Such an export also has gaps in its positions, so this comes before the check for those."""
-    if survey.deepest.total() + survey.counts["zeros"] and not survey.unclicked:
+    if survey.deepest.total() + survey.counts["per_ad 0"] and not survey.unclicked:
         raise CypError(CLICKS_ONLY)
 
 
