@@ -2,6 +2,7 @@ import dataclasses
 import gzip
 import json
 import random
+import subprocess
 
 import numpy as np
 import pytest
@@ -45,6 +46,30 @@ def test_order_files_repeats_and_first_position_leave_the_arrays_alone(tmp_path)
         dataclasses.asdict(log) | {"source": 0}, dataclasses.asdict(clean) | {"source": 0}
     )
     assert log.source["repeated_events"] == len(clicks) + len(per_ad(REQUESTS[200:]))
+
+
+def test_a_requests_rows_may_spell_the_query_differently(tmp_path):
+    path = write(
+        tmp_path / "log.csv", EVENTS + "1,,Red  Shoes,1,a,0\n1,,red shoes,1,a,1\n2,,RED SHOES,1,a,0\n"
+    )
+    assert contents(read_log(path)) == {("red shoes", "a"): ([1], 2)}
+
+
+def test_deep_lists_of_many_ads_and_every_clash_between_them(tmp_path):
+    rng = random.Random(0)
+    requests = [
+        request
+        | {"ads": [f"a{ad}" for ad in rng.sample(range(5000), 10)], "clicks": [0] * 9 + [rng.randrange(2)]}
+        for request in random_requests(400)
+    ]
+    events = per_ad(requests)
+    clashes = [
+        rng.choice(per_ad([request])) | {"ad_id": f"a{rng.randrange(5000)}"} for request in requests[:200]
+    ]
+    options = ReadOptions(skip_bad_rows=True, bad_rows_file=tmp_path / "bad.csv")
+    log = read_log(write(tmp_path / "log.parquet", events + clashes), options)
+    assert contents(log) == reference(requests[200:])
+    assert log.source["skipped_rows"] == {"the request has two ads at one position": 200 * 11}
 
 
 def test_totals_empty_lists_and_capped_clicks(tmp_path):
@@ -95,6 +120,7 @@ def test_a_window_takes_whole_requests(tmp_path):
         ("query,ads,clicks,impressions,Clicks\nq,a,1,2,1\n", "both mean clicks"),
         ("query,ads,clicks,impressions\n", "no rows"),
         ("", "no rows"),
+        ("query,ads,clicks,time,Impr.\nq,a|b,9|0,2024-01-01,99\nq,a,0,2024-01-01,9\n", "look like sums"),
         ('[{"query": "q"}]', "JSON Lines"),
         ("PAR1 and no more", "damaged or cut short"),
         ("query,ads,clicks,impressions\nq,a|b,1|1,2\n", "clicks only"),
@@ -104,6 +130,20 @@ def test_a_window_takes_whole_requests(tmp_path):
 def test_a_file_that_is_no_log_is_refused(tmp_path, text, message):
     with pytest.raises(CypError, match=message):
         read_log(write(tmp_path / "log.csv", text))
+
+
+def test_ids_match_whether_a_file_has_them_as_numbers_or_as_text(tmp_path):
+    shown = {"request_id": 7, "query": "q", "position": 1, "ad_id": 1, "clicks": 0}
+    write(tmp_path / "in" / "a.parquet", [shown, shown | {"request_id": 8, "position": 2}])
+    write(tmp_path / "in" / "b.csv", "request_id,query,ads,clicks\n7,q,1,1\n007,q,1,0\nx,q,1,0\n")
+    options = ReadOptions(skip_bad_rows=True, bad_rows_file=tmp_path / "bad.csv")
+    assert contents(read_log(tmp_path / "in", options)) == {("q", "1"): ([1], 3)}
+
+
+def test_a_pipe_is_read_whole(tmp_path):
+    path = write(tmp_path / "log.csv", REQUESTS)
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+        assert contents(read_log(f"/dev/fd/{cat.stdout.fileno()}")) == reference(REQUESTS)
 
 
 def test_missing_and_truncated_files_are_refused(tmp_path):

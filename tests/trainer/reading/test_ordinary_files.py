@@ -65,6 +65,11 @@ def test_a_workbook_is_read_from_the_sheet_with_the_log(tmp_path):
         read_log(tmp_path / "log.xlsx")
 
 
+@pytest.mark.parametrize("last", ["total,", "Total recall,", ",total-1", "Total,7"])
+def test_a_last_list_is_not_taken_for_a_total(tmp_path, last):
+    assert len(read_lists(write(tmp_path / "lists.csv", f"query,ads\nq,a\n{last}\n"))) == 2
+
+
 def test_quotes_in_unquoted_tsv_are_text(tmp_path):
     path = write(tmp_path / "lists.tsv", 'query\tads\n"best" shoes\ta\n"open\tb\n12" pizza\tc\n')
     assert read_lists(path).queries == ['"best" shoes', '"open', '12" pizza']
@@ -75,6 +80,15 @@ def test_windows_text_is_found_past_a_long_ascii_start(tmp_path):
         ("query,ads\n" + f"{'q' * 999},a\n" * 2000 + "5 €,a\n").encode("cp1252")
     )
     assert read_lists(tmp_path / "lists.csv").queries[-1] == "5 €"
+
+
+def test_text_rich_in_accents_is_read_and_another_script_is_refused(tmp_path):
+    path = tmp_path / "lists.csv"
+    path.write_bytes(("query,ads\n" + "été à côté,1\nräksmörgås,2\n" * 50).encode("cp1252"))
+    assert read_lists(path).queries == ["été à côté", "räksmörgås"]
+    path.write_bytes(("query,ads\n" + "北京酒店预订,1\n" * 50).encode("gbk"))
+    with pytest.raises(CypError, match="Save it as UTF-8"):
+        read_lists(path)
 
 
 def evaluate(sql, cells):
@@ -117,7 +131,7 @@ def test_spellings_of_times():
     ]
     moments = dict.fromkeys(spellings, 1704207840)
     moments |= dict.fromkeys(["2024-01-01", "20240101", "1/1/2024 12:00 AM", "Jan 1, 2024"], MIDNIGHT)
-    moments |= {"1/1/2024 12:00 PM": MIDNIGHT + 43200}
+    moments |= {"1/1/2024 12:00 PM": MIDNIGHT + 43200, "45292.5": MIDNIGHT + 43200}
     moments |= dict.fromkeys(["2024-01-02 15:04 EST", "2024-02-30", "soon", "15:04"])
     assert evaluate(f"({times.parse('cell', 'VARCHAR', 'mdy')}) // 1000000", moments) == moments
 

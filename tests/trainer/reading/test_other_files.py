@@ -43,6 +43,20 @@ def test_lists_come_in_input_order_with_raw_queries(tmp_path):
     assert rows_of(read_lists(write(tmp_path / "events.csv", events))) == [("z", ["a", "b"]), ("y", ["c"])]
 
 
+@pytest.mark.parametrize("ads", ["a|b", " a | b", '"[""a"",""b""]"', "a|b "])
+def test_clean_and_untidy_lists_are_read_alike(tmp_path, ads):
+    lists = read_lists(write(tmp_path / "lists.csv", f"query,ads\nq,b\nq,\n,b\nq,{ads}\n"))
+    assert rows_of(lists) == [("q", ["b"]), ("q", []), ("", ["b"]), ("q", ["a", "b"])]
+
+
+@pytest.mark.parametrize(
+    "row", ["q,a|b|a,", "q,a|,", "q,a,soon", "q,1E+18,", "q," + "|".join("abcdefghijk") + ","]
+)
+def test_a_bad_list_is_found_among_clean_ones(tmp_path, row):
+    with pytest.raises(CypError, match="row 3: "):
+        read_lists(write(tmp_path / "lists.csv", f"query,ads,time\nq,b|a,\n{row}\nq,a,\n"))
+
+
 def test_no_lists_give_a_header(tmp_path):
     stream = io.BytesIO()
     write_scores(read_lists(write(tmp_path / "lists.csv", "query,ads\n")), np.zeros(0), stream)

@@ -8,6 +8,7 @@ from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import ALL_CLICKED, HAS_GAP, Grouping
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.times import DAY, HOUR
+from cyp_trainer.reading.workspace import Workspace
 
 UNDATED = -1
 DAY_OF = f"coalesce(time // {DAY}, {UNDATED})"  # days since the epoch
@@ -25,7 +26,11 @@ def is_on(days: set[int]) -> str:
         "time IS NULL" if day == UNDATED else f"time >= {day * DAY} AND time < {(day + 1) * DAY}"
         for day in days
     ]
-    return f"coalesce({' OR '.join(ranges) or 'false'}, false)"
+    return f"({' OR '.join(ranges) or 'false'})"
+
+
+def days_in(work: Workspace, source: str) -> set[int]:
+    return set(work.arrow(f"SELECT DISTINCT {DAY_OF} FROM {source}")[0].to_pylist())
 
 
 def around(days: set[int]) -> set[int]:

@@ -5,7 +5,6 @@ from typing import Protocol
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import faults, impressions, rows
-from cyp_trainer.reading.columns import LOG
 from cyp_trainer.reading.paths import find_files
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import Survey
@@ -31,7 +30,7 @@ def find_inputs(names: list[str], out: Path) -> list[Path]:
 class LocalEngine:
     def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
         work.files = number_files(find_inputs(names, out))
-        return rows.survey_rows(work, rows.open_rows(work, LOG))
+        return rows.open_log(work)
 
     def gather(self, work: Workspace, survey: Survey, grouping: Grouping) -> None:
         if bad_rows := impressions.gather(work, survey, grouping):

@@ -1,23 +1,20 @@
 """One run of `cyp aggregate`."""
 
-import json
 import tempfile
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation import days
-from cyp_trainer.aggregation.days import DAY_OF, around, day_name, is_on
+from cyp_trainer.aggregation.days import around, day_name, days_in, is_on
 from cyp_trainer.aggregation.engines import Engine, LocalEngine
 from cyp_trainer.aggregation.folder import Folder, open_folder, read_parquet, write_parquet
 from cyp_trainer.aggregation.matching import IS_WHOLE, join_parts
+from cyp_trainer.aggregation.states import draft_states
 from cyp_trainer.reading import rows
-from cyp_trainer.reading.impressions import COLUMNS, KEYS, summed, window
+from cyp_trainer.reading.impressions import summed, window
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import Grouping
-from cyp_trainer.reading.times import DAY
 from cyp_trainer.reading.workspace import Workspace, open_workspace
 
 LATE_HOURS = 2
@@ -69,7 +66,7 @@ def aggregate(
             summary = _into_file(work, engine, survey, out)
         else:
             with open_folder(out) as folder:
-                states = _draft_states(work, engine, survey, folder, late_hours, force)
+                states = draft_states(work, engine, survey, folder, late_hours, force)
                 summary = _publish(work, folder, states)
         summary.read = rows.tally(work, survey)
         return summary
@@ -89,66 +86,10 @@ def _into_file(work: Workspace, engine: Engine, survey: rows.Survey, out: Path) 
 
 
 def _write_lists(work: Workspace, source: str, draft: Path, target: Path) -> Written:
-    time = "make_timestamp(time) AS time"
-    lists = write_parquet(work, f"SELECT * REPLACE ({time}) FROM ({summed(source)})", draft)
+    sums = f"SELECT * REPLACE (make_timestamp(time) AS time) FROM ({summed(source)})"
+    lists = write_parquet(work, sums, draft)
     totals = work.one(f"SELECT sum(impressions), sum(list_sum(clicks)) FROM {read_parquet([draft])}")
     return Written(str(target), lists, totals[0] or 0, totals[1] or 0)
-
-
-def _draft_states(
-    work: Workspace, engine: Engine, survey: rows.Survey, folder: Folder, late_hours: int, force: bool
-) -> dict[str, Path]:
-    covered = days.covered_days(survey, work.options, late_hours)
-    if survey.unclicked and not covered:
-        raise CypError(rows.NOTHING_LEFT)
-    for day, hours in covered.items():
-        if not force:
-            folder.check_replacement(work, day, hours)
-    replaced = set(map(day_name, covered))
-    if others := [path for name, path in folder.state_files().items() if name not in replaced]:
-        near = is_on(around(set(covered))) if covered else "true"
-        kept = f"FROM {read_parquet(others)} WHERE request_id IS NOT NULL AND {near}"
-        work.run(f"INSERT INTO known SELECT hash(request_id) {kept}")
-    any_known = bool(work.one("SELECT count(*) FROM known")[0])
-    if not (covered or any_known):
-        raise CypError(rows.CLICKS_ONLY)
-    engine.gather(work, survey, days.grouping(set(covered), work.options, late_hours, any_known))
-    work.run("CREATE TABLE gathered AS FROM impressions")
-    if not covered:
-        return _draft_late_clicks(work, folder)
-    return {day_name(day): _draft_state(work, folder, day, covered) for day in covered}
-
-
-def _draft_state(work: Workspace, folder: Folder, day: int, covered: dict[int, Counter[int]]) -> Path:
-    """The day's rows, the strays that are nearest to it, and its clicks on the day before."""
-    present = work.arrow(f"SELECT DISTINCT {DAY_OF} FROM gathered")[0].to_pylist()
-    own = {other for other in present if min(covered, key=lambda near: (abs(near - other), near)) == day}
-    clicked = (
-        "if(len(clicks) < len(ads), ads, list_transform(ads, lambda ad, n: if(clicks[n] > 0, ad, NULL)))"
-    )
-    draft = folder.drafts / f"state-{day}"
-    sql = f"""
-        SELECT request_id, {COLUMNS} FROM gathered WHERE {is_on(own)} AND {window(work.options)}
-        UNION ALL
-        SELECT request_id, last_time, {KEYS}, {clicked}, clicks, impressions FROM gathered
-        WHERE last_time // {DAY} = {day} AND time // {DAY} < {day} AND list_sum(clicks) > 0
-    """
-    write_parquet(work, sql, draft, note=json.dumps(sorted(covered[day].items())))
-    return draft
-
-
-def _draft_late_clicks(work: Workspace, folder: Folder) -> dict[str, Path]:
-    """Files of nothing but clicks replace no day. They add to the requests that are already here."""
-    if work.one("SELECT count(*) FROM gathered WHERE coalesce(hash(request_id) NOT IN (FROM known), true)")[
-        0
-    ]:
-        raise CypError(rows.CLICKS_ONLY)
-    name = f"{day_name(work.one(f'SELECT min({DAY_OF}) FROM gathered')[0])}-clicks"
-    sql = f"SELECT request_id, {COLUMNS} FROM gathered"
-    if stored := folder.state_files().get(name):
-        sql += f" UNION FROM {read_parquet([stored])}"
-    write_parquet(work, sql, folder.drafts / name)
-    return {name: folder.drafts / name}
 
 
 def _publish(work: Workspace, folder: Folder, drafts: dict[str, Path]) -> Summary:
@@ -156,13 +97,10 @@ def _publish(work: Workspace, folder: Folder, drafts: dict[str, Path]) -> Summar
     stored = folder.state_files()
     changed = read_parquet([*drafts.values(), *(stored[name] for name in drafts if name in stored)])
     state = read_parquet((stored | drafts).values())
-    touched = set(work.arrow(f"SELECT DISTINCT {DAY_OF} FROM {changed}")[0].to_pylist())
+    touched = days_in(work, changed)
     if set(stored) - set(drafts):
-        touched |= set(
-            work.arrow(f"""
-                SELECT DISTINCT {DAY_OF} FROM {state} SEMI JOIN {changed} AS changed USING (request_id)
-            """)[0].to_pylist()
-        )
+        near = f"(FROM {state} WHERE {is_on(around(touched))})"
+        touched |= days_in(work, f"{near} AS near SEMI JOIN {changed} AS changed USING (request_id)")
     joined = join_parts(work, f"(FROM {state} WHERE {is_on(around(touched))})")
     summary = Summary()
     files: dict[str, Path | None] = {}

@@ -21,6 +21,7 @@ def join_parts(work: Workspace, state: str) -> str:
     if not work.one("SELECT count(*) FROM parts")[0]:
         return state
     work.run("CREATE OR REPLACE VIEW per_list AS FROM parts")
+    work.distinct = {}
     survey = Survey({"per_list"}, set(SETTING), deepest=Counter(per_list=MAX_DEPTH))
     joined = group_requests(work, survey, Grouping(kept_apart="true", may_have_gap="true"))
     work.run(f"CREATE TABLE joined AS {joined}")

@@ -25,7 +25,7 @@ from cyp_trainer.aggregation.engines import find_inputs
 from cyp_trainer.reading import faults
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import Grouping
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.rows import NOTHING_LEFT, Survey
 from cyp_trainer.reading.workspace import Workspace
 
 BUCKET_BYTES = 128 << 20  # of input
@@ -70,7 +70,8 @@ class SparkEngine:
             faults.settle(work, sorted(itertools.chain.from_iterable(_collect_notes(work, located))))
         sums = _kept(_shuffled(grouped, buckets).flatMap(partial(tasks.add_up, options)))
         _collect_notes(work, sums)
-        tasks.receive(work, sums.filter(tasks.is_parcel).values().toLocalIterator())
+        if not tasks.receive(work, sums.filter(tasks.is_parcel).values().toLocalIterator()):
+            raise CypError(NOTHING_LEFT)
 
     def _open(self, names: list[str], out: Path) -> tuple[Any, int]:
         """Paths must be mounted on the executors too. A URL is fetched by Spark, and sent as bytes."""

@@ -43,7 +43,7 @@ def is_parcel(item: tuple[int | None, Any]) -> bool:
 
 def parse(options: ReadOptions, buckets: int, inputs: list[Input]) -> Output:
     def body(work: Workspace) -> Survey:
-        survey = rows.survey_rows(work, rows.open_rows(work, LOG))
+        survey = rows.open_log(work)
         for shape in survey.shapes:
             # One file's ids may be numbers and another's text.
             as_text = (

@@ -1,6 +1,7 @@
 """The ads file."""
 
 from cyp_model.ads import AD_FIELDS, Ad
+from cyp_model.errors import CypError
 from cyp_model.limits import MAX_ID_LENGTH, MAX_TEXT_LENGTH
 from cyp_trainer.reading import faults, values
 from cyp_trainer.reading.columns import AD_COLUMNS, ADS
@@ -21,7 +22,10 @@ def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[st
     with open_workspace(options or ReadOptions(), find_files(paths)) as work:
         declared = ", ".join(f"{name} VARCHAR" for name in AD_COLUMNS)
         work.run(f"CREATE TABLE ads ({declared}, file INTEGER, record BIGINT, fault VARCHAR)")
-        for table in open_tables(work, ADS):
+        tables = list(open_tables(work, ADS))
+        if not tables:
+            raise CypError(f"{work.files[0].name}: the file is empty. Export it again, or leave --ads out.")
+        for table in tables:
             work.run(f"INSERT INTO ads {_parsed(table)}")
         if work.one("SELECT count(*) > count(DISTINCT ad_id) FROM ads")[0]:
             differs = f"[{FIELDS}] IS DISTINCT FROM first([{FIELDS}]) OVER same_ad"

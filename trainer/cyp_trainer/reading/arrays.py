@@ -1,6 +1,7 @@
 """From Arrow columns to the arrays of `Lists` and `ClickLog`."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -33,10 +34,11 @@ def _contexts(table: pa.Table) -> tuple[list[Context], np.ndarray]:
 
 
 def to_lists(table: pa.Table) -> Lists:
-    queries, query = _coded(table["query"])
-    ad_ids, ad = _coded(pc.list_flatten(table["ads"]))
+    with ThreadPoolExecutor() as pool:
+        (queries, query), (ad_ids, ad) = pool.map(_coded, [table["query"], pc.list_flatten(table["ads"])])
     contexts, context = _contexts(table)
-    starts = np.concatenate(([0], np.cumsum(pc.list_value_length(table["ads"]).to_numpy(), dtype=np.int64)))
+    depth = pc.list_value_length(table["ads"]).fill_null(0).to_numpy()
+    starts = np.concatenate(([0], np.cumsum(depth, dtype=np.int64)))
     time = pc.divide(table["time"], MICROSECONDS).fill_null(NO_TIME).to_numpy()
     return Lists(queries, contexts, ad_ids, query, context, time, starts, ad)
 

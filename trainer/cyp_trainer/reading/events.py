@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cyp_model.errors import CypError
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import arrays, impressions, rows
-from cyp_trainer.reading.columns import DECISION, LOG
+from cyp_trainer.reading.columns import DECISION
 from cyp_trainer.reading.log import describe
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.paths import Paths, find_files
@@ -50,10 +50,10 @@ def _decode(name: str, text: str) -> Any:
 
 def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
     with open_workspace(options or ReadOptions(), find_files(paths)) as work:
-        survey = rows.open_rows(work, LOG, EXTRAS)
+        survey = rows.open_log(work, EXTRAS)
         impressions.load(work, survey, kept_apart=True, extras=EXTRAS)
         table = work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
-    source = describe(work, survey, table)
+        source = describe(work, survey, table)
     if pc.max(table["impressions"]).as_py() != 1:
         raise CypError("The log holds counts, not single impressions. Give the log that they came from.")
     log = replace(arrays.to_log(table), source=source)

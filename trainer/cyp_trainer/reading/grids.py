@@ -18,7 +18,7 @@ DELIMITERS = (",", "\t", ";", "|")
 MAX_TITLE_ROWS = 50
 MAX_TOTAL_ROWS = 50
 BATCH_ROWS = 100_000
-TOTAL = re.compile(r"(grand |sub-?)?totals?\b.*", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub-?)?totals?( ?[:(].*| [-\u2013] .*)?", re.IGNORECASE)
 FIGURE = re.compile(r"[-+$€£\d\s.,'%|]*")
 
 
@@ -42,9 +42,9 @@ def open_workbook(work: Workspace, file: File, layout: Layout) -> Table:
     if not sheets:
         raise CypError(f"{file.name}: the workbook is empty. Name a file with data.")
     headers = {name: _find_header(work, {name: rows}, layout)[1] for name, rows in sheets.items()}
-    fitting = [name for name, header in headers.items() if _merit(work, header, layout)[0]]
-    if len(fitting) > 1 and layout is not columns.ADS:
-        raise CypError(f"{file.name}: the sheets {fitting} all hold a log. Save each as its own file.")
+    fitting = [name for name, header in headers.items() if _merit(work, header, layout)[:2] > (True, 1)]
+    if len(fitting) > 1:
+        raise CypError(f"{file.name}: the sheets {fitting} all have the columns. Save each as its own file.")
     sheet, header = _find_header(work, sheets, layout)
     found = find_columns(work, file.name, header.cells, layout)
     file.records = lambda: sheets[sheet][header.row :]
@@ -119,7 +119,9 @@ def _table(work: Workspace, file: File, staged: str, found: dict[str, int], widt
 def _is_total(cells: list[str], found: dict[str, int]) -> bool:
     """A label and figures, with a gap where a list or an ad is named. A search for "total" has no gap."""
     label, *others = [cell for cell in cells if cell not in ("", "--")] or [""]
-    if not (TOTAL.fullmatch(label) and all(map(FIGURE.fullmatch, others))):
+    if not (TOTAL.fullmatch(label) and all(map(FIGURE.fullmatch, others))) or (
+        label.islower() and not others
+    ):
         return False
     names = [cells[found[name]] for name in ("query", "ads", "ad_id", "title") if name in found]
     return any(name in ("", "--") for name in names) or cells[found.get("ad_id", -1)] == label

@@ -32,7 +32,8 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
     bad_rows = rows.bad_rows(survey.shapes) if survey.counts["bad_rows"] else None
     if "per_ad" in survey.shapes or survey.counts["in_requests"]:
         parts.append(group_requests(work, survey, grouping, extras))
-        repeats, bad = work.one("SELECT sum(repeats) FILTER (fault IS NULL), count(fault) FROM requests")
+        repeated = "(rows - greatest(bit_count(shown), 1)) * impressions"
+        repeats, bad = work.one(f"SELECT sum({repeated}) FILTER (fault IS NULL), count(fault) FROM requests")
         work.counts["repeated_events"] += repeats or 0
         if bad:
             bad_rows = _with_their_requests(survey)
@@ -55,16 +56,16 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
 
 def _with_their_requests(survey: Survey) -> str:
     """A list without one of its rows would be a list that was never shown, so they all go."""
-    of_request = "(SELECT min(requests.fault) FROM requests WHERE kept_id = request_id)"
-    is_bad = "fault IS NOT NULL OR request_id IN (SELECT kept_id FROM requests WHERE fault IS NOT NULL)"
+    bad = "(SELECT kept_id::VARCHAR AS id, fault AS cause FROM requests WHERE fault IS NOT NULL)"
+    of_request = f"(SELECT min(cause) FROM {bad} WHERE id = request_id::VARCHAR)"
+    is_bad = f"fault IS NOT NULL OR request_id::VARCHAR IN (SELECT id FROM {bad})"
     return rows.bad_rows(survey.shapes, is_bad, f"coalesce(fault, {of_request})")
 
 
 def load(work: Workspace, survey: Survey, kept_apart: bool = False, extras: Collection[str] = ()) -> None:
     """`gather`, for a whole log on one machine."""
-    rows.check(work, rows.survey_rows(work, survey))
-    if "clicks" in survey.columns:
-        rows.refuse_clicks_only(survey)
+    rows.check(work, survey)
+    rows.refuse_clicks_only(survey)
     grouping = Grouping(window(work.options), str(kept_apart))
     if bad_rows := gather(work, survey, grouping, extras):
         faults.report(work, bad_rows)

@@ -11,7 +11,6 @@ from cyp_model.errors import CypError
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import arrays, impressions, rows
-from cyp_trainer.reading.columns import LOG
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.paths import Paths, find_files, fingerprint, in_window
 from cyp_trainer.reading.times import MICROSECONDS
@@ -22,10 +21,10 @@ def read_log(paths: Paths, options: ReadOptions | None = None) -> ClickLog:
     """The same arrays whatever the order of the rows, their files, format or shape."""
     options = options or ReadOptions()
     with open_workspace(options, in_window(find_files(paths), options)) as work:
-        survey = rows.open_rows(work, LOG)
+        survey = rows.open_log(work)
         impressions.load(work, survey)
         table = work.arrow(f"SELECT {impressions.COLUMNS} FROM impressions")
-    source = describe(work, survey, table)
+        source = describe(work, survey, table)
     log = arrays.to_log(table)
     time = log.lists.time
     period = np.where(time == NO_TIME, NO_TIME, time - time % PERIOD_SECONDS)

@@ -31,20 +31,22 @@ class Parser:
     def text(self, name: str, checks: Checks, blank: str = "''") -> None:
         if name not in self.types:
             self.fields[name] = f"{blank}::VARCHAR"
-        elif self._is_clean(name, checks, blank):
+        elif not self.table.staged and self.types[name] == "VARCHAR" and self._is_clean(name, checks):
             self.fields[name] = name
         else:
             self.fields[name] = values.text(name, self.types[name], blank)
             self.checks += checks
 
-    def _is_clean(self, name: str, checks: Checks, blank: str) -> bool:
+    def _is_clean(self, name: str, checks: Checks) -> bool:
         """Parquet is read several times. One look at a column spares tidying and checking it each time."""
-        if self.table.staged or self.types[name] != "VARCHAR":
-            return False
-        cells = f"SELECT {'' if name == 'request_id' else 'DISTINCT'} {name} FROM ({self.table.sql})"
-        untidy = f"{name} IS DISTINCT FROM {values.text(name, 'VARCHAR', blank)}"
-        flaws = " OR ".join([untidy, *(condition for condition, _ in checks)])
-        return not self.work.run(f"SELECT 1 FROM ({cells}) WHERE {flaws} LIMIT 1").fetchall()
+        cells = f"({self.table.sql})"
+        if name == "request_id":
+            return is_clean(self.work, cells, f"{name} IS NULL OR NOT ({values.is_plain(name)})", checks)
+        distinct = self.work.new_name("distinct")
+        self.work.run(f"CREATE TABLE {distinct} AS SELECT DISTINCT {name} FROM {cells}")
+        if is_clean(self.work, distinct, values.is_untidy(name), checks):
+            self.table.distinct[name] = distinct
+        return name in self.table.distinct
 
     def flag(self, name: str) -> str:
         """Whether the row has anything in the column."""
@@ -72,8 +74,7 @@ def parse(work: Workspace, table: Table, extras: Collection[str]) -> str:
 
 def _setting(parser: Parser) -> None:
     for name in SETTING:
-        limit = MAX_QUERY_LENGTH if name == "query" else MAX_ID_LENGTH
-        parser.text(name, [(values.is_longer(name, limit), f"{name} is over {limit} characters")])
+        parser.text(name, text_checks(name))
     needed = [("request_id IS NULL", "request_id is blank")] if has_row_per_ad(parser.types) else []
     if values.is_integer(parser.types.get("request_id", "")):
         parser.fields["request_id"] = "request_id"  # Numbers are quicker to group by than their digits.
@@ -109,7 +110,7 @@ def _decision(parser: Parser) -> None:
 
 def _per_ad(parser: Parser) -> None:
     types = parser.types
-    parser.text("ad_id", [("ad_id = ''", "ad_id is blank"), *_id_checks("ad_id")])
+    parser.text("ad_id", text_checks("ad_id"))
     parser.fields |= {
         "position": values.count("position", types["position"]),
         "clicks": values.count("clicks", types["clicks"]) if "clicks" in types else "0::BIGINT",
@@ -128,27 +129,38 @@ def _per_list(parser: Parser) -> None:
     parser.checks += [
         ("ads IS NULL", "ads is neither a1|a2 nor an array"),
         (f"len(ads) > {MAX_DEPTH}", TOO_DEEP),
-        ("list_contains(ads, '')", "an ad id is blank"),
+        *((f"len(list_filter(ads, lambda ad_id: {test})) > 0", why) for test, why in text_checks("ad_id")),
         ("list_unique(ads) < len(ads)", "an ad is in the list twice"),
-        *((f"len(list_filter(ads, lambda ad: {test})) > 0", cause) for test, cause in _id_checks("ad")),
     ]
     if "clicks" not in parser.types:
         parser.fields["clicks"] = "[0::BIGINT]"
         return
     clicks, kind = values.items("clicks", parser.types["clicks"])
     parser.fields["clicks"] = f"list_transform({clicks}, lambda click: {values.count('click', kind)})"
-    uncounted = f"NOT {parser.flag('impressions')} AND request_id IS NULL AND time IS NULL"
+    uncounted = f"NOT {parser.flag('impressions')} AND request_id IS NULL"
     parser.checks += [
         ("clicks IS NULL OR list_count(clicks) < len(clicks)", f"clicks {NOT_A_COUNT}"),
         ("len(clicks) = 0 AND len(ads) > 0", "clicks is blank; write 0 for none"),
         ("len(clicks) NOT IN (1, len(ads))", "clicks is neither one total nor a count for each ad"),
         ("len(ads) = 0 AND clicks[1] > 0", "there are clicks but no ads"),
-        (uncounted, "the row has no impressions, request_id or time"),
+        (f"{uncounted} AND time IS NULL", "the row has no impressions, request_id or time"),
     ]
+    if "impressions" in parser.types:
+        is_a_days_count = f"(time % {times.DAY} = 0 OR list_max(clicks) > len(ads))"
+        parser.checks.append((f"{uncounted} AND {is_a_days_count}", "impressions is blank"))
 
 
-def _id_checks(ad: str) -> Checks:
+def text_checks(name: str) -> Checks:
+    limit = MAX_QUERY_LENGTH if name == "query" else MAX_ID_LENGTH
+    if name != "ad_id":
+        return [(values.is_longer(name, limit), f"{name} is over {limit} characters")]
     return [
-        (values.is_longer(ad, MAX_ID_LENGTH), f"an ad id is over {MAX_ID_LENGTH} characters"),
-        (values.is_rounded(ad), f"an ad id {values.ROUNDED}"),
+        ("ad_id = ''", "an ad id is blank"),
+        (values.is_longer(name, limit), f"an ad id is over {limit} characters"),
+        (values.is_rounded(name), f"an ad id {values.ROUNDED}"),
     ]
+
+
+def is_clean(work: Workspace, cells: str, untidy: str, checks: Checks) -> bool:
+    flaws = " OR ".join([untidy, *(condition for condition, _ in checks)])
+    return not work.run(f"SELECT 1 FROM {cells} WHERE {flaws} LIMIT 1").fetchall()

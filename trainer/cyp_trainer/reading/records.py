@@ -1,5 +1,6 @@
 """Text files and workbooks, a record at a time. This finds headers, and reads what DuckDB will not."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -14,7 +15,7 @@ from typing import IO, NamedTuple, cast
 
 from cyp_model.errors import CypError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+MAX_MESS = 0.9  # Queries are not prose: the usual 0.2 refuses a log that is rich in accents.
 SAMPLE_BYTES = 1 << 20
 MAX_RECORD_BYTES = 16 << 20
 
@@ -48,18 +49,22 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 def find_encoding(path: Path) -> str:
-    """Judged from the first stretch that is not plain ASCII."""
+    """Judged from the first stretch that is not plain ASCII. What is valid UTF-8 is never anything else."""
     with open_bytes(path) as file:
         while sample := file.read(SAMPLE_BYTES) + file.readline(MAX_RECORD_BYTES):
             if sample.isascii() and b"\0" not in sample:
                 continue
+            is_wide = b"\0" in sample[:4]
+            if not is_wide and sample.decode(errors="ignore").encode() == sample:
+                return "utf_8_sig" if sample.startswith(codecs.BOM_UTF8) else "utf_8"
             from charset_normalizer import from_bytes
 
-            sample += file.read(len(sample) % 2 if b"\0" in sample else 0)  # a whole UTF-16 line break
-            best = from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+            sample += file.read(is_wide * len(sample) % 2)  # the other half of a line break
+            choices = ["utf_16", "utf_16_le", "utf_16_be"] if is_wide else ["utf_16", "cp1252"]
+            best = from_bytes(sample, cp_isolation=choices, threshold=MAX_MESS).best()
             if best is None:
                 raise CypError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
-            return "utf_8_sig" if best.encoding == "utf_8" and best.bom else best.encoding
+            return best.encoding
     return "utf_8"
 
 

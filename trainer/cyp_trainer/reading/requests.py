@@ -1,14 +1,14 @@
 """Rows that share a request_id become one impression, and equal impressions are counted.
 
 Collecting each request's ads with `list(... ORDER BY position)` is slow, and cannot spill to disk. Here
-strings become small integers and each position a column, so a request is a few fixed-width values.
+strings become codes and each position a field, so a request is a few integers.
 """
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import PERIOD_SECONDS
+from cyp_trainer.reading.codes import Codes, Field, Packing, make_codes
 from cyp_trainer.reading.columns import SETTING
 from cyp_trainer.reading.faults import Checks, first_fault
 from cyp_trainer.reading.rows import Survey
@@ -16,8 +16,8 @@ from cyp_trainer.reading.times import MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
 PERIOD = PERIOD_SECONDS * MICROSECONDS
+DIFFERS = "the request's rows differ in {}"
 # Conditions on a request. `shown` and `clicked` have a bit for each position.
-MISPLACED = 1 << MAX_DEPTH
 HAS_GAP = "shown & (shown + 1) <> 0"
 ALL_CLICKED = "(clicked = shown AND shown > 0)"
 IS_SINGLE = "request_id IS NOT NULL AND impressions = 1"  # a list row that belongs to a request
@@ -35,28 +35,37 @@ class Grouping:
 def group_requests(work: Workspace, survey: Survey, grouping: Grouping, extras: Collection[str] = ()) -> str:
     """Makes the table `requests`, and returns SQL that reads it as lists. A bad request has a `fault`."""
     work.run(f"CREATE OR REPLACE VIEW slots AS {_slots(survey, extras)}")
-    setting = [name for name in SETTING if name in survey.columns]
-    for name in ("ad_id", *setting):
-        work.run(f"CREATE OR REPLACE TABLE {name}_codes AS SELECT DISTINCT {name} AS text FROM slots")
     positions = range(1, survey.depth + 1)
-    keys = ", ".join([*setting, *(f"ad_{n}" for n in positions)])
+    setting = [name for name in SETTING if name in survey.columns]
+    codes = {name: make_codes(work, name) for name in setting}
+    codes |= dict.fromkeys((f"ad_{n}" for n in positions), make_codes(work, "ad_id"))
+    work.run(_counting(survey, codes, grouping, extras))
+    # Spellings are merged only where a request has two, as it takes Python a call for each string.
+    causes = work.arrow("SELECT DISTINCT fault FROM requests")[0].to_pylist()
+    if any(DIFFERS.format(name) in causes for name in setting):
+        codes |= {name: make_codes(work, name, merge_spellings=True) for name in setting}
+        work.run(_counting(survey, codes, grouping, extras))
+    return _decoded(codes, positions, extras)
+
+
+def _counting(survey: Survey, codes: dict[str, Codes], grouping: Grouping, extras: Collection[str]) -> str:
+    positions = range(1, survey.depth + 1)
     carried = _carried(positions, extras)
-    work.run(f"""
-        CREATE OR REPLACE TABLE requests AS
-        SELECT CASE WHEN fault IS NOT NULL OR {grouping.kept_apart} THEN request_id END AS kept_id,
-            fault, {keys}, total IS NOT NULL AS only_total, max(time) AS time, max(last_time) AS last_time,
-            count(*) AS impressions, sum(rows - greatest(bit_count(shown), 1))::BIGINT AS repeats,
-            {", ".join(f"sum(clicked >> {n - 1} & 1)::BIGINT AS clicks_{n}" for n in positions)},
-            sum(least(greatest(total, bit_count(clicked)), bit_count(shown)))::BIGINT AS total
-            {"".join(f", min({name}) AS {name}" for name in carried)}
-        FROM (
-            SELECT * REPLACE ({first_fault(_checks(setting, positions, grouping))} AS fault)
-            FROM ({_pivot(survey, setting, positions, carried)})
+    packing = Packing(_fields(codes, positions))
+    words = ", ".join(packing.words)
+    return f"""
+        CREATE OR REPLACE TABLE requests AS SELECT *, {packing.unpacked} FROM (
+            SELECT CASE WHEN fault IS NOT NULL OR {grouping.kept_apart} THEN request_id END AS kept_id,
+                fault, {words}, total, rows, max(time) AS time, max(last_time) AS last_time,
+                count(*) AS impressions {"".join(f", min({name}) AS {name}" for name in carried)}
+            FROM (
+                SELECT * REPLACE ({first_fault(_checks(codes, positions, grouping))} AS fault)
+                FROM (SELECT *, {packing.unpacked} FROM ({_gathered(survey, codes, packing, carried)}))
+            )
+            WHERE {grouping.wanted} OR fault IS NOT NULL
+            GROUP BY kept_id, fault, time // {PERIOD}, {words}, total, rows
         )
-        WHERE {grouping.wanted} OR fault IS NOT NULL
-        GROUP BY kept_id, fault, time // {PERIOD}, {keys}, total IS NOT NULL
-    """)
-    return _decoded(setting, positions, extras)
+    """
 
 
 def _slots(survey: Survey, extras: Collection[str]) -> str:
@@ -88,61 +97,78 @@ def _carried(positions: range, extras: Collection[str]) -> dict[str, str]:
     return carried
 
 
-def _pivot(survey: Survey, setting: list[str], positions: range, carried: dict[str, str]) -> str:
-    # A blank has no code, so a click event need not repeat the query or the context.
-    codes = {name: f"{name}_codes.rowid::INTEGER" for name in setting}
-    codes |= {f"ad_{n}": f"if(position = {n}, ad_id_codes.rowid::INTEGER, NULL)" for n in positions}
-    joins = " ".join(
-        f"LEFT JOIN (SELECT rowid, text FROM {name}_codes WHERE text <> '') AS {name}_codes"
-        f" ON slots.{name} = {name}_codes.text"
-        for name in ("ad_id", *setting)
-    )
-    bit = f"CASE WHEN position BETWEEN 1 AND {len(positions)} THEN 1 << (position::INTEGER - 1)"
-    bit += f" WHEN position IS NULL THEN 0 ELSE {MISPLACED} END"
-    ranges = ", ".join(f"min({code}) AS {name}, max({code}) AS other_{name}" for name, code in codes.items())
-    # Every aggregate costs time and memory, so those that cannot matter are left out.
-    total = "max(total)" if "per_list" in survey.shapes else "NULL::BIGINT"
-    has_bad_row = "bool_or(slots.fault IS NOT NULL)" if survey.counts["bad_rows"] else "false"
-    return f"""
-        SELECT request_id, min(time) AS time, max(time) AS last_time, count(*) AS rows, {total} AS total,
-            bit_or({bit}) AS shown, bit_or(if(clicks > 0, {bit}, 0)) AS clicked, {ranges}
-            {"".join(f", {sql} AS {name}" for name, sql in carried.items())},
-            if({has_bad_row}, 'another row of the request is bad', NULL) AS fault
-        FROM slots {joins} GROUP BY request_id
-    """
-
-
-def _checks(setting: list[str], positions: range, grouping: Grouping) -> Checks:
-    clashes = " OR ".join(f"ad_{n} <> other_ad_{n}" for n in positions)
-    twice = " OR ".join(f"ad_{m} = ad_{n}" for n in positions for m in range(1, n))
+def _fields(codes: dict[str, Codes], positions: range) -> list[Field]:
     return [
-        *((f"{name} <> other_{name}", f"the request's rows differ in {name}") for name in setting),
-        (clashes, "the request has two ads at one position"),
-        (f"shown >= {MISPLACED}", "the request has a position outside those of the log's other requests"),
-        (twice or "false", "an ad is in the list twice"),
-        (f"{HAS_GAP} AND NOT ({grouping.may_have_gap})", "the request lacks a row for one of its positions"),
+        *(Field(name, f"{name}_code", codes[name].bits) for name in SETTING if name in codes),
+        *(Field(f"ad_{n}", f"if(position = {n}, ad_id_code, 0)", codes["ad_1"].bits) for n in positions),
+        Field("shown", "place", len(positions) + 1),  # The extra bit is for a position out of range.
+        Field("clicked", "if(clicks > 0, place, 0)", len(positions) + 1),
     ]
 
 
-def _decoded(setting: list[str], positions: range, extras: Collection[str]) -> str:
-    tables = {name: name for name in setting} | {f"ad_{n}": "ad_id" for n in positions}
+def _gathered(survey: Survey, codes: dict[str, Codes], packing: Packing, carried: dict[str, str]) -> str:
+    """A row for each request."""
+    depth = survey.depth
+    setting = [name for name in SETTING if name in codes]
+    places = " ".join(f"WHEN {n + 1} THEN {2**n}" for n in range(depth))
+    aggregates = ", ".join(f"{sql} AS {name}" for name, sql in (packing.words | carried).items())
+    coded = "".join(f", coalesce({name}_codes.code, 0) AS {name}_code" for name in ("ad_id", *setting))
+    joins = " ".join(f"LEFT JOIN {name}_codes ON {name} = {name}_codes.text" for name in ("ad_id", *setting))
+    # Every aggregate costs time and memory, so those that cannot matter are left out.
+    total = "max(total)" if "per_list" in survey.shapes else "NULL::BIGINT"
+    has_bad_row = "bool_or(fault IS NOT NULL)" if survey.counts["bad_rows"] else "false"
+    return f"""
+        SELECT request_id, min(time) AS time, max(time) AS last_time, count(*) AS rows, {total} AS total,
+            {aggregates}, if({has_bad_row}, 'another row of the request is bad', NULL) AS fault
+        FROM (
+            SELECT slots.* {coded},
+                if(position IS NULL, 0, CASE position {places} ELSE {2**depth} END) AS place
+            FROM slots {joins}
+        )
+        GROUP BY request_id
+    """
+
+
+def _checks(codes: dict[str, Codes], positions: range, grouping: Grouping) -> Checks:
+    # Rows can contradict each other on an ad only if a position has several.
+    clashes = " OR ".join(codes["ad_1"].is_clash(f"ad_{n}") for n in positions)
+    twice = " OR ".join(f"ad_{m} = ad_{n} AND ad_{n} > 0" for n in positions for m in range(1, n))
+    return [
+        *((codes[name].is_clash(name), DIFFERS.format(name)) for name in SETTING if name in codes),
+        (f"if(rows > bit_count(shown), {clashes}, false)", "the request has two ads at one position"),
+        (f"shown >= {2 ** len(positions)}", "the request has a position outside those of the other requests"),
+        (twice or "false", "an ad is in the list twice"),
+        (f"if({HAS_GAP}, NOT ({grouping.may_have_gap}), false)", "the request lacks a row for a position"),
+    ]
+
+
+def _decoded(codes: dict[str, Codes], positions: range, extras: Collection[str]) -> str:
     joins = " ".join(
-        f"LEFT JOIN {table}_codes AS {name}_text ON requests.{name} = {name}_text.rowid"
-        for name, table in tables.items()
+        f"LEFT JOIN (FROM {coded.table} WHERE is_main) AS {name}_text ON requests.{name} = {name}_text.code"
+        for name, coded in codes.items()
     )
-    depth = " ".join(f"WHEN ad_{n} IS NOT NULL THEN {n}" for n in reversed(positions))
+    depth = " ".join(f"WHEN ad_{n} > 0 THEN {n}" for n in reversed(positions))
 
     def listed(column: str) -> str:
         return f"[{', '.join(map(column.format, positions))}][:CASE {depth} ELSE 0 END]"
 
     texts = [
-        f"coalesce({name}_text.text, '') AS {name}" if name in setting else f"'' AS {name}"
-        for name in SETTING
+        f"coalesce({name}_text.text, '') AS {name}" if name in codes else f"'' AS {name}" for name in SETTING
     ]
     others = [f"{listed('click_time_{}')} AS {name}" if name == "click_time" else name for name in extras]
+    total = "least(greatest(total, bit_count(clicked)), bit_count(shown))"
+    carried = "".join(f", min({name}) AS {name}" for name in _carried(positions, extras))
+    clicks = ", ".join(
+        f"sum((clicked >> {n - 1} & 1) * impressions)::BIGINT AS clicks_{n}" for n in positions
+    )
     return f"""
-        SELECT kept_id::VARCHAR AS request_id, time, last_time, {", ".join(texts + others)},
-            {listed("ad_{}_text.text")} AS ads, if(only_total, [total], {listed("clicks_{}")}) AS clicks,
-            impressions
-        FROM requests {joins} WHERE fault IS NULL
+        SELECT kept_id::VARCHAR AS request_id, time, last_time, {", ".join(texts + others)}, impressions,
+            {listed("ad_{}_text.text")} AS ads, if(only_total, [total], {listed("clicks_{}")}) AS clicks
+        FROM (
+            SELECT kept_id, {", ".join(codes)}, total IS NOT NULL AS only_total, max(time) AS time,
+                max(last_time) AS last_time, sum(impressions)::BIGINT AS impressions, {clicks} {carried},
+                sum({total} * impressions)::BIGINT AS total
+            FROM requests WHERE fault IS NULL
+            GROUP BY kept_id, time // {PERIOD}, {", ".join(codes)}, total IS NOT NULL
+        ) AS requests {joins}
     """

@@ -1,15 +1,16 @@
 """All the files' parsed rows, as a view for each shape: `per_ad` and `per_list`."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_DEPTH
 from cyp_trainer.reading import faults
-from cyp_trainer.reading.columns import Layout, has_row_per_ad
+from cyp_trainer.reading.columns import LOG, has_row_per_ad
 from cyp_trainer.reading.parsing import parse
+from cyp_trainer.reading.sources import Table
 from cyp_trainer.reading.tables import open_tables
 from cyp_trainer.reading.times import HOUR
 from cyp_trainer.reading.workspace import Workspace
@@ -59,14 +60,16 @@ class Survey:
         return min(max(deepest, 1), MAX_DEPTH)
 
 
-def open_rows(work: Workspace, layout: Layout, extras: Collection[str] = ()) -> Survey:
+def open_rows(work: Workspace, tables: Iterable[Table], extras: Collection[str] = ()) -> Survey:
     """Makes the views. The survey has only their shapes and columns so far."""
     parts: dict[str, list[str]] = {}
     columns: set[str] = set()
-    for table in open_tables(work, layout):
+    for table in tables:
         shape = "per_ad" if has_row_per_ad(table.types) else "per_list"
         columns |= set(table.types)
-        sql, sources = parse(work, table, extras), parts.setdefault(shape, [])
+        sql = parse(work, table, extras)
+        work.distinct = {} if parts else table.distinct
+        sources = parts.setdefault(shape, [])
         if table.staged is None:
             sources.append(sql)
             continue
@@ -80,6 +83,10 @@ def open_rows(work: Workspace, layout: Layout, extras: Collection[str] = ()) -> 
     for shape, sources in parts.items():
         work.run(f"CREATE VIEW {shape} AS {' UNION ALL '.join(f'({sql})' for sql in sources)}")
     return Survey(set(parts), columns)
+
+
+def open_log(work: Workspace, extras: Collection[str] = ()) -> Survey:
+    return survey_rows(work, open_rows(work, open_tables(work, LOG), extras))
 
 
 def survey_rows(work: Workspace, survey: Survey) -> Survey:
@@ -119,6 +126,16 @@ def check(work: Workspace, survey: Survey) -> None:
     if not survey.counts["rows"]:
         names = ", ".join(file.name for file in list(work.files.values())[:3]) or "The log"
         raise CypError(f"{names}: there are no rows. Name a log that has some.")
+    counts = survey.counts
+    if (
+        "impressions" not in survey.columns
+        and not counts["in_requests"]
+        and counts["capped_clicks"] > counts["rows"]
+    ):
+        raise CypError(
+            "The clicks look like sums, but with no impressions column each row is one impression. "
+            "Add it, or name it with --column impressions=THEIRS."
+        )
     if "time" not in survey.columns and (work.options.since, work.options.until) != (None, None):
         raise CypError("--since and --until need a time column. Name it with --column time=THEIRS.")
 

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cyp_trainer.reading import columns
@@ -17,6 +17,7 @@ class Table:
     types: dict[str, str]
     name: str
     staged: str | None = None  # the database table that holds a text file's cells
+    distinct: dict[str, str] = field(default_factory=dict)  # by column, a table of its values, if known
 
 
 def find_columns(work: Workspace, file: str, header: Sequence[str], layout: Layout) -> dict[str, int]:

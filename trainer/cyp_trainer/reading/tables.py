@@ -4,7 +4,9 @@ import itertools
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import IO
 
 import duckdb
 
@@ -25,10 +27,14 @@ def open_tables(work: Workspace, layout: Layout) -> Iterator[Table]:
     """Parquet files with one schema are one table. An empty file, as a job's part may be, is none."""
     parquet: dict[Schema, list[tuple[File, Path]]] = {}
     for file in work.files.values():
+        if not file.path.is_file():
+            file.path = _copied(work, file.path.open("rb"))  # A pipe can be read only once.
         with records.open_bytes(file.path) as stream:
             magic = stream.read(4)
         if magic == PARQUET:
-            path = _unzipped(work, file.path)
+            path = (
+                _copied(work, records.open_bytes(file.path)) if records.is_gzipped(file.path) else file.path
+            )
             parquet.setdefault(_schema(work, file, path), []).append((file, path))
         elif magic in WORKBOOKS:
             yield grids.open_workbook(work, file, layout)
@@ -38,11 +44,9 @@ def open_tables(work: Workspace, layout: Layout) -> Iterator[Table]:
         yield _open_parquet(work, schema, parts, layout)
 
 
-def _unzipped(work: Workspace, path: Path) -> Path:
-    if not records.is_gzipped(path):
-        return path
-    copy = work.scratch / work.new_name("unzipped")
-    with records.open_bytes(path) as source, copy.open("wb") as target:
+def _copied(work: Workspace, stream: AbstractContextManager[IO[bytes]]) -> Path:
+    copy = work.scratch / work.new_name("copy")
+    with stream as source, copy.open("wb") as target:
         shutil.copyfileobj(source, target)
     return copy
 
@@ -73,13 +77,15 @@ def _open_parquet(work: Workspace, schema: Schema, parts: list[tuple[File, Path]
 
 def _open_text(work: Workspace, file: File, layout: Layout) -> Table | None:
     encoding = records.find_encoding(file.path)
+    if encoding == "cp1252":
+        work.options.warn(f"{file.name} is not UTF-8, and was read as Windows-1252.")
     head = list(itertools.islice(records.read_lines(file.path, encoding), grids.MAX_TITLE_ROWS))
     start = "".join(head).lstrip()
     if not start and len(head) < grids.MAX_TITLE_ROWS:
         return None
     if re.match(r"\[\s*\{", start):
         raise CypError(f"{file.name}: this is one JSON array. Write JSON Lines, an object on each line.")
-    if not start or start.startswith("{"):
+    if not start or start.startswith("{") or {".jsonl", ".ndjson"} & set(file.path.suffixes):
         return _open_json_lines(work, file, layout, encoding)
     return grids.open_delimited(work, file, layout, encoding, head)
 

@@ -47,13 +47,15 @@ def parse(cell: str, kind: str, order: str | None = None) -> str:
 
 
 def is_plausible(time: str) -> str:
-    """A small number is a spreadsheet's count of days or a counter, and would be misread as 1970."""
+    """A small number is a counter, and would be misread as 1970."""
     return f"coalesce({time} BETWEEN {EARLIEST * MICROSECONDS} AND {LATEST * MICROSECONDS}, false)"
 
 
 def _number(number: str) -> str:
-    """20240131 and 20240131235959 are dates. Otherwise the size tells the unit since the epoch."""
-    return f"""CASE WHEN {number} BETWEEN 19700101 AND 21000101 OR {number} BETWEEN 1.97e13 AND 2.1e13
+    """20240131, 20240131235959 and a spreadsheet's 45322.5 are dates. Otherwise size tells the unit."""
+    return f"""CASE WHEN {number} BETWEEN 36526 AND 73050
+            THEN round(({number} - 25569) * 86400)::BIGINT * {MICROSECONDS}
+        WHEN {number} BETWEEN 19700101 AND 21000101 OR {number} BETWEEN 1.97e13 AND 2.1e13
             THEN epoch_us(try_strptime(rpad({number}::BIGINT::VARCHAR, 14, '0'), '%Y%m%d%H%M%S'))
         ELSE TRY_CAST({number} * CASE WHEN {number} < 1e11 THEN 1e6 WHEN {number} < 1e14 THEN 1e3
             WHEN {number} < 1e17 THEN 1 ELSE 1e-3 END AS BIGINT) END"""

@@ -42,10 +42,17 @@ def text(cell: str, kind: str, blank: str = "''") -> str:
             WHEN abs({cell}) >= {exact} THEN printf('%E', {cell}::DOUBLE)
             WHEN {cell} = trunc({cell}) THEN {cell}::BIGINT::VARCHAR ELSE {cell}::VARCHAR END"""
     cell = f"{cell}::VARCHAR"
-    # trim() is slow, and these tests clear nearly every cell without it.
-    plain = f"{cell} >= '.' AND {cell} < '{NBSP}' AND NOT (suffix({cell}, ' ') OR suffix({cell}, '{NBSP}'))"
-    return f"""CASE WHEN {plain} THEN {cell}
+    return f"""CASE WHEN {is_plain(cell)} THEN {cell}
         WHEN trim({cell}) NOT IN ('', '--') THEN trim({cell}) ELSE {blank} END"""
+
+
+def is_plain(cell: str) -> str:
+    """trim() is slow, and these tests clear nearly every cell without it."""
+    return f"{cell} >= '.' AND {cell} < '{NBSP}' AND NOT (suffix({cell}, ' ') OR suffix({cell}, '{NBSP}'))"
+
+
+def is_untidy(cell: str) -> str:
+    return f"{cell} IS DISTINCT FROM {text(cell, 'VARCHAR')}"
 
 
 def is_filled(cell: str, kind: str) -> str:

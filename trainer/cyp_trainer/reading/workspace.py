@@ -37,6 +37,7 @@ class Workspace:
     counts: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)  # rows by cause
     ignored_columns: set[str] = field(default_factory=set)
+    distinct: dict[str, str] = field(default_factory=dict)  # by column, a table of its values, if known
     _serial: Iterator[int] = field(default_factory=itertools.count)
 
     def new_name(self, stem: str) -> str:

@@ -1,5 +1,6 @@
 """CSV that a spreadsheet opens without running users' text as a formula."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 import numpy as np
@@ -9,33 +10,42 @@ import pyarrow.csv
 
 from cyp_model.lists import Lists
 
+BATCH_ROWS = 32_768
+
 
 def _as_text(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
 
 
-def _write(table: pa.Table, stream: IO[bytes], header: bool) -> None:
-    if header:
-        stream.write(",".join(table.column_names).encode() + b"\n")
-    pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(include_header=False, batch_size=16_384))
+def _rows(table: pa.Table) -> pa.Buffer:
+    rows = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(table, rows, pyarrow.csv.WriteOptions(include_header=False, batch_size=BATCH_ROWS))
+    return rows.getvalue()
 
 
 def write_csv(table: pa.Table, stream: IO[bytes], header: bool = True) -> None:
+    if header:
+        stream.write(",".join(table.column_names).encode() + b"\n")
     safe = [_as_text(column) if column.type == pa.string() else column for column in table.columns]
-    _write(pa.table(safe, table.column_names), stream, header)
+    stream.write(_rows(pa.table(safe, table.column_names)))
 
 
 def write_scores(lists: Lists, click_yields: np.ndarray, stream: IO[bytes]) -> None:
     """A yield has the fewest digits that read back as the same float."""
+    queries = _as_text(pa.array(lists.queries, pa.string()))
     ad_ids = pa.array(lists.ad_ids, pa.string())
     # Only a list's first ad starts a cell, so only it takes the guarded spelling.
     spellings = pa.concat_arrays([ad_ids, _as_text(ad_ids)])
-    spelling = lists.ad.copy()
-    spelling[lists.starts[:-1][lists.depth > 0]] += len(ad_ids)
-    ads = pa.LargeListArray.from_arrays(lists.starts, spellings.take(spelling))
-    columns = {
-        "query": _as_text(pa.array(lists.queries, pa.string())).take(lists.query),
-        "ads": pc.binary_join(ads, "|"),
-        "click_yield": np.asarray(click_yields, np.float64),
-    }
-    _write(pa.table(columns), stream, header=True)
+
+    def batch(first: int) -> pa.Buffer:
+        rows = slice(first, first + BATCH_ROWS)
+        starts = lists.starts[first : first + BATCH_ROWS + 1]
+        spelling, starts = lists.ad[starts[0] : starts[-1]].copy(), starts - starts[0]
+        spelling[starts[:-1][np.diff(starts) > 0]] += len(ad_ids)
+        ads = pc.binary_join(pa.LargeListArray.from_arrays(starts, spellings.take(spelling)), "|")
+        yields = np.asarray(click_yields[rows], np.float64)
+        return _rows(pa.table({"query": queries.take(lists.query[rows]), "ads": ads, "click_yield": yields}))
+
+    stream.write(b"query,ads,click_yield\n")
+    with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
+        stream.writelines(pool.map(batch, range(0, len(lists), BATCH_ROWS)))
