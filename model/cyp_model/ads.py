@@ -11,7 +11,7 @@ Label = Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | int
 AdId = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 
 
-class Ad(Struct, frozen=True, omit_defaults=True, gc=False):
+class Ad(Struct, frozen=True, cache_hash=True, omit_defaults=True, gc=False):
     """A field that is absent or null keeps its stored value. Other fields are ignored."""
 
     title: Text | None = None

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.features.ad import ad_line
+from cyp_model.features.ad import ad_line, ad_of
 from cyp_model.features.records import RECORD
 from cyp_model.hashing import key_of, keys_of, pack, pack_texts
 from cyp_model.index import find, find_all
@@ -20,10 +20,6 @@ CACHE_ENTRIES = 20_000
 LONGEST_CACHED = 2_000  # bytes of an ad as JSON; with the count, this bounds the cache's memory
 _SIZE = RECORD.itemsize
 _BLANK = ad_line(Ad())
-
-
-def ad_of(line: bytes) -> Ad:
-    return Ad(*[field or None for field in line.decode("utf-8", "surrogatepass").split("\n")])
 
 
 @kernel

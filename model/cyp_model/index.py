@@ -5,21 +5,36 @@ Each entry is three 32-bit words: the key's halves, and the row plus one. Zero m
 
 import numpy as np
 
+from cyp_model.intrinsics import prefetch
 from cyp_model.jit import kernel, leaf
 
 ABSENT = -1
 _LOW = np.uint64(0xFFFFFFFF)
+_ONE = np.uint64(1)
 _HALF = np.uint64(32)
 
 
 @leaf
-def _entry(index: np.ndarray, key: np.uint64) -> int:
+def _home(index: np.ndarray, key: np.uint64) -> np.uint64:
+    return ((key >> _HALF) * np.uint64(len(index))) >> _HALF
+
+
+@leaf
+def expect(index: np.ndarray, key: np.uint64) -> None:
+    """Makes a `find` that comes a little later quick."""
+    first = np.int64(_home(index, key)) * 3
+    prefetch(index, first)
+    prefetch(index, first + 10)
+
+
+@leaf
+def _entry(index: np.ndarray, key: np.uint64) -> np.uint64:
     """Where the key is, or the empty entry where it would go."""
     low, high = key & _LOW, key >> _HALF
-    entry = np.int64((high * np.uint64(len(index))) >> _HALF)
+    entry = _home(index, key)
     while index[entry, 2] != 0 and (index[entry, 0] != low or index[entry, 1] != high):
-        entry = entry + 1 if entry + 1 < len(index) else np.int64(0)
-    return entry  # type: ignore[return-value]
+        entry = entry + _ONE if entry + _ONE < np.uint64(len(index)) else np.uint64(0)
+    return entry
 
 
 @leaf

@@ -21,4 +21,4 @@ def kernel(function: Function) -> Function:
 
 def leaf(function: Function) -> Function:
     """A kernel that allocates no array, and so skips the atomic reference counts on its arguments."""
-    return cast(Function, njit(_nrt=False, **_OPTIONS)(function))
+    return cast(Function, njit(_nrt=False, forceinline=True, **_OPTIONS)(function))

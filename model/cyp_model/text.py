@@ -8,7 +8,8 @@ def normalise(text: str) -> str:
     if not text.isascii():
         # Folding case can undo the normal form, and the normal form can bring capitals back.
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    return " ".join(text.lower().split())
+    text = text.lower()
+    return text.strip() if text.isprintable() and "  " not in text else " ".join(text.split())
 
 
 def words(text: str) -> list[str]:

@@ -1,6 +1,5 @@
 """The fields of an ad, and its record."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -14,37 +13,45 @@ from cyp_model.features.records import COLD, LABEL_COUNT, MAX_WORDS, UNKNOWN, WA
 from cyp_model.features.tokens import line_end, next_character, tokenise
 from cyp_model.features.workspace import MAX_PHRASE, Workspace, put_topics
 from cyp_model.hashing import SEED, extend, key_of, mix, utf8
+from cyp_model.intrinsics import first_equal
 from cyp_model.jit import ZERO, leaf
 from cyp_model.tables import Tables
 from cyp_model.text import normalise
 
 SHORTEST_NGRAM, LONGEST_NGRAM = 3, 5
 TYPICAL_BYTES = 50
-_HOST = re.compile(r"(?:\w+://)?(?:www\.)?([^/?#]*)")
 
 
 def ad_line(ad: Ad, stored: bytes = b"") -> bytes:
     """The ad's fields, a line each. Where the ad has none, the line of `stored` stays."""
-    title, body, domain, group, campaign, account, keyword, match_type, category = astuple(ad)
-    lines = [
-        title and normalise(title),
-        body and normalise(body),
-        domain and _HOST.match(normalise(domain))[1],  # type: ignore[index]
-        _id(group),
-        _id(campaign),
-        _id(account),
-        keyword and normalise(keyword),
-        match_type if match_type is None else normalise(str(match_type)),
-        category if category is None else normalise(str(category)),
-    ]
     if stored:
-        kept = stored.decode("utf-8", "surrogatepass").split("\n")
-        lines = [old if new is None else new for new, old in zip(lines, kept, strict=True)]
-    return utf8("\n".join([line or "" for line in lines]))
+        pairs = zip(astuple(ad), astuple(ad_of(stored)), strict=True)
+        ad = Ad(*[old if new is None else new for new, old in pairs])
+    title, body, domain, group, campaign, account, keyword, match_type, category = astuple(ad)
+    lines = (
+        normalise(title) if title else "",
+        normalise(body) if body else "",
+        host_of(domain) if domain else "",
+        "" if group is None else " ".join(str(group).split()),
+        "" if campaign is None else " ".join(str(campaign).split()),
+        "" if account is None else " ".join(str(account).split()),
+        normalise(keyword) if keyword else "",
+        "" if match_type is None else normalise(str(match_type)),
+        "" if category is None else normalise(str(category)),
+    )
+    return utf8("\n".join(lines))
 
 
-def _id(label: str | int | None) -> str | None:
-    return label if label is None else " ".join(str(label).split())
+def ad_of(line: bytes) -> Ad:
+    return Ad(*[field or None for field in line.decode("utf-8", "surrogatepass").split("\n")])
+
+
+def host_of(domain: str) -> str:
+    """A display URL is the same advertiser as its domain."""
+    host = normalise(domain)
+    if "/" in host:
+        host = host.split("://", 1)[-1].partition("/")[0]
+    return host.removeprefix("www.")
 
 
 @leaf
@@ -105,10 +112,8 @@ def _describe_text(tables: Tables, work: Workspace, line: np.ndarray, record: An
     in_title = tokenise(line, ZERO, title_end, work.tokens, ZERO)
     count = tokenise(line, title_end + 1, body_end, work.tokens, in_title)
     for n in range(count):
-        short, repeated = short_key(words[n]), False
-        for earlier in record.words[: record.word_count]:
-            repeated |= earlier == short
-        if not repeated:
+        short = short_key(words[n])
+        if first_equal(record.words, short) == MAX_WORDS:
             put(bag, Field.WORD, words[n], 1.0)
             if record.word_count < MAX_WORDS:
                 record.words[record.word_count] = short

@@ -46,7 +46,8 @@ def put_number(bag: Bag, field: Any, number: float, edges: np.ndarray) -> None:
 
 @leaf
 def entries(bag: Bag, field: Any) -> range:
-    return range(FIELD_STARTS[field + 0], bag.ends[field + 0])
+    # Unsigned indices spare each read a test for a negative one.
+    return range(np.uint64(FIELD_STARTS[np.uint64(field + 0)]), np.uint64(bag.ends[np.uint64(field + 0)]))
 
 
 @leaf
@@ -77,6 +78,7 @@ def cross(bag: Bag, salt: np.uint64, fields: np.ndarray) -> range:
             second = mix(first ^ keys[j])
             for k in entries(bag, fields[2]):
                 if end < CROSSED + MAX_CROSSED:
-                    keys[end], values[end] = mix(second ^ keys[k]), values[i] * values[j] * values[k]
+                    keys[np.uint64(end)] = mix(second ^ keys[k])
+                    values[np.uint64(end)] = values[i] * values[j] * values[k]
                     end += 1
-    return range(CROSSED, end)
+    return range(np.uint64(CROSSED), np.uint64(end))

@@ -4,7 +4,7 @@ import numpy as np
 
 from cyp_model.families import salt_of
 from cyp_model.hashing import mix, mix_all
-from cyp_model.index import find
+from cyp_model.index import expect, find
 from cyp_model.jit import leaf
 
 SEEN_QUERY = salt_of("seen query")
@@ -20,6 +20,11 @@ AD_FACTORS = salt_of("ad factors")
 @leaf
 def find_fact(index: np.ndarray, kind: np.uint64, key: np.uint64) -> int:
     return find(index, mix(kind ^ key))
+
+
+@leaf
+def expect_fact(index: np.ndarray, kind: np.uint64, key: np.uint64) -> None:
+    expect(index, mix(kind ^ key))
 
 
 def fact_keys(kind: np.uint64, keys: np.ndarray) -> np.ndarray:

@@ -6,12 +6,13 @@ import numpy as np
 
 from cyp_model.features.ad import put_record, short_key
 from cyp_model.features.bag import entries, put, put_number
-from cyp_model.features.facts import SEEN_MATCH, SEEN_QUERY, find_fact
+from cyp_model.features.facts import SEEN_MATCH, SEEN_QUERY, expect_fact, find_fact
 from cyp_model.features.fields import FIELD_STARTS, Field
 from cyp_model.features.history import put_histories, put_mixture
 from cyp_model.features.records import WARM
 from cyp_model.features.workspace import Workspace
 from cyp_model.hashing import mix
+from cyp_model.intrinsics import first_equal
 from cyp_model.jit import leaf
 from cyp_model.tables import Tables
 
@@ -26,6 +27,13 @@ def query_key(work: Workspace) -> np.uint64:
 @leaf
 def query_is_new(tables: Tables, work: Workspace) -> bool:
     return find_fact(tables.fact_index, SEEN_QUERY, query_key(work)) < 0
+
+
+@leaf
+def expect_matches(tables: Tables, work: Workspace, records: np.ndarray) -> None:
+    expect_fact(tables.fact_index, SEEN_QUERY, query_key(work))
+    for n in range(len(records)):
+        expect_fact(tables.fact_index, SEEN_MATCH, query_key(work) ^ mix(records[n].labels[0]))
 
 
 @leaf
@@ -44,14 +52,12 @@ def describe_match(tables: Tables, work: Workspace, record: Any, era: int) -> tu
 
     words = in_text = in_title = 0
     for entry in entries(bag, Field.QUERY_WORD):
-        short = short_key(bag.keys[entry])
         words += 1
-        for n in range(record.word_count):
-            if record.words[n] == short:
-                in_text += 1
-                in_title += n < record.title_word_count
-                put(bag, Field.MATCHED_WORD, bag.keys[entry], float(bag.values[entry]))
-                break
+        at = first_equal(record.words, short_key(bag.keys[entry]))
+        if at < record.word_count:
+            in_text += 1
+            in_title += at < record.title_word_count
+            put(bag, Field.MATCHED_WORD, bag.keys[entry], float(bag.values[entry]))
     comparable = words > 0 and record.word_count > 0
     put_number(bag, Field.TEXT_MATCH, in_text / words if comparable else np.nan, tables.edges)
     put_number(bag, Field.TITLE_MATCH, in_title / words if comparable else np.nan, tables.edges)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cyp_model.features.fields import Field
 from cyp_model.features.records import MAX_WORDS
+from cyp_model.intrinsics import first_equal
 from cyp_model.jit import leaf
 from cyp_model.layout import IS_BRAND, PAIR, PAIR_COUNT, TEXT_MATCH
 
@@ -19,17 +20,14 @@ def _same(one: Any, other: Any, field: Any) -> float:
 @leaf
 def resemblance(one: Any, other: Any) -> tuple[float, ...]:
     """The measures of `Pair` that are the same both ways."""
-    shared = np.uint16(0)
+    shared = 0
     for n in range(one.word_count):
-        word = one.words[n]
-        for k in range(MAX_WORDS):  # A fixed count and 16-bit sums compile to a few vector operations.
-            shared = np.uint16(shared + np.uint16(other.words[k] == word))
+        shared += first_equal(other.words, one.words[n]) < MAX_WORDS
     likeness = shared / max(1.0, float(one.word_count) + float(other.word_count) - shared)
     topics = 0.0
     for n in range(one.topic_count):
         for k in range(other.topic_count):
-            if one.topics[n] == other.topics[k]:
-                topics += one.codes[n] * other.codes[k]
+            topics += np.float32(one.topics[n] == other.topics[k]) * one.codes[n] * other.codes[k]
     return likeness, likeness**2, topics, _same(one, other, Field.DOMAIN), _same(one, other, Field.ACCOUNT)
 
 
