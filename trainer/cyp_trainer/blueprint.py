@@ -1,5 +1,6 @@
 """Lays fitted parameters out as a model. The default model and the paper's both end here."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -127,6 +128,7 @@ def assemble(blueprint: Blueprint, log: ClickLog, catalogue: Catalogue, **descri
     arrays = draft.arrays | {
         "ad_index": build_index(catalogue.keys, np.arange(len(catalogue.keys))),
         "ad_records": records.view(np.uint64),
+        "ad_ids": np.frombuffer(json.dumps(catalogue.ids).encode(), np.uint8),  # Scoring needs only keys.
         "ad_lines": lines.data,
         "ad_line_starts": lines.starts,
     }

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.encoder import ad_of
 from cyp_model.errors import RequestError
-from cyp_model.features.ad import ad_line
+from cyp_model.features.ad import ad_line, ad_of
 from cyp_model.features.fields import Field
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.messages import ComposeRequest

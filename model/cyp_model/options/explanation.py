@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyp_model.encoder import ad_of
 from cyp_model.families import PARTS, Family
+from cyp_model.features.ad import ad_of
 from cyp_model.features.fields import Level
 from cyp_model.hashing import keys_of, pack
 from cyp_model.layout import LIST, RIVALRY, Target
