@@ -76,7 +76,7 @@ def estimate_policy(
             f"{MIN_EFFECTIVE_CLICKS} clicks among them; log more traffic, or explore more often",
         )
     slack = SUPPORT_TOLERANCE + 2 * support.draws.std()
-    if support.value > 1 + slack:
+    if support.value > 1 + 2 * slack:
         return replace(
             value,
             obstacle="lists appear more often than their propensities allow; log every response as it came",
