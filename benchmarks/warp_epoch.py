@@ -8,8 +8,10 @@ list's top ad. Our epoch is all of it: clicks, CTR regularisation, topical codin
 """
 
 import argparse
+import json
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from lightfm import LightFM
@@ -45,6 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=49_500)
     parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--json", type=Path, help="Also write our seconds, and those of the faster peer.")
     args = parser.parse_args()
     market, settings = Market(args.queries), PaperSettings()
     inputs = Inputs(market.train, market.train_ads, settings.rank, 0)
@@ -57,6 +60,8 @@ def main() -> None:
             seconds[name].append(time.thread_time() - start)
 
     times = np.array(list(seconds.values()))[:, 1:]  # The first epoch compiles and allocates.
+    if args.json:
+        args.json.write_text(json.dumps({"ours": times[0].tolist(), "peer": times[1].tolist()}))
     rows = [
         [
             name,

@@ -63,7 +63,7 @@ def run_methods(
     inputs = Inputs(log, ads, PaperSettings.rank, settings.seed)
 
     def served(model: Model) -> Outcome:
-        return Outcome(Ranker(model).score(lists), model.manifest)
+        return Outcome(Ranker(model, warm_options=False).score(lists), model.manifest)
 
     def run(name: str) -> Outcome:
         if name == DEFAULT:

@@ -6,21 +6,21 @@ import numpy as np
 
 from cyp_model.jit import kernel, leaf
 from cyp_trainer.paper.examples import MAX_BLOCK, Examples, Pairs
-from cyp_trainer.paper.lanes import at_least, inlined, load, spread, store, total
+from cyp_trainer.paper.lanes import at_least, load, spread, store, total
 from cyp_trainer.paper.losses import ranking_loss, regression_loss
 from cyp_trainer.paper.parameters import Bags, Parameters
 
 f32: Any = np.float32
 
 
-@inlined
+@leaf
 def _bag(bags: Bags, text: int) -> tuple[np.ndarray, float]:
     """A text's words, and the value of each that gives the bag unit length."""
     words = bags.words[bags.starts[text] : bags.starts[text + 1]]
     return words, f32(1) / np.sqrt(f32(max(len(words), 1)))
 
 
-@inlined
+@leaf
 def _word_score(bags: Bags, text: int, weights: np.ndarray) -> float:
     (words, value), score = _bag(bags, text), f32(0)
     for word in words:
@@ -28,14 +28,14 @@ def _word_score(bags: Bags, text: int, weights: np.ndarray) -> float:
     return score * value
 
 
-@inlined
+@leaf
 def _word_step(bags: Bags, text: int, weights: np.ndarray, steps: np.ndarray, slope: float) -> None:
     words, value = _bag(bags, text)
     for word in words:
         weights[word] -= steps[word] * (slope * value)
 
 
-@inlined
+@leaf
 def _score(data: Examples, p: Parameters, row: int) -> float:
     """The part of f that differs between the lists of a query."""
     query, first, f, products = data.query[row], data.starts[row], f32(0), spread(0)
@@ -51,7 +51,7 @@ def _score(data: Examples, p: Parameters, row: int) -> float:
     return f + total(products)
 
 
-@inlined
+@leaf
 def _step(data: Examples, p: Parameters, step: Parameters, floor: float, row: int, slope: float) -> None:
     query, first = data.query[row], data.starts[row]
     for i in range(data.starts[row + 1] - first):
@@ -74,12 +74,12 @@ def _step(data: Examples, p: Parameters, step: Parameters, floor: float, row: in
             store(p.ad_factors[ad], at_least(factors, spread(floor)))
 
 
-@inlined
+@leaf
 def _square(row: np.ndarray) -> float:
     return total(load(row) * load(row))
 
 
-@inlined
+@leaf
 def _reach(data: Examples, p: Parameters, step: Parameters, row: int) -> float:
     """About how far a step with a slope of one moves f."""
     query, first, reach = data.query[row], data.starts[row], step.intercept[0]
@@ -95,7 +95,7 @@ def _reach(data: Examples, p: Parameters, step: Parameters, row: int) -> float:
     return reach
 
 
-@inlined
+@leaf
 def _list_term(data: Examples, p: Parameters, row: int) -> float:
     return p.intercept[0] + _word_score(data.query_words, data.query[row], p.query_word)
 

@@ -14,18 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from cyp_model.jit import Function, leaf
-
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ROW = types.Array(types.float32, 1, "C")
-
-
-def inlined(function: Function) -> Function:
-    """A leaf that is always inlined: a call would copy every array of its tuples onto the stack."""
-    compiled: Any = leaf(function)
-    compiled.targetoptions["forceinline"] = True
-    return compiled
 
 
 def rows(*shape: int) -> np.ndarray:

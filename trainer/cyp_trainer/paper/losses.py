@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from cyp_model.jit import leaf
 from cyp_trainer.paper.examples import MAX_BLOCK
-from cyp_trainer.paper.lanes import inlined
 from cyp_trainer.paper.settings import Loss
 
 GAUSSIAN, HUBER, SVR, MRC, WARP = range(5)
@@ -20,7 +20,7 @@ _RANKS = np.arange(1, MAX_BLOCK + 1)
 _WARP_SHARES = np.append(0, np.cumsum(1 / _RANKS) / _RANKS).astype(f32)
 
 
-@inlined
+@leaf
 def regression_loss(loss: int, miss: float) -> tuple[float, float]:
     """The loss at f - y, and its slope."""
     size, sign = abs(miss), 1.0 if miss > 0 else -1.0
@@ -31,7 +31,7 @@ def regression_loss(loss: int, miss: float) -> tuple[float, float]:
     return (0.0, 0.0) if size < EPSILON else (size - EPSILON, sign)
 
 
-@inlined
+@leaf
 def ranking_loss(loss: int, f: np.ndarray, y: np.ndarray, weight: np.ndarray, slopes: np.ndarray) -> float:
     """Writes the slope for each f. WARP's rank is the exact count of worse lists within the margin."""
     total, block_weight = f32(0), f32(1e-12)

@@ -50,25 +50,22 @@ def fit_lightgbm(training: Training) -> Scorer:
     history = History(training, wording)
     label = training.clicks / training.shown
     weight = training.shown / (1 + training.shown / MOST_IMPRESSIONS)
-
+    queries = training.slots.by(("query",))
     shuffles = range(np.clip(200_000 // len(label), *SHUFFLES))
 
     @cache
     def booster(for_unseen_queries: bool, shuffle: int) -> Any:
         """Trees for unseen queries learn from folds of whole queries, so that their inputs look alike."""
         slots = training.slots
-        by_list = training.folds(slots.row, FOLDS, shuffle)
-        fold = training.folds(slots.query, FOLDS, shuffle) if for_unseen_queries else by_list
+        by_query = for_unseen_queries and len(queries.keys) >= FOLDS
+        fold = training.folds(queries.index if by_query else slots.row, FOLDS, shuffle)
         x = _features(slots, training.lists, wording, history.out_of_fold(fold))
-        fit, check = (
-            lightgbm.Dataset(x[at], label[at], weight=weight[at]) for at in (by_list > 0, by_list == 0)
-        )
+        fit, check = (lightgbm.Dataset(x[at], label[at], weight=weight[at]) for at in (fold > 0, fold == 0))
         stop = lightgbm.early_stopping(30, verbose=False)
         return lightgbm.train(PARAMETERS, fit, 1000, [check], callbacks=[stop])
 
     def rates(slots: Slots, lists: Lists) -> np.ndarray:
         x = _features(slots, lists, wording, history.of(slots))
-        queries = training.slots.by(("query",))
         unseen = queries.find(slots) == len(queries.keys)
         result = np.zeros(len(slots))
         for kind in np.unique(unseen).tolist():
