@@ -1,9 +1,10 @@
 """`cyp aggregate` beside a plain DuckDB query, on simulated events: a row per shown ad, in Parquet.
 
-    python benchmarks/aggregate.py FOLDER [--millions 10 100]
+    python benchmarks/aggregate.py FOLDER [--millions 10 30 100]
 
 The events are written to FOLDER once and used again. Each side runs as a process of its own, under the same
-memory limit, and writes the same sums. The plain query checks nothing and keeps no state for the next day.
+memory limit, and writes the same sums. The plain query checks nothing. A folder of days is more work than
+one file, as it also keeps the requests near each midnight.
 """
 
 import argparse
@@ -22,15 +23,15 @@ REQUESTS_PER_DAY = ROWS_PER_DAY * 2 // 5  # Lists have 1 to 4 ads.
 
 # 20,000 queries with Zipf traffic, each with four lists. Rows are in order of time, as a server writes them.
 EVENTS = f"""
-    SELECT md5(request::VARCHAR)[:16] AS request_id,
+    SELECT request_id,
         TIMESTAMP '2024-01-01' + to_microseconds(request * {86400 * 10**6 // REQUESTS_PER_DAY}) AS time,
         'query number ' || query AS query, position::INTEGER AS position,
         'ad' || (hash(query, list, position) % 10000 * 4 + position) AS ad_id,
-        (hash(request::VARCHAR || position) % 20 = 0)::INTEGER AS clicks
+        (hash(hash(request_id) // 16 + position) % 20 = 0)::INTEGER AS clicks
     FROM (
         SELECT *, unnest(range(1, 2 + (hash(query, list) % 4)::INTEGER)) AS position FROM (
             SELECT request, floor(pow(20000, hash(request) / 2 ** 64))::INTEGER AS query,
-                hash(request::VARCHAR) % 4 AS list
+                hash(request) % 4 AS list, lpad(hex(hash(hash(request))), 16, '0') AS request_id
             FROM range($first, $first + {REQUESTS_PER_DAY}) AS requests(request)))
 """
 PLAIN = """
@@ -81,49 +82,43 @@ def digest(files: Path) -> tuple:
     return duckdb.sql(f"SELECT count(*), bit_xor({row}) FROM '{files}'").fetchall()[0]
 
 
+def cells(runs: list, plain: list) -> str:
+    if not all(runs):
+        return "out of memory | | "
+    seconds, memory = zip(*runs, strict=True)
+    median = statistics.median(seconds)
+    spread = f" ({min(seconds):.1f} to {max(seconds):.1f})" if len(runs) > 1 else ""
+    speed_up = f"{statistics.median(run[0] for run in plain) / median:.1f}" if all(plain) else ""
+    return f"{median:.1f}{spread} | {max(memory):.1f} GB | {speed_up}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--millions", type=int, nargs="+", default=[10, 100], help="multiples of 10")
+    parser.add_argument("--millions", type=int, nargs="+", default=[10, 30, 100], help="multiples of 10")
     parser.add_argument("--memory-limit", default="4GB")
     arguments = parser.parse_args()
     folder, limit = arguments.folder, arguments.memory_limit
     folder.mkdir(parents=True, exist_ok=True)
-    lines = [
-        "| Rows | Runs | `cyp aggregate` | Peak memory | Plain query | Peak memory | Speed-up |",
-        "|---" * 7 + "|",
-    ]
+    lines = ["| Rows | Work | Seconds | Peak memory | Speed-up |", "|---" * 5 + "|"]
     for millions in arguments.millions:
         files = event_files(folder, millions * 10**6 // ROWS_PER_DAY)
-        ours = [
-            sys.executable,
-            "-m",
-            "cyp_cli",
-            "aggregate",
-            *files,
-            "--out",
-            "days",
-            "--memory-limit",
-            limit,
-        ]
-        plain = [sys.executable, "-c", PLAIN, "plain.parquet", limit, *files]
-        runs = []
-        for _ in range(3 if millions <= 30 else 1):
+        ours = [sys.executable, "-m", "cyp_cli", "aggregate", *files, "--memory-limit", limit, "--out"]
+        commands = {
+            "Plain query": [sys.executable, "-c", PLAIN, "plain.parquet", limit, *files],
+            "`cyp aggregate`, one file": [*ours, "sums.parquet"],
+            "`cyp aggregate`, a folder of days": [*ours, "days"],
+        }
+        runs = {name: [] for name in commands}
+        for _ in range(3 if millions <= 10 else 1):
             shutil.rmtree(folder / "days", ignore_errors=True)
-            runs.append((measure(ours, folder), measure(plain, folder)))
-        cells, medians = [], []
-        for side in zip(*runs, strict=True):
-            if None in side:
-                cells += ["out of memory", ""]
-                continue
-            seconds, memory = zip(*side, strict=True)
-            medians.append(statistics.median(seconds))
-            spread = f" ({min(seconds):.1f} to {max(seconds):.1f})" if len(runs) > 1 else ""
-            cells += [f"{medians[-1]:.1f} s{spread}", f"{max(memory):.1f} GB"]
-        if len(medians) == 2 and digest(folder / "days" / "*.parquet") != digest(folder / "plain.parquet"):
-            sys.exit("The two outputs differ.")
-        ratio = f"{medians[1] / medians[0]:.1f}" if len(medians) == 2 else ""
-        lines.append(f"| {millions} million | {len(runs)} | {' | '.join(cells)} | {ratio} |")
+            for name, command in commands.items():
+                runs[name].append(measure(command, folder))
+        plain = runs["Plain query"]
+        outputs = ["sums.parquet", "days/*.parquet", *(["plain.parquet"] if all(plain) else [])]
+        if len({digest(folder / output) for output in outputs}) > 1:
+            sys.exit("The outputs differ.")
+        lines += [f"| {millions} million | {name} | {cells(side, plain)} |" for name, side in runs.items()]
     print("\n".join(lines))
 
 

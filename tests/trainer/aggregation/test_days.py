@@ -90,6 +90,16 @@ def test_a_day_is_replaced_and_a_window_picks_days(tmp_path):
     assert day.source["latest_log_time"] == max(row["time"] for row in corrected)
 
 
+def test_strays_add_to_their_day_and_a_quiet_day_is_still_a_day(tmp_path):
+    quiet = random_requests(5)
+    busy = [row | {"time": row["time"] + DAY} for row in random_requests(200, seed=1)]
+    busy.append(request("stray", MIDNIGHT + 40_000, [0]))
+    files = [write(tmp_path / "quiet.csv", quiet), write(tmp_path / "busy.csv", busy)]
+    for paths in (files, files[1:], files[:1]):
+        run(tmp_path / "out", *paths)
+        assert contents(read_log(tmp_path / "out")) == reference(quiet + busy)
+
+
 def test_another_part_of_a_day_does_not_replace_it_unasked(tmp_path):
     requests = sorted(random_requests(400), key=lambda row: row["time"])
     run(tmp_path / "out", write(tmp_path / "morning.csv", requests[:200]))

@@ -38,6 +38,13 @@ def test_a_variant_gives_the_clean_log(tmp_path, name):
     assert contents(read_log(tmp_path / "log.csv")) == EXPECTED
 
 
+def test_a_clean_parquet_column_and_an_untidy_one_are_read_alike(tmp_path):
+    shown = {"request_id": "r", "query": "q", "position": 1, "ad_id": "a", "clicks": 0}
+    again = {"request_id": "r ", "query": None, "position": 1, "ad_id": " a", "clicks": 0}
+    for rows in ([shown], [shown, again]):
+        assert contents(read_log(write(tmp_path / "log.parquet", rows))) == {("q", "a"): ([0], 1)}
+
+
 def test_columns_can_be_renamed(tmp_path):
     path = write(tmp_path / "log.csv", CLEAN.replace("query", "Search term").replace("impressions", "Impr."))
     options = ReadOptions(columns={"query": "search term", "impressions": "Impr.", "title": "Headline"})

@@ -41,7 +41,8 @@ def covered_days(survey: Survey, options: ReadOptions, late_hours: int) -> dict[
     """The days that the files are the log of, each with its rows by hour of the day.
 
     A day's file also holds strays from its neighbours, which must not replace them. Clicks are no sign of
-    a day, and nor is a sliver of rows at either end.
+    a day. The first and the last need two of three: to be more than a sliver, to be some file's main day,
+    and to have rows away from midnight.
     """
     days: dict[int, Counter[int]] = {}
     by_file: dict[int, Counter[int]] = {}
@@ -56,9 +57,9 @@ def covered_days(survey: Survey, options: ReadOptions, late_hours: int) -> dict[
     }
     main = {max(rows, key=lambda day: (rows[day], day in daytime, day)) for rows in by_file.values()}
     least = SLIVER * max((hours.total() for day, hours in days.items() if day != UNDATED), default=0)
-    sure = [
-        day for day in (days if dates_only else daytime | main) if day >= 0 and days[day].total() >= least
-    ]
+    large = {day for day, hours in days.items() if hours.total() >= least}
+    signs = (large, main, set(days) if dates_only else daytime)
+    sure = [day for day in days if day != UNDATED and sum(day in sign for sign in signs) >= 2]
     first, last = min(sure, default=0), max(sure, default=0)
     return {day: hours for day, hours in days.items() if day == UNDATED or first <= day <= last}
 

@@ -20,7 +20,7 @@ from cyp_trainer.reading.sources import path_literal
 from cyp_trainer.reading.workspace import Workspace, literal
 
 MIN_ROWS_TO_JUDGE = 100
-MAX_SHARE_LOST = 0.75
+MAX_SHARE_LOST = 0.5
 THINNED = 0.05  # An hour with a smaller share of its former rows is lost.
 
 

@@ -12,7 +12,7 @@ from cyp_trainer.aggregation.folder import Folder, open_folder, read_parquet, wr
 from cyp_trainer.aggregation.matching import IS_WHOLE, join_parts
 from cyp_trainer.aggregation.states import draft_states
 from cyp_trainer.reading import rows
-from cyp_trainer.reading.impressions import summed, window
+from cyp_trainer.reading.impressions import COLUMNS, summed, window
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.workspace import Workspace, open_workspace
@@ -78,16 +78,15 @@ def _into_file(work: Workspace, engine: Engine, survey: rows.Survey, out: Path) 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
         draft = Path(drafts) / out.name
-        written = _write_lists(work, "impressions", draft, out)
+        written = _write_lists(work, f"SELECT {COLUMNS} FROM impressions", draft, out)
         if not written.lists:
             raise CypError(rows.NOTHING_LEFT)
         draft.replace(out)
     return Summary([written])
 
 
-def _write_lists(work: Workspace, source: str, draft: Path, target: Path) -> Written:
-    sums = f"SELECT * REPLACE (make_timestamp(time) AS time) FROM ({summed(source)})"
-    lists = write_parquet(work, sums, draft)
+def _write_lists(work: Workspace, sums: str, draft: Path, target: Path) -> Written:
+    lists = write_parquet(work, f"SELECT * REPLACE (make_timestamp(time) AS time) FROM ({sums})", draft)
     totals = work.one(f"SELECT sum(impressions), sum(list_sum(clicks)) FROM {read_parquet([draft])}")
     return Written(str(target), lists, totals[0] or 0, totals[1] or 0)
 
@@ -107,7 +106,7 @@ def _publish(work: Workspace, folder: Folder, drafts: dict[str, Path]) -> Summar
     for day in sorted(touched):
         name = day_name(day)
         source = f"(FROM {joined} WHERE {is_on({day})} AND {IS_WHOLE})"
-        written = _write_lists(work, source, folder.drafts / name, folder.path / f"{name}.parquet")
+        written = _write_lists(work, summed(source), folder.drafts / name, folder.path / f"{name}.parquet")
         files[name] = folder.drafts / name if written.lists else None
         summary.files += [written] if written.lists else []
     (summary.waiting,) = work.one(

@@ -48,6 +48,7 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
             ) WHERE {grouping.wanted}
         )"""
         parts.append(f"FROM {counted}" if extras else summed(counted, survey.depth))
+    # Sums have neither of these columns.
     parts.append("SELECT NULL::VARCHAR AS request_id, NULL::BIGINT AS last_time WHERE false")
     united = " UNION ALL BY NAME ".join(f"({part})" for part in parts)
     work.run(f"CREATE OR REPLACE VIEW impressions AS {united}")

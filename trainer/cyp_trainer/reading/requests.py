@@ -1,6 +1,6 @@
 """Rows that share a request_id become one impression, and equal impressions are counted.
 
-Collecting each request's ads with `list(... ORDER BY position)` is slow, and cannot spill to disk. Here
+Collecting each request's ads with `list(... ORDER BY position)` is slow, and takes much memory. Here
 strings become codes and each position a field, so a request is a few integers.
 """
 

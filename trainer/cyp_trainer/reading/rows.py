@@ -93,9 +93,8 @@ def survey_rows(work: Workspace, survey: Survey) -> Survey:
     """Completes the survey. Unless they are to be skipped, bad rows stop the run here."""
     for shape in survey.shapes:
         kinds = f"SELECT file, time // {HOUR}, fault IS NOT NULL, {TRAITS[shape]}, count(*) FROM {shape}"
-        for file, hour, is_bad, depth, is_unclicked, excess, has_id, rows in work.run(
-            f"{kinds} GROUP BY ALL"
-        ).fetchall():
+        found = work.run(f"{kinds} GROUP BY ALL").fetchall()
+        for file, hour, is_bad, depth, is_unclicked, excess, has_id, rows in found:
             survey.counts["rows"] += rows
             if is_bad:
                 survey.counts["bad_rows"] += rows
@@ -127,11 +126,8 @@ def check(work: Workspace, survey: Survey) -> None:
         names = ", ".join(file.name for file in list(work.files.values())[:3]) or "The log"
         raise CypError(f"{names}: there are no rows. Name a log that has some.")
     counts = survey.counts
-    if (
-        "impressions" not in survey.columns
-        and not counts["in_requests"]
-        and counts["capped_clicks"] > counts["rows"]
-    ):
+    is_uncounted = "impressions" not in survey.columns and not counts["in_requests"]
+    if is_uncounted and counts["capped_clicks"] > counts["rows"]:
         raise CypError(
             "The clicks look like sums, but with no impressions column each row is one impression. "
             "Add it, or name it with --column impressions=THEIRS."
