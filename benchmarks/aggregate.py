@@ -54,6 +54,7 @@ database.execute(f'''
 
 
 def event_files(folder: Path, days: int) -> list[str]:
+    duckdb.execute("SET enable_progress_bar = false")
     paths = [folder / f"events-{day}.parquet" for day in range(days)]
     for day, path in enumerate(paths):
         if not path.exists():

@@ -71,10 +71,26 @@ def _is_inside(hour: int | None, options: ReadOptions) -> bool:
     return after and (options.until is None or hour * 3600 < options.until)
 
 
-def grouping(covered: set[int], options: ReadOptions, late_hours: int, any_known: bool) -> Grouping:
+def _strays_among(covered: set[int], survey: Survey, options: ReadOptions, late_hours: int) -> str:
+    """Rows of one covered day in another's file. Their ids show them counted when that file is redone."""
+    by_file: dict[int, Survey] = {}
+    for (file, hour), rows in survey.unclicked.items():
+        by_file.setdefault(file, Survey()).unclicked[file, hour] = rows
+    files: dict[int, list[int]] = {}
+    for file, alone in by_file.items():
+        days = {hour // 24 for _, hour in alone.unclicked if hour is not None}
+        for day in (days & covered) - set(covered_days(alone, options, late_hours)):
+            files.setdefault(day, []).append(file)
+    return " OR ".join(f"{is_on({day})} AND file IN {numbers}" for day, numbers in files.items())
+
+
+def grouping(
+    covered: set[int], survey: Survey, options: ReadOptions, late_hours: int, any_known: bool
+) -> Grouping:
     """The table `known` has the hashes of the ids that other days have kept apart."""
     clock = f"time % {DAY}"
-    known = "hash(request_id::VARCHAR) IN (FROM known)" if any_known else "false"
+    strays = _strays_among(covered, survey, options, late_hours)
+    known = "hash(request_id::VARCHAR) IN (FROM known)" if any_known or strays else "false"
     stray = f"{DAY_OF} NOT IN {[UNDATED, *covered]}"
     early = f"{clock} < {late_hours * HOUR}"
     at_midnight = f"{clock} NOT BETWEEN {SPLIT} AND {DAY - SPLIT}"
@@ -85,4 +101,5 @@ def grouping(covered: set[int], options: ReadOptions, late_hours: int, any_known
         wanted=window(options, since_of="last_time"),
         kept_apart=f"{may_continue} OR {may_be_a_continuation} OR {at_midnight} OR {HAS_GAP}",
         may_have_gap=may_have_gap,
+        makes_known=strays,
     )

@@ -15,7 +15,8 @@ IS_WHOLE = "list_count(ads) = len(ads)"
 def join_parts(work: Workspace, state: str) -> str:
     """SQL for the rows of `state` with each request once. One that still has a gap is not IS_WHOLE."""
     work.run(f"""
-        CREATE TABLE parts AS SELECT *, NULL::VARCHAR AS fault FROM {state} WHERE request_id IN (
+        CREATE TABLE parts AS SELECT *, 0 AS file, NULL::VARCHAR AS fault FROM {state}
+        WHERE request_id IN (
             SELECT request_id FROM {state} WHERE request_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1)
     """)
     if not work.one("SELECT count(*) FROM parts")[0]:

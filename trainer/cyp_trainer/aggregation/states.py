@@ -36,7 +36,7 @@ def draft_states(
         work.run(f"INSERT INTO known SELECT hash(request_id) {kept_apart}")
     elif not covered:
         raise CypError(rows.CLICKS_ONLY)
-    engine.gather(work, survey, days.grouping(set(covered), work.options, late_hours, bool(others)))
+    engine.gather(work, survey, days.grouping(set(covered), survey, work.options, late_hours, bool(others)))
     work.run("CREATE TABLE gathered AS FROM impressions")
     present = days_in(work, "gathered")
     if not present:

@@ -30,11 +30,16 @@ class Grouping:
     wanted: str = "true"
     kept_apart: str = "false"  # these keep their request_id, and are not summed with their like
     may_have_gap: str = "false"  # the rest of these may be in another day's files
+    makes_known: str = ""  # a condition on rows, whose ids are first added to the table `known`
 
 
 def group_requests(work: Workspace, survey: Survey, grouping: Grouping, extras: Collection[str] = ()) -> str:
     """Makes the table `requests`, and returns SQL that reads it as lists. A bad request has a `fault`."""
     work.run(f"CREATE OR REPLACE VIEW slots AS {_slots(survey, extras)}")
+    if grouping.makes_known:
+        work.run(
+            f"INSERT INTO known SELECT hash(request_id::VARCHAR) FROM slots WHERE {grouping.makes_known}"
+        )
     positions = range(1, survey.depth + 1)
     setting = [name for name in SETTING if name in survey.columns]
     codes = {name: make_codes(work, name) for name in setting}
@@ -70,7 +75,7 @@ def _counting(survey: Survey, codes: dict[str, Codes], grouping: Grouping, extra
 
 def _slots(survey: Survey, extras: Collection[str]) -> str:
     """Either shape as a row for each shown ad. An empty list is one row with no position."""
-    shared = ", ".join(["request_id", "time", *SETTING, "fault", *extras])
+    shared = ", ".join(["request_id", "time", *SETTING, "file", "fault", *extras])
     parts = []
     if "per_ad" in survey.shapes:
         parts.append(f"""
