@@ -9,8 +9,8 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.features.ad import ad_line, ad_of
 from cyp_model.features.records import RECORD
-from cyp_model.hashing import key_of, keys_of, pack, pack_texts
-from cyp_model.index import find, find_all
+from cyp_model.hashing import keys_of, pack
+from cyp_model.index import find_all
 from cyp_model.jit import kernel
 from cyp_model.model import Model
 from cyp_model.scoring.profiles import encode_ads
@@ -23,17 +23,11 @@ _BLANK = ad_line(Ad())
 
 
 @kernel
-def _gather(
-    index: np.ndarray, stored: np.ndarray, ids: np.ndarray, starts: np.ndarray, records: np.ndarray
-) -> np.ndarray:
-    """Copies each ad's stored record, and returns its row (-1 if there is none) and its key."""
-    found = np.empty((2, len(records)), np.int64)
+def _gather(index: np.ndarray, stored: np.ndarray, keys: np.ndarray, records: np.ndarray) -> None:
+    """An ad that is absent has row -1, where the record of an unknown ad is."""
+    rows = find_all(index, keys)
     for n in range(len(records)):
-        key = key_of(ids[starts[n] : starts[n + 1]])
-        found[0, n], found[1, n] = find(index, key), key
-    for n in range(len(records)):
-        records[n] = stored[found[0, n]]
-    return found
+        records[n] = stored[rows[n]]
 
 
 class AdEncoder:
@@ -43,10 +37,14 @@ class AdEncoder:
         self._lines, self._line_starts = model.arrays["ad_lines"].data, model.arrays["ad_line_starts"].data
         self.cache: OrderedDict[tuple[str, Ad], bytes] = OrderedDict()
 
-    def records(self, ids: Sequence[str], given: Mapping[str, Ad] | None = None) -> np.ndarray:
+    def records(
+        self, ids: Sequence[str], given: Mapping[str, Ad] | None = None, keys: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`keys` are those of the ids, if the caller has them."""
+        keys = keys_of(ids) if keys is None else keys
         raw = bytearray(len(ids) * _SIZE)
         records = np.frombuffer(raw, RECORD)
-        found = _gather(self._index, self._stored, *pack_texts(ids), records)
+        _gather(self._index, self._stored, keys, records)
         if not given:
             return records
         missed = []
@@ -57,7 +55,7 @@ class AdEncoder:
                 else:
                     missed.append(n)
         if missed:
-            self._encode(ids, given, missed, found, raw)
+            self._encode(ids, given, missed, keys, raw)
         return records
 
     def lines(self, ids: Sequence[str], given: Mapping[str, Ad] | None = None) -> list[bytes]:
@@ -80,16 +78,16 @@ class AdEncoder:
         ids: Sequence[str],
         given: Mapping[str, Ad],
         missed: list[int],
-        found: np.ndarray,
+        keys: np.ndarray,
         raw: bytearray,
     ) -> None:
-        rows, changed, lines = found[0].tolist(), [], []
+        rows, changed, lines = find_all(self._index, keys).tolist(), [], []
         for n in missed:
             stored = self._stored_line(rows[n])
             if (line := ad_line(given[ids[n]], stored)) != stored:
                 changed.append(n)
                 lines.append(line)
-        encoded = encode_ads(self._tables, found[1].take(changed).view(np.uint64), *pack(lines)).tobytes()
+        encoded = encode_ads(self._tables, keys.take(changed), *pack(lines)).tobytes()
         for at, n in enumerate(changed):
             raw[n * _SIZE : (n + 1) * _SIZE] = encoded[at * _SIZE : (at + 1) * _SIZE]
         for n in missed[:CACHE_ENTRIES]:

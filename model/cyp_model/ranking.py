@@ -1,15 +1,13 @@
 """Answers a request to rank lists."""
 
-from collections import defaultdict
-from itertools import chain, count
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cyp_model.errors import RequestError
-from cyp_model.hashing import starts_of
 from cyp_model.limits import MAX_DISTINCT_ADS
 from cyp_model.messages import RankedList, RankRequest, RankResponse
+from cyp_model.numbering import number_ads
 from cyp_model.options.exploration import draw
 from cyp_model.options.objective import goal_of
 from cyp_model.options.reports import add_reports
@@ -20,28 +18,13 @@ if TYPE_CHECKING:
     from cyp_model.ranker import Ranker
 
 
-def _number_ads(lists: list[list[str | int]], slots: int) -> tuple[list[str], np.ndarray]:
-    """The distinct ids, and each slot's row among them."""
-    rows: dict[str | int, int] = defaultdict(count().__next__)
-    members = np.fromiter(map(rows.__getitem__, chain.from_iterable(lists)), np.int64, slots)
-    if int in map(type, rows):
-        return _number_ads([[str(ad) for ad in ads] for ads in lists], slots)
-    return list(rows), members  # type: ignore[arg-type]
-
-
 def answer_rank(ranker: "Ranker", request: RankRequest) -> RankResponse:
     lists = request.lists
-    if (depth := max(map(len, lists))) > ranker.max_depth:
-        field = f"lists[{list(map(len, lists)).index(depth)}]"
-        raise RequestError(
-            "list_too_deep", f"{depth} ads are past the maximum depth, {ranker.max_depth}", field
-        )
-    starts = starts_of(lists)
-    ids, members = _number_ads(lists, starts[-1])
+    ids, keys, members, starts = number_ads(lists, ranker.max_depth)
     if len(ids) > MAX_DISTINCT_ADS:
         raise RequestError("too_many_ads", f"the lists name over {MAX_DISTINCT_ADS} distinct ads", "lists")
 
-    scene = scene_of(ranker, request, ids)
+    scene = scene_of(ranker, request, ids, keys)
     yields, rates = np.empty(len(lists)), np.empty(len(members))
     unseen = score_search(
         ranker.tables, scene.line, scene.time, scene.records, members, starts, yields, rates

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -42,17 +43,15 @@ class Scene(NamedTuple):
         return new_board(self.ranker.tables.form, self.records, profiles), unseen
 
     def cold_and_unknown(self) -> tuple[list[str], list[str]]:
-        statuses = self.records["status"].tolist()
-        if not any(statuses):
-            return [], []
-        cold = [ad for ad, status in zip(self.ids, statuses, strict=True) if status]
-        return cold, [ad for ad, status in zip(self.ids, statuses, strict=True) if status == UNKNOWN]
+        statuses = self.records["status"].tolist()  # WARM is 0.
+        cold = list(compress(self.ids, statuses))
+        return cold, list(compress(self.ids, map(UNKNOWN.__eq__, statuses))) if UNKNOWN in statuses else []
 
 
-def scene_of(ranker: "Ranker", request: Request, ids: list[str]) -> Scene:
+def scene_of(ranker: "Ranker", request: Request, ids: list[str], keys: np.ndarray | None = None) -> Scene:
     line = search_line(request.query, request.placement, request.device, request.location)
     seconds = time.time() if request.time is None else with_zone(request.time).timestamp()
-    records = ranker.encoder.records(ids, request.ads)
+    records = ranker.encoder.records(ids, request.ads, keys)
     return Scene(ranker, request, np.frombuffer(line, np.uint8), int(seconds // 1), ids, records)
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from cyp_service import openapi, routes
+from cyp_service import openapi, playground, routes
+from cyp_model import Ranker
 from cyp_service.auth import Guard
-from cyp_service.errors import Refusal, refusal_for
+from cyp_service.errors import Refusal, not_ready, refusal_for
 from cyp_service.metrics import Metrics
 from cyp_service.models import Models
 from cyp_service.poller import Poller
@@ -46,8 +47,16 @@ def create_app(settings: Settings, metrics_folder: Path | None = None) -> Scorin
         exception_handlers=dict.fromkeys((Refusal, HTTPException, Exception), _error_response),
     )
     api.include_router(routes.router(models, metrics, poller, api_guard, admin_guard))
+    if settings.playground:
+        api.include_router(playground.router(partial(_active, models), api_guard))
     api.openapi = cache(lambda: openapi.document(api))  # type: ignore[method-assign]
     return Scoring(api, settings, models, metrics, api_guard)
+
+
+def _active(models: Models) -> Ranker:
+    if not (ranker := models.active.ranker):
+        raise not_ready()
+    return ranker
 
 
 async def _error_response(_: Request, error: Exception) -> Response:
