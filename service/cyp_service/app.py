@@ -11,8 +11,8 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from cyp_service import openapi, playground, routes
 from cyp_model import Ranker
+from cyp_service import openapi, playground, routes
 from cyp_service.auth import Guard
 from cyp_service.errors import Refusal, not_ready, refusal_for
 from cyp_service.metrics import Metrics

@@ -5,13 +5,7 @@ from tests.processes.service import Service
 
 
 @pytest.fixture(scope="session")
-def store(model, tmp_path_factory):
-    path = tmp_path_factory.mktemp("store")
-    open_store(path).publish(model)
-    return path
-
-
-@pytest.fixture(scope="session")
-def service(store):
-    with Service(store) as running:
+def service(model, tmp_path_factory):
+    open_store(store := tmp_path_factory.mktemp("store")).publish(model)
+    with Service(store, playground=True) as running:
         yield running

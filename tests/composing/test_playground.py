@@ -16,12 +16,6 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-@pytest.fixture(scope="module")
-def playground(store):
-    with Service(store, playground=True) as service:
-        yield service
-
-
 def settled(page):
     expect(page.locator("main")).to_have_attribute("aria-busy", "false", timeout=30_000)
 
@@ -39,21 +33,21 @@ def write_ad(page, title):
 
 
 @pytest.fixture
-def page(browser, playground):
+def page(browser, service):
     page, faults = browser.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda request: request.url.startswith(playground.url) or faults.append(request.url))
-    page.goto(playground.url)
+    page.on("request", lambda request: request.url.startswith(service.url) or faults.append(request.url))
+    page.goto(service.url)
     settled(page)
     yield page
     page.close()
     assert not faults
 
 
-def test_it_opens_on_an_example_with_the_rankers_own_numbers(page, playground, ranker):
+def test_it_opens_on_an_example_with_the_rankers_own_numbers(page, service, ranker):
     query = page.get_by_label("Query", exact=True).input_value()
-    pool = playground.http.get("/playground/pool", params={"query": query}).json()
+    pool = service.http.get("/playground/pool", params={"query": query}).json()
     assert query == pool["examples"][0]
     assert all(word in " ".join(next(iter(pool["ads"].values())).values()) for word in query.split())
 
@@ -98,5 +92,7 @@ def test_it_asks_for_the_api_key_and_works_without_click_rates(browser, tmp_path
         expect(page.locator("#landing")).to_contain_text("Your ad is")
 
 
-def test_it_is_off_by_default(service):
-    assert {service.http.get(path).status_code for path in ("/", "/playground", "/playground/pool")} == {404}
+def test_it_is_off_by_default(tmp_path):
+    with Service(tmp_path, ready=False) as service:
+        paths = ("/", "/playground", "/playground/pool")
+        assert {service.http.get(path).status_code for path in paths} == {404}

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyp_model.ads import Ad
 from cyp_model.errors import RequestError
-from cyp_model.features.ad import ad_line, ad_of
+from cyp_model.features.ad import host_of
 from cyp_model.features.fields import Field
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.messages import ComposeRequest
@@ -84,16 +83,18 @@ def _advertisers(records: np.ndarray) -> np.ndarray:
 
 
 def _blocked(scene: Scene, domains: list[str]) -> np.ndarray:
-    barred = {_bare(ad_of(ad_line(Ad(domain=domain))).domain or "") for domain in domains} - {""}
-    verdicts: dict[int, bool] = {}
+    barred = {_bare(host_of(domain)) for domain in domains} - {""}
     labels = scene.records["labels"][:, Field.DOMAIN - Field.AD].tolist()
-    distinct = dict(zip(labels, scene.ids, strict=True))
-    for label, ad in zip(
-        distinct, scene.ranker.encoder.ads([*distinct.values()], scene.request.ads), strict=True
-    ):
-        parts = _bare(ad.domain or "").split(".")[-_MAX_LABELS:]
-        verdicts[label] = any(".".join(parts[n:]) in barred for n in range(len(parts)))
-    return np.array([verdicts[label] for label in labels])
+    one_ad_of = dict(zip(labels, scene.ids, strict=True))  # A record has only its domain's hash.
+    ads = scene.ranker.encoder.ads(list(one_ad_of.values()), scene.request.ads)
+    blocked = {label for label, ad in zip(one_ad_of, ads, strict=True) if barred & _parents(ad.domain or "")}
+    return np.array([label in blocked for label in labels])
+
+
+def _parents(host: str) -> set[str]:
+    """The domain and those that it is under."""
+    parts = _bare(host).split(".")[-_MAX_LABELS:]
+    return {".".join(parts[n:]) for n in range(len(parts))}
 
 
 def _bare(host: str) -> str:
