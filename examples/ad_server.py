@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 import httpx
 
-DEADLINE_SECONDS = 0.25  # Take it from your page's budget. A first request also pays for connecting.
+DEADLINE_SECONDS = 1.0  # Enough for a cold start. With a warm connection, use tens of milliseconds.
 FALLBACK_DEPTH = 2
 
 Row = dict[str, Any]
