@@ -7,6 +7,7 @@ import numpy as np
 from cyp_model.lists import NO_TIME, Scores
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation import Judge
+from cyp_trainer.randomness import random_for
 
 SHARE = 0.1
 MIN_LISTS = 100  # A smaller log has too few to spare.
@@ -19,7 +20,7 @@ def choose_held_out(log: ClickLog, seed: int, newer_than: int | None = None) -> 
     """
     held_out = np.zeros(len(log), bool)
     if len(log) >= MIN_LISTS:
-        order = np.lexsort((np.random.default_rng(seed).random(len(log)), log.lists.time))
+        order = np.lexsort((random_for("holding out", seed).random(len(log)), log.lists.time))
         held_out[order[-int(len(log) * SHARE) :]] = True
     newer = held_out & (log.lists.time > (NO_TIME if newer_than is None else newer_than))
     return newer if newer_than is not None and newer.any() else held_out

@@ -11,6 +11,7 @@ from cyp_model.index import number_keys
 from cyp_model.lists import NO_TIME, Lists
 from cyp_model.scoring.batch import time_of_week
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature
 
 DAY = 86_400
@@ -83,7 +84,7 @@ def _age_in_days(lists: Lists) -> np.ndarray:
 
 def _eras(lists: Lists, held_out: np.ndarray, seed: int) -> np.ndarray:
     """Equal shares of the rows in order of time, at random within a period. Held-out rows come last."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(lists)), lists.time, held_out))
+    order = np.lexsort((random_for("eras", seed).random(len(lists)), lists.time, held_out))
     era = np.empty(len(lists), np.int64)
     era[order] = np.minimum(np.arange(len(lists)) * (MAX_ERAS - 1) // (~held_out).sum(), MAX_ERAS - 1)
     return era

@@ -19,9 +19,10 @@ from cyp_trainer.default.novelty import fit_novelty
 from cyp_trainer.default.preparing import prepare
 from cyp_trainer.default.solver import Solver
 from cyp_trainer.progress import Progress
+from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings
 
-MIN_SWEEPS, MAX_SWEEPS = 20, 80
+MIN_SWEEPS, MAX_SWEEPS = 20, 30
 SLOT_SWEEPS = 3_000_000  # A small log, whose variances settle slowly, can afford more than the minimum.
 REFIT_SHARE = 0.3
 
@@ -46,7 +47,7 @@ class DefaultFit:
         features = prepare(self._blueprint, examples, self._catalogue, encoding, settings)
         self._novelty_features = features.pop(NOVELTY)
         self._keys = {family: own.keys for family, own in features.items()}
-        pairs, rng = encoding.pair_measures(), np.random.default_rng(settings.seed)
+        pairs, rng = encoding.pair_measures(), random_for("echo", settings.seed)
         columns = [columns_of(family, features.pop(family), encoding, pairs, rng) for family in self._keys]
         self._solver = Solver(examples.log, encoding, columns, Feature.NEIGHBOURS in settings.features, rng)
         self._fixed: dict[Family, Rows] = {}

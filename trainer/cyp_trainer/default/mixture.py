@@ -5,6 +5,7 @@ import numpy as np
 from cyp_model.features.history import mixture_posterior
 from cyp_model.jit import kernel
 from cyp_model.tables import frozen
+from cyp_trainer.randomness import random_for
 
 COMPONENTS = 6
 STEPS = 25
@@ -27,7 +28,7 @@ def fit_mixture(numbers: np.ndarray, seed: int, components: int = COMPONENTS) ->
     numbers = np.ascontiguousarray(numbers, np.float32)
     present, values = (~np.isnan(numbers)).astype(float), np.nan_to_num(numbers).astype(float)
     # Starting from slices of the rows' mean spreads the components from low click rates to high.
-    level = values.sum(1) / np.maximum(present.sum(1), 1) + np.random.default_rng(seed).normal(
+    level = values.sum(1) / np.maximum(present.sum(1), 1) + random_for("mixture", seed).normal(
         0, 1e-3, len(values)
     )
     posterior = np.eye(components)[level.argsort().argsort() * components // len(level)]

@@ -23,6 +23,7 @@ from cyp_trainer.default.histories import count_history
 from cyp_trainer.default.mixture import fit_mixture
 from cyp_trainer.default.quantising import kmeans_edges
 from cyp_trainer.default.segmenter import learn_phrases
+from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings
 from cyp_trainer.topics import learn_topics, read_corpus
 
@@ -43,7 +44,7 @@ def prepare(
     blueprint: Blueprint, examples: Examples, catalogue: Catalogue, encoding: Encoding, settings: Settings
 ) -> dict[Family, Features]:
     """Fills in the blueprint, and returns the features of each family that the log has any of."""
-    chosen, rng = settings.features, np.random.default_rng(settings.seed)
+    chosen, rng = settings.features, random_for("samples", settings.seed)
     families = [*(family for family in declared_families(chosen) if family != RIVALRY), NOVELTY]
     families = [family for family in families if _varies(family.target, encoding.lists.depth)]
     if Feature.TOPICS in chosen:
