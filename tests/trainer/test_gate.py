@@ -13,10 +13,10 @@ DAY = 86_400
 APPEAL = dict(zip(names("a", 30), np.linspace(0.02, 0.3, 30), strict=True))
 
 
-def window(first_day, broken_days=0, timed=True):
+def window(first_day, broken_days=0, timed=True, queries=40):
     """Twenty days. On the first `broken_days`, clicks are joined to the wrong ads."""
     rng = np.random.default_rng(first_day)
-    shown, days = random_lists(rng, 1500, names("q", 40), list(APPEAL)), rng.integers(20, size=1500)
+    shown, days = random_lists(rng, 1500, names("q", queries), list(APPEAL)), rng.integers(20, size=1500)
 
     def rate(n, _, ads, position):
         return APPEAL[rng.choice(list(APPEAL)) if days[n] < broken_days else ads[position]] / (position + 1)
@@ -45,6 +45,12 @@ def test_a_worse_model_is_refused_unless_forced(active):
     forced = Gate(active, enforced=False)
     assert train(log, {}, gate=forced).version != active.version
     assert any("RMSE is higher" in objection for objection in forced.objections)
+
+
+def test_a_log_with_one_query_is_gated_too():
+    active = Ranker(train(window(10, queries=1), {}), warm_options=False)
+    with pytest.raises(Refused, match="new model"):
+        train(window(11, broken_days=19, queries=1), {}, gate=Gate(active))
 
 
 def test_without_times_it_says_so_and_still_catches_a_broken_join(active):

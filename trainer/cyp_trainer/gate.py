@@ -11,7 +11,7 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Scores
 from cyp_model.ranker import Ranker
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.evaluation import Judge
+from cyp_trainer.holdout import accuracy_judge
 
 MIN_LOG_SHARE = 0.5  # of the active model's impressions, and of its queries
 MAX_YIELD_RATIO = 2.0
@@ -69,7 +69,7 @@ class Gate:
             self.note_no_comparison()
             return
         log = held.take(unseen)
-        judge = Judge(log)
+        judge = accuracy_judge(log)
         new = judge.measure(Scores(scores.click_yields[unseen], None))
         old = judge.measure(Scores(self.active.score(log.lists, ads).click_yields, None))
         rise, fall = new["rmse"] - old["rmse"], old["rgcy@1"] - new["rgcy@1"]
@@ -77,9 +77,9 @@ class Gate:
         self.notes.append(
             f"RMSE is {new['rmse'].value:.4f} against the active {old['rmse'].value:.4f}, {where}"
         )
-        if rise.value > MAX_RMSE_RISE * old["rmse"].value and rise.interval and not rise.within_noise:
+        if rise.value > MAX_RMSE_RISE * old["rmse"].value and not rise.within_noise:
             self._object(f"the new model is worse {where}: its RMSE is higher by {rise}")
-        if fall.value > MAX_RGCY_FALL and fall.interval and not fall.within_noise:
+        if fall.value > MAX_RGCY_FALL and not fall.within_noise:
             self._object(f"the new model picks worse lists {where}: RGCY@1 is lower by {fall}")
 
     def note_no_comparison(self) -> None:

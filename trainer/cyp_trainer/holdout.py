@@ -1,5 +1,6 @@
 """Which lists a fit is judged on before it learns from them, and how it did there."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from cyp_model.lists import NO_TIME, Scores
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation import Judge
+from cyp_trainer.evaluation.bootstrap import MIN_UNITS
 from cyp_trainer.randomness import random_for
 
 SHARE = 0.1
@@ -26,6 +28,14 @@ def choose_held_out(log: ClickLog, seed: int, newer_than: int | None = None) -> 
     return newer if newer_than is not None and newer.any() else held_out
 
 
+def accuracy_judge(log: ClickLog) -> Judge:
+    """Intervals resample queries. Where there are too few, as on a browse page, they resample lists."""
+    if len(np.unique(log.lists.query)) >= MIN_UNITS:
+        return Judge(log)
+    apart = replace(log.lists, queries=[""] * len(log), query=np.arange(len(log), dtype=np.int32))
+    return Judge(replace(log, lists=apart))
+
+
 def held_out_quality(log: ClickLog, held_out: np.ndarray, scores: Scores) -> dict[str, Any]:
     """The model's figures beside those of a baseline that knows only the mean yield at each depth."""
     rest, held = log.take(~held_out), log.take(held_out)
@@ -34,7 +44,7 @@ def held_out_quality(log: ClickLog, held_out: np.ndarray, scores: Scores) -> dic
     by_depth = (np.bincount(depth, rest.clicks, size) + overall) / (
         np.bincount(depth, rest.impressions, size) + 1
     )
-    judge = Judge(held)
+    judge = accuracy_judge(held)
     model, baseline = judge.measure(scores), judge.measure(Scores(by_depth[held.lists.depth], None))
     return {
         "held_out_lists": len(held),

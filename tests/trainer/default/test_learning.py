@@ -132,6 +132,7 @@ def test_old_clicks_are_forgotten_only_if_tastes_change(rng, drifts):
     def rate(n, _, ids, position):
         return 0.2 if (ids[0] == "b") == (drifts and days[n] >= 60) else 0.1
 
+    days[0] = 100_000  # a mistyped year
     log = clicked(rng, shown, rate, times=days * DAY)
     ranker = fit(log)
     assert (ranker.model.manifest["half_life_days"] is not None) == drifts

@@ -53,7 +53,9 @@ class Columns:
         self.variance = min(max(self.variance, 1e-6), 25.0)
 
     def is_idle(self, total_curvature: float) -> bool:
-        faint = self._sums[4] < LEAST_EFFECT**2 * total_curvature and self.family not in ALWAYS
+        _, _, known, _, effect = self._sums
+        untried = known == 0 and len(self.used) > 0  # It may be only in the held-out lists so far.
+        faint = effect < LEAST_EFFECT**2 * total_curvature and not untried and self.family not in ALWAYS
         return bool(faint and np.abs(self.weights[:, 0]).max(initial=0) < LARGE_WEIGHT)
 
     def withdraw(self, state: np.ndarray) -> None:

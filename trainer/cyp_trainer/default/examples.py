@@ -16,6 +16,7 @@ from cyp_trainer.settings import Feature
 
 DAY = 86_400
 HALF_LIVES = (np.inf, 112, 56, 28, 14, 7, 3.5)  # days
+MIN_WEIGHT = 0.001
 # Telling times of the week apart multiplies the rows by up to 28. It may add at most these.
 MAX_ROWS_FOR_TIME = 500_000
 
@@ -34,7 +35,7 @@ def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feat
     half_life = (
         _best_half_life(log, held_out) if timed and held_out.any() and Feature.RECENCY in features else np.inf
     )
-    weight = 0.5 ** (_age_in_days(lists) / half_life)
+    weight = _weights(_age_in_days(lists), half_life)
     era = np.zeros(len(log), np.int64)
     if Feature.COEC in features or Feature.MIXTURE in features:
         era = _eras(lists, held_out, seed)
@@ -75,11 +76,16 @@ def _list_keys(lists: Lists, *columns: np.ndarray) -> np.ndarray:
 
 
 def _age_in_days(lists: Lists) -> np.ndarray:
-    """A list with no time counts as the oldest."""
+    """The latest tenth of the lists are new, so that a stray date ages nothing. No time counts as oldest."""
     known = lists.time != NO_TIME
     if not known.any():
         return np.zeros(len(lists))
-    return (lists.time.max() - np.where(known, lists.time, lists.time[known].min())) / DAY
+    times = np.where(known, lists.time, lists.time[known].min())
+    return np.maximum(np.quantile(times, 0.9) - times, 0) / DAY
+
+
+def _weights(age: np.ndarray, half_life: float) -> np.ndarray:
+    return np.maximum(0.5 ** (age / half_life), MIN_WEIGHT)
 
 
 def _eras(lists: Lists, held_out: np.ndarray, seed: int) -> np.ndarray:
@@ -100,10 +106,9 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray) -> float:
         _mix(lists.query[of_slot].astype(np.uint64) << np.uint64(32) | lists.ad.astype("u8"))
     )
     age = _age_in_days(lists)[of_slot]
-    age = np.maximum(age - age[~later].min(), 0)
 
     def losses(half_life: float) -> np.ndarray:
-        weight, lift = ~later * 0.5 ** (age / half_life), np.ones(len(age))
+        weight, lift = ~later * _weights(age, half_life), np.ones(len(age))
         for group in (lists.query[of_slot], match):
             seen, due = np.bincount(group, weight * clicks), np.bincount(group, weight * expected * lift)
             lift *= ((seen + 5) / (due + 5))[group]

@@ -90,7 +90,8 @@ class DefaultFit:
                 "seed": self._settings.seed,
                 "features": sorted(self._settings.features),
             },
-            tells_slots_apart=not np.isnan(log.slot_clicks).all(),
+            tells_slots_apart=log.has_slot_clicks
+            or bool(np.isfinite(log.slot_clicks[log.lists.position > 0]).any()),
             half_life_days=self._examples.half_life_days,
             prior_deviations={own.family.name: round(own.variance**0.5, 4) for own in kept},
             learning_curve=self._curve,
