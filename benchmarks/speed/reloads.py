@@ -86,7 +86,7 @@ def measure(bench: Bench) -> Part:
                     say(f"{lists} lists: p99 {_ms(quiet, 99)[-1]:.2f} and {_ms(reloading, 99)[-1]:.2f} ms")
                 work = f"p99 during reloads, {lists} lists"
                 comparisons.append(
-                    Comparison(work, "with no reload", "ms", 1 / 2, _ms(reloading, 99), _ms(quiet, 99))
+                    Comparison(work, "no reload", "ms", 1 / 2, _ms(reloading, 99), _ms(quiet, 99))
                 )
                 for count, runs in (("0", quiet), (spread(reloads), reloading)):
                     percentiles = (spread(_ms(runs, percent)) for percent in (50, 99.9, 100))
