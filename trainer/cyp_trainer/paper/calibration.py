@@ -73,14 +73,12 @@ def calibrate(
         rate, pull = np.logaddexp(0, linear), priors * (values - means)
         slopes = (exposure - log.clicks / rate) * expit(linear)
         gradient = np.r_[slopes @ f, slopes.sum(), levels.T @ np.bincount(query, slopes, queries)]
-        return exposure @ rate - log.clicks @ np.log(rate) + pull @ (values - means) / 2, errors * (
-            gradient + pull
-        )
+        loss = exposure @ rate - log.clicks @ np.log(rate) + pull @ (values - means) / 2
+        return loss, errors * (gradient + pull)
 
+    options = {"maxiter": 50, "maxcor": 5}
     values = unknowns(
-        minimize(
-            objective, np.zeros(len(means)), jac=True, method="L-BFGS-B", options={"maxiter": 50, "maxcor": 5}
-        ).x
+        minimize(objective, np.zeros(len(means)), jac=True, method="L-BFGS-B", options=options).x
     )
     if values[0] < LEAST_SLOPE * natural:
         return calibrate(f + centre, log, mean_yield, query_words, ranks, LEAST_SLOPE * natural)

@@ -2,7 +2,7 @@
 
     scores = RIVALS["UBM"](Training(log, ads))(lists)
 
-Either call before the last raises Unsupported if the log cannot support the method.
+That raises Unsupported if the log cannot support the method.
 """
 
 from collections.abc import Callable
