@@ -2,13 +2,17 @@
 
 import gc
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass
+from threading import Thread
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError
+from cyp_model.model import Model
 from cyp_model.stores import Entry, State, Store, StoreError, open_store
 from cyp_service import metrics as m
 from cyp_service.logs import log
+from cyp_service.pausing import pausing
 from cyp_service.settings import Settings
 
 POLLS_AN_AUDIT = 20  # How often the store is asked whether it still holds all of a model in service.
@@ -34,6 +38,7 @@ class Models:
         self._store = open_store(settings.store, settings.model_name)
         self._cache = open_store(settings.cache_dir, settings.model_name) if settings.cache_dir else None
         self._cached: str | None = None
+        self._saver = Thread()
         self._pinned = settings.model_version
         self._wants_candidate = bool(settings.candidate_share or settings.shadow_share)
         self._metrics = metrics
@@ -97,7 +102,7 @@ class Models:
             self._report(role, role.problem or f"version {entry.version} was rejected")
             return False
         try:
-            self._put(role, warm.get(entry.version) or Ranker(self._store.fetch(entry)), entry.published)
+            self._put(role, warm.get(entry.version) or self._warm(entry), entry.published)
         except Exception as error:
             role.rejected = not isinstance(error, StoreError)
             reason = str(error) if isinstance(error, CypError) else repr(error)
@@ -107,6 +112,11 @@ class Models:
             self._report(role, f"version {entry.version} cannot be loaded: {reason}")
             return False
         return True
+
+    def _warm(self, entry: Entry) -> Ranker:
+        model = self._store.fetch(entry)
+        with pausing() if self._store.gentle else nullcontext():
+            return Ranker(model)
 
     def _put(self, role: Role, ranker: Ranker | None, published: float) -> None:
         role.published = published
@@ -140,11 +150,18 @@ class Models:
             log(logging.WARNING, "serving from the cache", model_version=entry.version)
 
     def _save_to(self, cache: Store) -> None:
+        """On a thread of its own, so that a slow disk does not hold up the next model."""
         ranker = self.active.ranker
-        if ranker and ranker.version != self._cached:
+        if ranker and ranker.version != self._cached and not self._saver.is_alive():
             self._cached, cache.gentle = ranker.version, True
-            try:
-                cache.publish(ranker.model, keep=1, published=self.active.published)
-            except CypError as error:
-                self._metrics.cells[m.CACHE_FAILURES] += 1
-                log(logging.ERROR, "cache not written", reason=str(error))
+            self._saver = Thread(
+                target=self._save, args=(cache, ranker.model, self.active.published), daemon=True
+            )
+            self._saver.start()
+
+    def _save(self, cache: Store, model: Model, published: float) -> None:
+        try:
+            cache.publish(model, keep=1, published=published)
+        except CypError as error:
+            self._metrics.cells[m.CACHE_FAILURES] += 1
+            log(logging.ERROR, "cache not written", reason=str(error))

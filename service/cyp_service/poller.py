@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -29,6 +30,7 @@ class Poller:
     def _run(self) -> None:
         asked = None
         while True:
+            due = time.monotonic() + self._seconds
             try:
                 self._models.sync(retry_rejected=asked is not None)
             except Exception as error:  # Whatever happened, the next model must still be noticed.
@@ -37,4 +39,4 @@ class Poller:
                 asked.set_result(None)
             asked = None
             with suppress(Empty):
-                asked = self._asked.get(timeout=self._seconds)
+                asked = self._asked.get(timeout=max(due - time.monotonic(), 0))

@@ -6,7 +6,8 @@ from typing import Protocol
 from cyp_model.errors import CypError
 
 # Small, so that neither Redis nor a serving process is held up for long by one chunk.
-CHUNK_BYTES = 256 * 1024
+# Just under a power of two, or with its header Redis would round it up by a quarter. Part of the format.
+CHUNK_BYTES = 256 * 1024 - 64
 
 
 class StoreError(CypError):

@@ -18,6 +18,7 @@ from cyp_model.stores.pace import Pace
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
 
 UPLOAD_GRACE_SECONDS = 600
+PIECES_A_CHUNK = 4
 
 Check = Callable[[Model], object]  # Raises ModelError if the model must not be served.
 
@@ -64,10 +65,12 @@ class Store:
             )
 
     def fetch(self, entry: Entry) -> Model:
-        blob, filled = _allocate(entry.size), 0
-        for chunk in self._verified_chunks(entry):
-            blob[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)  # NumPy lets go of the GIL.
-            filled += len(chunk)
+        # A mapping of its own, unlike the heap, goes back to the system as soon as the model is dropped.
+        # It also has no huge pages, as NumPy's would: on a virtual machine each can stall the core for 5 ms.
+        blob, filled = np.frombuffer(mmap.mmap(-1, entry.size, flags=mmap.MAP_PRIVATE), np.uint8), 0
+        for piece in self._verified_pieces(entry):
+            blob[filled : filled + len(piece)] = piece  # NumPy lets go of the GIL.
+            filled += len(piece)
         return Model.from_bytes(blob.data, entry.version)
 
     def publish(
@@ -140,26 +143,27 @@ class Store:
 
         try:
             self.backend.write(entry.upload, chunks())
-            for _ in self._verified_chunks(entry):  # Redis may have evicted one chunk to fit the next.
+            for _ in self._verified_pieces(entry):  # Redis may have evicted one chunk to fit the next.
                 pass
         except BaseException:
             with suppress(StoreError):
                 self.backend.delete({entry.upload})
             raise
 
-    def _verified_chunks(self, entry: Entry) -> Iterator[bytes]:
+    def _verified_pieces(self, entry: Entry) -> Iterator[np.ndarray]:
         self.check_whole(entry)  # First, so that waiting for a model to be mended costs no transfers.
         digest, size, pace = hashlib.sha256(), 0, Pace(entry.size, self.gentle)
         for chunk in self.backend.read(entry.upload, entry.size):
-            pace.rest_after(len(chunk) / 3)  # Reading, hashing and the caller's copy are a step each.
-            digest.update(chunk)
-            pace.rest_after(len(chunk) / 3)
             size += len(chunk)
             if size > entry.size:
                 break
-            yield chunk
-            pace.rest_after(len(chunk) / 3)
-        if digest.hexdigest()[:VERSION_LENGTH] != entry.version:
+            step = len(chunk) / (1 + PIECES_A_CHUNK)  # Reading the chunk is a step too.
+            pace.rest_after(step)
+            for piece in np.array_split(np.frombuffer(chunk, np.uint8), PIECES_A_CHUNK):
+                digest.update(piece.data)
+                yield piece
+                pace.rest_after(step)
+        if size != entry.size or digest.hexdigest()[:VERSION_LENGTH] != entry.version:
             raise ModelError(
                 f"{entry.version} in {self.location} is corrupt or truncated; train or activate another"
             )
@@ -181,11 +185,3 @@ class Store:
             raise StoreError(
                 f"{self.name!r} in {self.location} has a corrupt state ({error}); delete it and train again"
             ) from None
-
-
-def _allocate(size: int) -> np.ndarray:
-    """A mapping of its own, unlike the heap, goes back to the system as soon as the model is dropped."""
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with suppress(AttributeError, OSError):  # Where there are huge pages, filling and lookups are faster.
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, np.uint8)
