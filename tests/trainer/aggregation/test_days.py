@@ -90,6 +90,12 @@ def test_a_day_is_replaced_and_a_window_picks_days(tmp_path):
     assert day.source["latest_log_time"] == max(row["time"] for row in corrected)
 
 
+def test_a_long_backfill_writes_every_day(tmp_path):
+    requests = random_requests(400, days=16)
+    assert len(run(tmp_path / "out", write(tmp_path / "log.parquet", per_ad(requests))).files) == 16
+    assert contents(read_log(tmp_path / "out")) == reference(requests)
+
+
 def test_strays_add_to_their_day_and_a_quiet_day_is_still_a_day(tmp_path):
     quiet = random_requests(5)
     busy = [row | {"time": row["time"] + DAY} for row in random_requests(200, seed=1)]

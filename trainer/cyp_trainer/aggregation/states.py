@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation import days
-from cyp_trainer.aggregation.days import around, day_name, days_in, is_on
+from cyp_trainer.aggregation.days import DAY_OF, around, day_name, days_in, is_on
 from cyp_trainer.aggregation.engines import Engine
 from cyp_trainer.aggregation.folder import Folder, read_parquet, write_parquet
 from cyp_trainer.reading import rows
@@ -14,6 +14,7 @@ from cyp_trainer.reading.impressions import COLUMNS, KEYS, window
 from cyp_trainer.reading.times import DAY
 from cyp_trainer.reading.workspace import Workspace
 
+MAX_UNSORTED_DAYS = 14
 CLICKED_ADS = (
     "if(len(clicks) < len(ads), ads, list_transform(ads, lambda ad, n: if(clicks[n] > 0, ad, NULL)))"
 )
@@ -37,7 +38,10 @@ def draft_states(
     elif not covered:
         raise CypError(rows.CLICKS_ONLY)
     engine.gather(work, survey, days.grouping(set(covered), survey, work.options, late_hours, bool(others)))
-    work.run("CREATE TABLE gathered AS FROM impressions")
+    # Each day is a scan of its own. In order, the scans of a long backfill skip the other days.
+    in_order = f"ORDER BY {DAY_OF}" if len(covered) > MAX_UNSORTED_DAYS else ""
+    work.run(f"CREATE TABLE gathered AS FROM impressions {in_order}")
+    work.run(f"CREATE TABLE crossing AS FROM gathered WHERE last_time // {DAY} > time // {DAY}")
     present = days_in(work, "gathered")
     if not present:
         raise CypError(rows.NOTHING_LEFT)
@@ -56,8 +60,8 @@ def _draft_day(work: Workspace, folder: Folder, day: int, own: set[int], hours: 
     sql = f"""
         SELECT request_id, {COLUMNS} FROM gathered WHERE {is_on(own)} AND {window(work.options)}
         UNION ALL
-        SELECT request_id, last_time, {KEYS}, {CLICKED_ADS}, clicks, impressions FROM gathered
-        WHERE last_time // {DAY} = {day} AND time < {day * DAY} AND list_sum(clicks) > 0
+        SELECT request_id, last_time, {KEYS}, {CLICKED_ADS}, clicks, impressions FROM crossing
+        WHERE last_time // {DAY} = {day} AND list_sum(clicks) > 0
     """
     write_parquet(work, sql, draft, note=json.dumps(sorted(hours.items())))
     return draft

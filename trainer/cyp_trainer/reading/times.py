@@ -10,7 +10,7 @@ HOUR = 3600 * MICROSECONDS
 DAY = 24 * HOUR
 EARLIEST, LATEST = 10**8, 2**32  # epoch seconds: 1973 and 2106
 ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
-NUMERIC_DATE = r"^(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
+NUMERIC_DATE = r"^ *(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
 DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y", "%d/%b/%Y")
 NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 ORDERED_DATES = {
@@ -77,10 +77,10 @@ def date_order(work: Workspace, table: Table, column: str) -> str | None:
     """Whether 01/02/2024 has the day or the month first. A number past 12 in the column settles it."""
     if work.options.date_order or table.types[column] != "VARCHAR":
         return work.options.date_order
-    first, second = (f"regexp_extract(trim({column}), '{NUMERIC_DATE}', {n})::INTEGER" for n in (1, 2))
+    first, second = (f"regexp_extract({column}, '{NUMERIC_DATE}', {n})::INTEGER" for n in (1, 2))
     most_first, most_second, example = work.one(f"""
         SELECT max({first}), max({second}), min({column}) FILTER ({first} <> {second}) FROM ({table.sql})
-        WHERE regexp_matches(trim({column}), '{NUMERIC_DATE}')
+        WHERE regexp_matches({column}, '{NUMERIC_DATE}')
     """)
     if most_first is None:
         return None

@@ -16,8 +16,10 @@ from cyp_model.errors import CypError
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.records import File
 
-# DuckDB's limit covers its buffers. The rest is for its readers and writers, and for Python.
+# DuckDB's limit covers its buffers. The rest is for its readers and writers.
 DATABASE_SHARE = 0.7
+PYTHON_BYTES = 100 * 10**6
+THREAD_BYTES = 250 * 10**6  # With less for each thread, DuckDB fails where it would have spilled.
 
 
 def literal(text: object) -> str:
@@ -62,7 +64,8 @@ def open_workspace(options: ReadOptions, paths: Iterable[Path] = ()) -> Iterator
     with tempfile.TemporaryDirectory(prefix="cyp-") as scratch:
         config: dict[str, Any] = {"temp_directory": f"{scratch}/spill", "autoinstall_known_extensions": False}
         if options.memory_limit:
-            config["memory_limit"] = f"{int(options.memory_limit * DATABASE_SHARE)}B"
+            config["memory_limit"] = f"{int((options.memory_limit - PYTHON_BYTES) * DATABASE_SHARE)}B"
+            config["threads"] = max(min(pa.cpu_count(), options.memory_limit // THREAD_BYTES), 1)
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
             try:
