@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns a user's mistake into one line."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -25,6 +26,7 @@ for module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     # The matrices here are small, and idle BLAS threads spin on the cores that the kernels need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # Imports and big batches make many objects, and little garbage.
     try:
         app()
     except (CypError, OSError) as error:

@@ -84,8 +84,9 @@ def reduce_list(board: Board, ads: np.ndarray) -> float:
     for i in range(depth):
         alone = rates[i]
         below -= alone
-        if depth > 1:
-            scores[i] += profiles[ads[i], RIVALRY] * above + profiles[ads[i], RIVALRY + 1] * below
+        shift = profiles[ads[i], RIVALRY] * above + profiles[ads[i], RIVALRY + 1] * below
+        if shift != 0:
+            scores[i] += shift
             rates[i] = logistic(scores[i])
         above += alone
         clicks += rates[i]
