@@ -63,8 +63,9 @@ class Assessment:
                 (label, self.whole.measures[name], self.constant.measures[name])
                 for name, label in LABELS.items()
             ],
-            "Brackets hold 95% intervals over queries. A measure is n/a where the log or the model does not "
-            "define it.\nObserved yields are noisy, so even a perfect model has some regret and some error.",
+            "Brackets hold 95% intervals over queries. A figure without them rests on too few to trust.\n"
+            "A measure is n/a where the log or the model does not define it.\n"
+            "Observed yields are noisy, so even a perfect model has some regret and some error.",
         )
         sliced = Table(
             "Slices",
