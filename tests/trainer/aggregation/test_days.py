@@ -44,23 +44,54 @@ def two_days(folder, count):
 
 
 @pytest.mark.parametrize(
-    ("runs", "count"), [("0 1 0 1", 300), ("1 0", 300), ("0 1 1 0", 0), ("1 0", 0), ("01 1", 0), ("00 11", 0)]
+    ("runs", "count", "late_hours"),
+    [
+        ("0 1 0 1", 300, 2),
+        ("1 0 1", 300, None),
+        ("1 0", 300, 2),
+        ("0 1 1 0", 0, None),
+        ("1 0", 0, 2),
+        ("01 1", 0, 2),
+        ("00 11", 0, None),
+    ],
 )
-def test_days_in_any_order_and_again_give_the_whole_log(tmp_path, runs, count):
+def test_days_in_any_order_and_again_give_the_whole_log(tmp_path, runs, count, late_hours):
     files, requests = two_days(tmp_path, count)
     for number, days in enumerate(runs.split()):
-        summary = run(tmp_path / "out", *(files[int(day)] for day in days))
+        summary = run(tmp_path / "out", *(files[int(day)] for day in days), late_hours=late_hours)
         if set(itertools.chain(*runs.split()[: number + 1])) == {"0", "1"}:
             assert contents(read_log(tmp_path / "out")) == reference(requests)
             assert summary.waiting == 0
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_click_joins_an_impression_from_any_hour_of_the_day_before(tmp_path, order):
+    shown = [request("top", MIDNIGHT + 9000, [1, 0]), request("low", MIDNIGHT + 40_000, [0, 1])]
+    today = [request("s", NEXT + 30_000, [0])]
+    clicks = [row | {"time": NEXT + 50_000} for row in per_ad(shown) if row["clicks"]]
+    files = [
+        write(tmp_path / "one.csv", [row | {"clicks": 0} for row in per_ad(shown)]),
+        write(tmp_path / "two.csv", per_ad(today) + clicks),
+    ]
+    for day in order:
+        run(tmp_path / "out", files[day])
+    assert contents(read_log(tmp_path / "out")) == reference(shown + today)
+
+
+def test_a_large_log_keeps_fewer_hours_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("cyp_trainer.aggregation.days.MAX_ROWS_KEPT", 50)
+    notices, log = [], write(tmp_path / "log.csv", random_requests(200))
+    run(tmp_path / "out", log, options=ReadOptions(warn=notices.append))
+    assert "last 6 hours" in notices[0]
+    assert pq.read_table(tmp_path / "out/_state/2024-01-01.parquet")["request_id"].null_count > 0
 
 
 def test_a_click_after_midnight_outlives_a_backfill_and_a_repair(tmp_path):
     one = write(tmp_path / "one.csv", per_ad([request("r", NEXT - 30_000, [0, 0])]))
     click = per_ad([request("r", NEXT + 9, [0, 1])])[1:]
     two = write(tmp_path / "two.csv", click + per_ad([request("s", NEXT + 30_000, [0])]))
-    run(tmp_path / "out", one, two)
-    assert [file.clicks for file in run(tmp_path / "out", one).files] == [1, 0]
+    run(tmp_path / "out", one, two, late_hours=2)
+    assert [file.clicks for file in run(tmp_path / "out", one, late_hours=2).files] == [1, 0]
 
 
 def test_a_file_of_late_clicks_adds_to_the_day_before(tmp_path):
@@ -102,7 +133,7 @@ def test_strays_add_to_their_day_and_a_quiet_day_is_still_a_day(tmp_path):
     busy.append(request("stray", MIDNIGHT + 40_000, [0]))
     files = [write(tmp_path / "quiet.csv", quiet), write(tmp_path / "busy.csv", busy)]
     for paths in (files, files[1:], files[:1]):
-        run(tmp_path / "out", *paths)
+        run(tmp_path / "out", *paths, late_hours=2)
         assert contents(read_log(tmp_path / "out")) == reference(quiet + busy)
 
 
@@ -144,6 +175,14 @@ def test_no_log_is_overwritten_or_counted_twice(tmp_path):
     for _ in range(2):
         run(log.parent / "days", log.parent)
     assert contents(read_log(log.parent / "days")) == reference(requests)
+
+
+def test_a_glob_over_the_days_counts_them_once(tmp_path):
+    out, requests = tmp_path / "out", random_requests(50)
+    run(out, write(tmp_path / "log.csv", requests))
+    write(out / "_temporary" / "part.parquet", requests)
+    for names in (out / "**" / "*.parquet", [*out.glob("*.parquet"), out / "_state"]):
+        assert contents(read_log(names)) == reference(requests)
 
 
 def test_the_command(tmp_path):

@@ -22,8 +22,9 @@ def find_files(paths: Paths) -> list[Path]:
     files: dict[tuple[int, int], Path] = {}
     for name in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = Path(name).expanduser()
-        matches = [path] if path.exists() else map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        found = [file for match in matches if match == path or _is_data(match) for file in _files_in(match)]
+        if STATE in (path.name, path.parent.name):  # The shell's days/* has it, and it repeats the days.
+            continue
+        found = [file for match in _matches(path) for file in _files_in(match)]
         if not found:
             raise CypError(f"{name}: {'the folder has no files' if path.exists() else 'no such file'}.")
         for file in found:
@@ -34,17 +35,26 @@ def find_files(paths: Paths) -> list[Path]:
     return list(files.values())
 
 
-def _is_data(path: Path) -> bool:
-    """Markers such as _SUCCESS, checksums and Excel's lock files are not data."""
-    return not path.name.startswith((".", "_", "~$"))
+def _matches(path: Path) -> list[Path]:
+    """A wildcard passes over the same names as a folder's listing, at any depth."""
+    if path.exists():
+        return [path]
+    matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    return [match for match in matches if all(part in path.parts or _is_data(part) for part in match.parts)]
+
+
+def _is_data(name: str) -> bool:
+    """Markers such as _SUCCESS, a job's _temporary parts, checksums and Excel's lock files are not data."""
+    return not name.startswith((".", "_", "~$"))
 
 
 def _files_in(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    for child in sorted(filter(_is_data, path.iterdir())):
-        yield from _files_in(child)
+    for child in sorted(path.iterdir()):
+        if _is_data(child.name):
+            yield from _files_in(child)
 
 
 def in_window(files: list[Path], options: ReadOptions) -> list[Path]:
