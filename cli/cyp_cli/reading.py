@@ -10,6 +10,8 @@ import typer
 from cyp_model.errors import CypError
 
 if TYPE_CHECKING:
+    from cyp_model.ads import Ad
+    from cyp_trainer.clicklog import ClickLog
     from cyp_trainer.reading import ReadOptions
 
 DEFAULT_BAD_ROWS_FILE = Path("cyp-bad-rows.csv")
@@ -65,6 +67,17 @@ def read_options(
         memory_limit=None if memory_limit is None else _size(memory_limit),
         warn=warn,
     )
+
+
+def ads_for(log: "ClickLog", path: str | None, options: "ReadOptions") -> "dict[str, Ad]":
+    """A file whose ids are spelled another way, or are stale, would otherwise go unnoticed."""
+    from cyp_trainer.reading import read_ads
+
+    ads = read_ads(path, options)
+    logged = log.lists.ad_ids
+    if path and (missing := [ad_id for ad_id in logged if ad_id not in ads]):
+        warn(f"{path} lacks {len(missing):,} of the log's {len(logged):,} ads, such as {missing[0]!r}.")
+    return ads
 
 
 def warn(line: str) -> None:

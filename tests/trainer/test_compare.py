@@ -7,10 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 from cyp_cli.main import app
+from cyp_cli.reading import ads_for
 from cyp_trainer.compare import compare
 from cyp_trainer.compare.findings import Finding, verdict
 from cyp_trainer.compare.methods import TABLE_3
 from cyp_trainer.evaluation import Estimate
+from cyp_trainer.reading import ReadOptions
 from cyp_trainer.rivals import RIVALS
 from cyp_trainer.simulator import Market, write_market
 from tests.builders import make_log
@@ -50,11 +52,18 @@ def test_click_order_brings_in_the_temporal_model(tmp_path):
             time = f"2024-01-01T00:00:0{rng.integers(9)}Z" if rng.random() < 0.3 else ""
             lines.append(f"{request},q{request % 10},{position + 1},a{ad},{int(bool(time))},{time}")
     path = tmp_path / "events.csv"
-    path.write_text("\n".join(lines))
-    text = run(path, path)
+    path.write_text("\n".join([*lines, "bad,q,1,a,many,"]))
+    text = run(path, path, "--skip-bad-rows", "--bad-rows-file", tmp_path / "bad.csv")
+    assert (tmp_path / "bad.csv").read_text().count("many") == 2  # once for each log
     assert "TCM and BBM on the top two positions" in text
     assert "topics need the ads' text" in text
     assert "Warning: a file is in both logs" in text
+
+
+def test_an_ads_file_that_lacks_the_logs_ads_is_noticed(tmp_path, capsys):
+    (tmp_path / "ads.csv").write_text("ad_id\n7\na\n")
+    ads_for(make_log([("q", ["007", "a"], 1, 9)]), tmp_path / "ads.csv", ReadOptions())
+    assert "lacks 1 of the log's 2 ads, such as '007'" in capsys.readouterr().err
 
 
 def test_a_log_of_totals_with_no_choices_says_what_it_cannot_tell():

@@ -5,9 +5,12 @@ import typer
 
 from cyp_cli import options, reading
 from cyp_cli.training import progress_bar
+from cyp_model.errors import CypError
 
 if TYPE_CHECKING:
-    from cyp_trainer.reading import Events
+    from cyp_trainer.clicklog import ClickLog
+    from cyp_trainer.reading import Events, ReadOptions
+    from cyp_trainer.rivals import Unsupported
 
 app = typer.Typer()
 
@@ -31,33 +34,37 @@ def compare(
     memory_limit: reading.MemoryLimit = None,
 ) -> None:
     """Fit the default model, the paper's variants and their rivals on one log, and judge them on another."""
-    from cyp_model.errors import CypError
     from cyp_trainer.compare import compare as run
-    from cyp_trainer.reading import read_ads, read_events, read_log
+    from cyp_trainer.reading import read_log
     from cyp_trainer.report import write_report
-    from cyp_trainer.rivals import Unsupported
 
     how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit)
-
-    def events() -> "Events | None":
-        if "click_time" not in log.source["columns"]:
-            return None
-        if log.impressions.sum() > MAX_EVENTS:
-            raise Unsupported(
-                f"it reads at most {MAX_EVENTS:,} single impressions; shorten the log with --since"
-            )
-        try:
-            return read_events(train, how)
-        except CypError as error:
-            raise Unsupported(str(error)) from error
 
     with progress_bar() as progress:
         progress("Reading", 0)
         log = read_log(train, how)
-        comparison = run(log, read_log(test, how), read_ads(ads, how), events, seed, progress)
+        events = _events(train, log, how)
+        later = read_log(test, how)
+        comparison = run(log, later, reading.ads_for(later, ads, how), events, seed, progress)
     if as_json:
         print(json.dumps(comparison.to_json(), indent=2))
     else:
         print(*comparison.summary(), *comparison.tables(), sep="\n\n")
     if report:
         write_report(comparison.report(), report)
+
+
+def _events(path: str, log: "ClickLog", how: "ReadOptions") -> "Events | Unsupported | None":
+    from cyp_trainer.reading import read_events
+    from cyp_trainer.rivals import Unsupported
+
+    if "click_time" not in log.source["columns"]:
+        return None
+    if log.impressions.sum() > MAX_EVENTS:
+        return Unsupported(
+            f"it reads at most {MAX_EVENTS:,} single impressions; shorten the log with --since"
+        )
+    try:
+        return read_events(path, how.again())
+    except CypError as error:
+        return Unsupported(str(error))

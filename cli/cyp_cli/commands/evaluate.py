@@ -33,7 +33,7 @@ def evaluate(
     from cyp_model import Ranker
     from cyp_model.stores import open_store
     from cyp_trainer.evaluation.assessment import assess
-    from cyp_trainer.reading import read_ads, read_events, read_log
+    from cyp_trainer.reading import read_events, read_log
 
     options = reading.read_options(
         columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit
@@ -41,9 +41,8 @@ def evaluate(
     ranker = Ranker(open_store(store, name).load(version), warm_options=False)
     log, events = read_log(logs, options), None
     if "propensity" in log.source["columns"] and log.impressions.sum() <= log.source["rows"]:
-        options.started_files.clear()  # The second reading meets the same bad rows.
-        events = read_events(logs, options)
-    ads = read_ads(ads_file, options)
+        events = read_events(logs, options.again())
+    ads = reading.ads_for(log, ads_file, options)
     result = assess(ranker, log, ads, events)
 
     for warning in result.warnings:

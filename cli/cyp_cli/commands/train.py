@@ -49,7 +49,7 @@ def train(
 ) -> None:
     """Fit a model to click logs, and publish it. Exits with 3 if it is refused as worse."""
     from cyp_model.stores import open_store
-    from cyp_trainer.reading import read_ads, read_log
+    from cyp_trainer.reading import read_log
     from cyp_trainer.train import train as fit
 
     settings = model_options.model_settings(
@@ -71,7 +71,8 @@ def train(
     gate = _gate(models, enforced=activate and not force)
     with progress_bar() as progress:
         progress("Reading", 0)
-        model = fit(read_log(logs, how), read_ads(ads, how), settings, gate, progress)
+        log = read_log(logs, how)
+        model = fit(log, reading.ads_for(log, ads, how), settings, gate, progress)
     published = models.publish(model, activate)
 
     notes, objections = (gate.notes, gate.objections) if gate else ([], [])

@@ -89,6 +89,11 @@ def test_totals_empty_lists_and_capped_clicks(tmp_path):
     assert source["latest_log_time"] is None
 
 
+def test_a_plain_zero_keeps_the_clicks_by_position(tmp_path):
+    log = read_log(write(tmp_path / "log.csv", "request_id,query,ads,clicks\n1,q,a|b,0\n2,q,a|b,0|1\n"))
+    assert contents(log) == {("q", "a|b"): ([0, 1], 2)}
+
+
 def test_single_lists_may_be_empty_or_have_totals(tmp_path):
     rows = [
         {"request_id": 1, "query": "q", "ads": [], "clicks": []},
@@ -121,6 +126,10 @@ def test_a_window_takes_whole_requests(tmp_path):
         ("query,ads,clicks,impressions\n", "no rows"),
         ("", "no rows"),
         ("query,ads,clicks,time,Impr.\nq,a|b,9|0,2024-01-01,99\nq,a,0,2024-01-01,9\n", "look like sums"),
+        ("query,ads,clicks,time,Impr.\nq,a,1,2024-01-01,99\nq,b,0,2024-01-01,9\n", "impressions=Impr"),
+        ("query,ads,clicks,time,seen\n" + "q,a,3,2024-01-01,99\nq,b,0,2024-01-01,9\n" * 20, "look like sums"),
+        ('query,ads,clicks,impressions\nq,"a,b",1,9\nq,"b,a",0,9\nq,a,0,9\n', "look like lists"),
+        ("term,list,n,shown\nq,a1|a2|a3,1|0|0,9\n", "among 'term', 'list'"),
         ('[{"query": "q"}]', "JSON Lines"),
         ("PAR1 and no more", "damaged or cut short"),
         ("query,ads,clicks,impressions\nq,a|b,1|1,2\n", "clicks only"),

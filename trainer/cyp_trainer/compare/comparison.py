@@ -1,7 +1,7 @@
 """The results of all methods on one pair of logs, as sentences, JSON and a report."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,11 +24,11 @@ def compare(
     train: ClickLog,
     test: ClickLog,
     ads: Mapping[str, Ad],
-    events: Callable[[], Events | None] = lambda: None,
+    events: Events | Unsupported | None = None,
     seed: int = 0,
     progress: Progress = quiet,
 ) -> "Comparison":
-    """`events` reads the training log as single impressions, if it has the order of clicks."""
+    """`events` are the training log's single impressions, if it has click times, or why they are unread."""
     settings = Settings(seed, max(max_depth_for(train, None), max_depth_for(test, None)))
     return Comparison(train, test, ads, run_methods(train, test.lists, ads, events, settings, progress))
 

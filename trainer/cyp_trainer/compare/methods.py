@@ -1,7 +1,7 @@
 """The methods that are compared, by name, and how each is run."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -55,7 +55,7 @@ def run_methods(
     log: ClickLog,
     lists: Lists,
     ads: Mapping[str, Ad],
-    events: Callable[[], Events | None],
+    events: Events | Unsupported | None,
     settings: Settings,
     progress: Progress,
 ) -> dict[str, Outcome | Unsupported]:
@@ -69,7 +69,10 @@ def run_methods(
         if name == DEFAULT:
             return served(train(log, ads, settings))
         if name in RIVALS:
-            training = Training(inputs.log, ads, settings.seed, events() if name == "TCM" else None)
+            own_events = events if name == "TCM" else None
+            if isinstance(own_events, Unsupported):
+                raise own_events
+            training = Training(inputs.log, ads, settings.seed, own_events)
             return Outcome(RIVALS[name](training)(lists))
         if VARIANTS[name].topics != Topics.NONE and not inputs.has_text:
             raise Unsupported("topics need the ads' text; give it with --ads")

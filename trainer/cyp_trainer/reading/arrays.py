@@ -66,6 +66,8 @@ def to_log(table: pa.Table) -> ClickLog:
     slot_clicks = np.full(len(ad), np.nan)
     slot_clicks[np.repeat(by_slot, lists.depth)] = counts[np.repeat(by_slot, lengths)]
     clicks = np.bincount(np.repeat(np.arange(len(lists)), lengths), counts, len(lists)).astype(np.float64)
+    if clicks.any() and by_slot[clicks > 0].all():
+        np.nan_to_num(slot_clicks, copy=False)  # The only totals are a plain 0 for 0|0.
     return ClickLog(lists, table["impressions"].to_numpy().astype(np.float64), clicks, slot_clicks)
 
 

@@ -60,7 +60,8 @@ def _find_header(work: Workspace, choices: dict[str, list[Record]], layout: Layo
 def _merit(work: Workspace, record: Record, layout: Layout) -> tuple[bool, int, int, int]:
     """Whether the row has all the needed columns, and how close it comes."""
     found = columns.match(record.cells, layout, work.options.columns)
-    return not layout.missing(found), len(found), sum(map(bool, record.cells)), -record.row
+    names = sum(bool(cell) and not re.search(r"\d", cell) for cell in record.cells)
+    return not layout.missing(found), len(found), names, -record.row
 
 
 def _stage_tidy(work: Workspace, file: File, delimiter: str, width: int) -> str | None:

@@ -19,3 +19,8 @@ class ReadOptions:
     # Every file that one command reads adds to the same bad-rows file. It is replaced by the first.
     started_files: set[Path] = field(default_factory=set, repr=False, compare=False)
     warn: Callable[[str], None] = logging.getLogger("cyp").warning
+
+    def again(self) -> "ReadOptions":
+        """For a second reading of the first files, which meets their bad rows again and replaces them."""
+        self.started_files.clear()
+        return self

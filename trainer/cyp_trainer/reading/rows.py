@@ -1,5 +1,6 @@
 """All the files' parsed rows, as a view for each shape: `per_ad` and `per_list`."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -21,6 +22,9 @@ CLICKS_ONLY = (
     "Export the impressions that had no click too."
 )
 NOTHING_LEFT = "No impressions are left to read. Check --since, --until and any skipped rows."
+LIKE_IMPRESSIONS = re.compile(
+    r"(?i)(n|num|total)?[ _]?(imps?|imprs?|impressions?|views|shows|count)\.?([ _]?count)?"
+)
 # A row's depth, whether it shows an ad going unclicked, its clicks past the cap, and whether it has an id.
 TRAITS = {
     "per_ad": "position, clicks = 0, greatest(clicks - 1, 0), true",
@@ -127,10 +131,12 @@ def check(work: Workspace, survey: Survey) -> None:
         raise CypError(f"{names}: there are no rows. Name a log that has some.")
     counts = survey.counts
     is_uncounted = "impressions" not in survey.columns and not counts["in_requests"]
-    if is_uncounted and counts["capped_clicks"] > counts["rows"]:
+    theirs = min(filter(LIKE_IMPRESSIONS.fullmatch, work.ignored_columns), default=None)
+    # A few more clicks than impressions are double clicks.
+    if is_uncounted and (theirs or counts["capped_clicks"] > min(counts["rows"], 20 + counts["rows"] / 10)):
         raise CypError(
             "The clicks look like sums, but with no impressions column each row is one impression. "
-            "Add it, or name it with --column impressions=THEIRS."
+            f"Add it, or name it with --column impressions={theirs or 'THEIRS'}."
         )
     if "time" not in survey.columns and (work.options.since, work.options.until) != (None, None):
         raise CypError("--since and --until need a time column. Name it with --column time=THEIRS.")
