@@ -1,4 +1,4 @@
-"""Two operations for kernels that Numba has no way to say."""
+"""Operations for kernels that Numba has no way to say."""
 
 from typing import Any
 
@@ -23,17 +23,50 @@ def prefetch(_: Any, array: Any, item: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
+def _load(context: Any, builder: Any, array: Any, value: Any) -> Any:
+    """A record's fixed-size array as one vector."""
+    data = context.make_array(array)(context, builder, value).data
+    return builder.load(
+        builder.bitcast(data, ir.VectorType(data.type.pointee, array.nitems).as_pointer()), align=1
+    )
+
+
+def _repeated(builder: Any, item: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(None), item, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.count)(None))
+
+
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
+
+
 @intrinsic
-def first_equal(_: Any, array: Any, value: Any) -> Any:
-    """Where the value first is in a record's fixed-size array, or else its size, in one vector comparison."""
+def equal_bits(_: Any, array: Any, value: Any) -> Any:
+    """A bit for each item of a record's fixed-size array that equals the value."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.VectorType(arguments[1].type, array.nitems)
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        items = builder.load(builder.bitcast(data, kind.as_pointer()), align=1)
-        one = builder.insert_element(kind(None), arguments[1], cgutils.int32_t(0))
-        everywhere = builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, array.nitems)(None))
-        equal = builder.bitcast(builder.icmp_unsigned("==", items, everywhere), ir.IntType(array.nitems))
-        return builder.zext(builder.cttz(equal, cgutils.false_bit), ir.IntType(64))
+        items = _load(context, builder, array, arguments[0])
+        return _bits(
+            builder, builder.icmp_unsigned("==", items, _repeated(builder, arguments[1], items.type))
+        )
 
     return types.int64(array, array.dtype), generate
+
+
+@intrinsic
+def count_shared(_: Any, array: Any, other: Any, half: Any) -> Any:
+    """How many non-zero items of a record's fixed-size array are in half number `half` of another."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        items, size = _load(context, builder, array, arguments[0]), other.nitems // 2
+        others = context.make_array(other)(context, builder, arguments[1]).data
+        others = builder.gep(others, [builder.mul(arguments[2], arguments[2].type(size))])
+        nearest = builder.not_(items.type(None))
+        for n in range(size):  # The least XOR is zero where any is equal, and needs no slow mask register.
+            item = builder.load(builder.gep(others, [cgutils.int32_t(n)]))
+            distance = builder.xor(items, _repeated(builder, item, items.type))
+            nearest = builder.select(builder.icmp_unsigned("<", distance, nearest), distance, nearest)
+        found, blank = (builder.icmp_unsigned("==", vector, items.type(None)) for vector in (nearest, items))
+        return builder.ctpop(_bits(builder, builder.and_(found, builder.not_(blank))))
+
+    return types.int64(array, other, types.int64), generate

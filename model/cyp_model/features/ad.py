@@ -13,7 +13,7 @@ from cyp_model.features.records import COLD, LABEL_COUNT, MAX_WORDS, UNKNOWN, WA
 from cyp_model.features.tokens import line_end, next_character, tokenise
 from cyp_model.features.workspace import MAX_PHRASE, Workspace, put_topics
 from cyp_model.hashing import SEED, extend, key_of, mix, utf8
-from cyp_model.intrinsics import first_equal
+from cyp_model.intrinsics import equal_bits
 from cyp_model.jit import ZERO, leaf
 from cyp_model.tables import Tables
 from cyp_model.text import normalise
@@ -113,7 +113,7 @@ def _describe_text(tables: Tables, work: Workspace, line: np.ndarray, record: An
     count = tokenise(line, title_end + 1, body_end, work.tokens, in_title)
     for n in range(count):
         short = short_key(words[n])
-        if first_equal(record.words, short) == MAX_WORDS:
+        if not equal_bits(record.words, short):
             put(bag, Field.WORD, words[n], 1.0)
             if record.word_count < MAX_WORDS:
                 record.words[record.word_count] = short

@@ -12,7 +12,7 @@ from cyp_model.features.history import put_histories, put_mixture
 from cyp_model.features.records import WARM
 from cyp_model.features.workspace import Workspace
 from cyp_model.hashing import mix
-from cyp_model.intrinsics import first_equal
+from cyp_model.intrinsics import equal_bits
 from cyp_model.jit import leaf
 from cyp_model.tables import Tables
 
@@ -53,10 +53,10 @@ def describe_match(tables: Tables, work: Workspace, record: Any, era: int) -> tu
     words = in_text = in_title = 0
     for entry in entries(bag, Field.QUERY_WORD):
         words += 1
-        at = first_equal(record.words, short_key(bag.keys[entry]))
-        if at < record.word_count:
+        place = equal_bits(record.words, short_key(bag.keys[entry]))
+        if place:
             in_text += 1
-            in_title += at < record.title_word_count
+            in_title += place >> record.title_word_count == 0
             put(bag, Field.MATCHED_WORD, bag.keys[entry], float(bag.values[entry]))
     comparable = words > 0 and record.word_count > 0
     put_number(bag, Field.TEXT_MATCH, in_text / words if comparable else np.nan, tables.edges)
@@ -77,7 +77,8 @@ def describe_match(tables: Tables, work: Workspace, record: Any, era: int) -> tu
     while work.spellings[n] != 0 and work.spellings[n] != record.brand:
         n += 1
     is_brand = work.spellings[n] != 0
-    put(bag, Field.BRAND_MATCH, np.uint64(is_brand), 1.0)
+    if record.brand:  # An ad with no domain may be the brand's or a rival's.
+        put(bag, Field.BRAND_MATCH, np.uint64(is_brand), 1.0)
     keyword = record.labels[Field.KEYWORD - Field.AD]
     if keyword:
         put(bag, Field.KEYWORD_MATCH, np.uint64(keyword == query_key(work)), 1.0)

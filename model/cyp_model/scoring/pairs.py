@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_model.features.fields import Field
 from cyp_model.features.records import MAX_WORDS
-from cyp_model.intrinsics import first_equal
+from cyp_model.intrinsics import count_shared
 from cyp_model.jit import leaf
 from cyp_model.layout import IS_BRAND, PAIR, PAIR_COUNT, TEXT_MATCH
 
@@ -14,15 +14,15 @@ from cyp_model.layout import IS_BRAND, PAIR, PAIR_COUNT, TEXT_MATCH
 @leaf
 def _same(one: Any, other: Any, field: Any) -> float:
     label = one.labels[field - Field.AD]
-    return 1.0 if label != 0 and label == other.labels[field - Field.AD] else 0.0
+    return np.float64((label != 0) & (label == other.labels[field - Field.AD]))
 
 
 @leaf
 def resemblance(one: Any, other: Any) -> tuple[float, ...]:
     """The measures of `Pair` that are the same both ways."""
-    shared = 0
-    for n in range(one.word_count):
-        shared += first_equal(other.words, one.words[n]) < MAX_WORDS
+    shared = count_shared(one.words, other.words, 0)
+    if other.word_count > MAX_WORDS // 2:
+        shared += count_shared(one.words, other.words, 1)
     likeness = shared / max(1.0, float(one.word_count) + float(other.word_count) - shared)
     topics = 0.0
     for n in range(one.topic_count):
@@ -40,11 +40,12 @@ def pair_measures(alike: tuple[float, ...], other_is_brand: float, other_match: 
 @leaf
 def pair_terms(profiles: np.ndarray, records: np.ndarray, upper: int, lower: int) -> tuple[float, float]:
     """What the pair adds to the score of the upper ad, and of the lower."""
-    alike = resemblance(records[upper], records[lower])
-    from_below = pair_measures(alike, profiles[lower, IS_BRAND], profiles[lower, TEXT_MATCH])
-    from_above = pair_measures(alike, profiles[upper, IS_BRAND], profiles[upper, TEXT_MATCH])
+    alike = resemblance(records[np.uint64(upper)], records[np.uint64(lower)])
+    of_upper, of_lower = profiles[np.uint64(upper)], profiles[np.uint64(lower)]
+    from_below = pair_measures(alike, of_lower[IS_BRAND], of_lower[TEXT_MATCH])
+    from_above = pair_measures(alike, of_upper[IS_BRAND], of_upper[TEXT_MATCH])
     on_upper = on_lower = 0.0
     for k in range(PAIR_COUNT):
-        on_upper += profiles[upper, PAIR + PAIR_COUNT + k] * from_below[k]
-        on_lower += profiles[lower, PAIR + k] * from_above[k]
+        on_upper += of_upper[PAIR + PAIR_COUNT + k] * from_below[k]
+        on_lower += of_lower[PAIR + k] * from_above[k]
     return on_upper, on_lower
