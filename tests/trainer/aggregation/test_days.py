@@ -155,6 +155,17 @@ def test_ids_that_start_again_each_day_count_on_both(tmp_path):
     assert contents(read_log(tmp_path / "out")) == reference(requests)
 
 
+def test_row_numbers_as_ids_lose_nothing_where_two_days_agree_by_chance(tmp_path):
+    requests = [
+        request(str(n), MIDNIGHT + day * DAY + 40_000, [0]) | {"ads": ["z" if day and n % 2 else "a"]}
+        for day in (0, 1)
+        for n in range(40)
+    ]
+    for day in (0, 1):
+        run(tmp_path / "out", write(tmp_path / f"{day}.csv", requests[day * 40 :][:40]))
+    assert contents(read_log(tmp_path / "out")) == reference(requests)
+
+
 def test_counts_totals_and_empty_lists_without_times(tmp_path):
     log = write(
         tmp_path / "log.csv", "query,ads,clicks,impressions\nq,a|b,3,9\nq,,,4\nq,b|a,1|2,9\nq,b|a,1|0,1\n"

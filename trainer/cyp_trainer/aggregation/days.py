@@ -14,7 +14,7 @@ UNDATED = -1
 DAY_OF = f"coalesce(time // {DAY}, {UNDATED})"  # days since the epoch
 SLIVER = 0.05  # of the busiest day
 SPLIT = HOUR // 12  # This close to midnight, a request's rows may be split between two days' files.
-MAX_ROWS_KEPT = 1_000_000  # Keeping a request matchable costs several times what summing it does.
+MAX_ROWS_KEPT = 1_000_000  # Keeping a request matchable about doubles its cost.
 MIN_LATE_HOURS = 2
 
 

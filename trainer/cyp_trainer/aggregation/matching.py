@@ -10,6 +10,7 @@ from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace
 
 IS_WHOLE = "list_count(ads) = len(ads)"
+MAX_REUSED_SHARE, FEW = 0.1, 10
 
 
 def join_parts(work: Workspace, state: str) -> str:
@@ -19,7 +20,8 @@ def join_parts(work: Workspace, state: str) -> str:
         WHERE request_id IN (
             SELECT request_id FROM {state} WHERE request_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1)
     """)
-    if not work.one("SELECT count(*) FROM parts")[0]:
+    (shared,) = work.one("SELECT count(DISTINCT request_id) FROM parts")
+    if not shared:
         return state
     work.run("CREATE OR REPLACE VIEW per_list AS FROM parts")
     work.distinct = {}
@@ -28,6 +30,9 @@ def join_parts(work: Workspace, state: str) -> str:
     work.run(f"CREATE TABLE joined AS {joined}")
     # Parts that contradict each other are different impressions, whose ids were used again.
     (reused,) = work.one("SELECT count(fault) FROM requests")
+    if reused > max(MAX_REUSED_SHARE * shared, FEW):
+        work.options.warn("Request ids start again each day, so no click is matched across days.")
+        return state  # The parts that agree do so by chance.
     if reused:
         work.options.warn(f"Request ids that name another list on another day, and count on both: {reused:,}")
     return f"""(
