@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from threading import Thread
@@ -16,6 +17,7 @@ from cyp_service.pausing import pausing
 from cyp_service.settings import Settings
 
 POLLS_AN_AUDIT = 20  # How often the store is asked whether it still holds all of a model in service.
+PIN_RENEWAL_SECONDS = 3600
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Models:
         self._cached: str | None = None
         self._saver = Thread()
         self._pinned = settings.model_version
+        self._pin_due = 0.0
         self._wants_candidate = bool(settings.candidate_share or settings.shadow_share)
         self._metrics = metrics
         self._polls = 0
@@ -51,6 +54,7 @@ class Models:
         self._store.gentle = self.active.ranker is not None
         state = self._read_state()
         if state:
+            self._renew_pin(state)
             self._follow(self.active, state, self._pinned or state.active, state.active_stamp)
         if self._cache and self._cached is None and not self.active.ranker:
             self._start_from(self._cache)
@@ -73,6 +77,15 @@ class Models:
         self.store_problem = problem
         self._metrics.cells[m.STORE_UP] = problem is None
         return state
+
+    def _renew_pin(self, state: State) -> None:
+        """Otherwise a few trainings later the version is collected, and no new replica can start."""
+        if self._pinned and self._pinned in state.versions and time.monotonic() >= self._pin_due:
+            self._pin_due = time.monotonic() + PIN_RENEWAL_SECONDS
+            try:
+                self._store.pin(self._pinned)
+            except StoreError as error:
+                log(logging.WARNING, "pinned version may be collected", reason=str(error))
 
     def _follow(self, role: Role, state: State, version: str | None, stamp: int) -> None:
         serving = role.ranker.version if role.ranker else None

@@ -92,13 +92,16 @@ def test_workers_converge_and_their_metrics_add_up_even_after_one_dies(redis, ol
         assert service.process.wait(30) == 0
 
 
-def test_a_pinned_service_drains_on_sigterm(redis, old, new):
+def test_a_pinned_service_keeps_its_version_stored_and_drains_on_sigterm(redis, old, new):
     redis.store.publish(new)
     body = json.dumps(REQUEST).encode()
     with (
         Service(redis.url, model_version=old.version, drain_seconds=2) as service,
         socket.create_connection(("127.0.0.1", service.port)) as slow,
     ):
+        redis.store.publish(edition(new, 1))
+        redis.store.collect(keep=1)
+        assert redis.store.load(old.version).version == old.version
         slow.sendall(
             b"POST /v1/rank HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n" % len(body) + body[:9]
         )

@@ -133,6 +133,16 @@ def test_collection_spares_the_active_version_the_candidate_and_the_rollback_tar
     assert len(store.backend.uploads()) == 3
 
 
+def test_collection_spares_a_pinned_version_until_the_pin_runs_out(store):
+    for model in (A, B, C):
+        store.publish(model)
+    store.pin(A.version)
+    assert store.collect(keep=1) == 0
+    store.pin(A.version, seconds=0)
+    assert store.collect(keep=1) == 1
+    assert store.state().pinned == {}
+
+
 def test_publishers_at_once_lose_nothing(location, store):
     models = [made_up_model(seed) for seed in (0, 0, 1, 2, 3, 4)]
     with ThreadPoolExecutor(len(models)) as pool:

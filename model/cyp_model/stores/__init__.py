@@ -11,6 +11,8 @@ from cyp_model.stores.store import Published, Store
 
 __all__ = ["Entry", "Published", "State", "Store", "StoreError", "open_store"]
 
+_ADDRESS = re.compile(r"[^/]+:\d+(/\d*)?|[^/]*:[^/]*@.+")
+
 
 def open_store(location: str | os.PathLike[str], name: str = "default") -> Store:
     """`location` is a Redis URL or a folder. Nothing is contacted or created until the store is used."""
@@ -18,6 +20,8 @@ def open_store(location: str | os.PathLike[str], name: str = "default") -> Store
         raise StoreError(f"{name!r} cannot name a model; use up to 64 letters, digits, '_', '.' and '-'")
     location = os.fspath(location)
     if "://" not in location and not re.match(r"rediss?(\+\w+)?:", location):
+        if _ADDRESS.fullmatch(location):  # The message leaves it out, since it may hold a password.
+            raise StoreError("the store looks like an address; begin it with redis://, or ./ for a folder")
         return Store(FolderBackend(Path(location).expanduser(), name), name)
 
     from cyp_model.stores.redis_backend import RedisBackend

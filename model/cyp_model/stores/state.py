@@ -24,6 +24,7 @@ class State(Struct):
     history: list[str] = []  # Versions that were active before, the latest last.
     versions: dict[str, Entry] = {}  # The latest last.
     uploading: dict[str, float] = {}  # When each unfinished upload began.
+    pinned: dict[str, float] = {}  # Until when a version is kept for the replicas that are pinned to it.
 
     @property
     def rollback_target(self) -> str | None:
@@ -56,7 +57,8 @@ class State(Struct):
         self.held = True
 
     def prune(self, keep: int, uploads_since: float) -> None:
-        kept = {*list(self.versions)[-keep:], self.active, self.candidate, self.rollback_target}
+        self.pinned = {version: until for version, until in self.pinned.items() if until > time.time()}
+        kept = {*list(self.versions)[-keep:], *self.pinned, self.active, self.candidate, self.rollback_target}
         self.versions = {version: entry for version, entry in self.versions.items() if version in kept}
         self.history = [version for version in self.history if version in kept]
         self.uploading = {upload: began for upload, began in self.uploading.items() if began > uploads_since}

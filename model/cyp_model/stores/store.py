@@ -18,6 +18,7 @@ from cyp_model.stores.pace import Pace
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
 
 UPLOAD_GRACE_SECONDS = 600
+PIN_SECONDS = 7 * 86_400
 PIECES_A_CHUNK = 4
 
 Check = Callable[[Model], object]  # Raises ModelError if the model must not be served.
@@ -119,6 +120,11 @@ class Store:
 
     def drop_candidate(self) -> None:
         self._update(lambda state: state.set_candidate(None))
+
+    def pin(self, version: str, seconds: float = PIN_SECONDS) -> None:
+        """Spares the version from collection for a while."""
+        until = time.time() + seconds
+        self._update(lambda state: state.pinned.update({self.entry(state, version).version: until}))
 
     def collect(self, keep: int = KEEP_VERSIONS, grace: float = UPLOAD_GRACE_SECONDS) -> int:
         """Deletes old versions, and uploads left unfinished for `grace` seconds. Returns how many."""
