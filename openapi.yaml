@@ -319,9 +319,14 @@ components:
           - type: 'null'
           default: null
         time:
-          description: Now by default, and UTC unless it says otherwise.
+          description: ISO 8601 or epoch. Now by default, and UTC without a zone.
           anyOf:
-          - type: string
+          - anyOf:
+            - type: string
+              pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}
+            - type: number
+              minimum: 100000000
+              maximum: 4294967296000
           - type: 'null'
           default: null
         placement:
@@ -380,18 +385,25 @@ components:
           anyOf:
           - type: boolean
           - $ref: '#/components/schemas/Explore'
+          - type: 'null'
           default: false
         log:
           description: 'Add `log`: a row for the click log.'
-          type: boolean
+          anyOf:
+          - type: boolean
+          - type: 'null'
           default: false
         explain:
           description: 'Add `explanation`: the parts of each slot''s score in `best`.'
-          type: boolean
+          anyOf:
+          - type: boolean
+          - type: 'null'
           default: false
         click_scores:
           description: Add each ad's position-normalised click rate.
-          type: boolean
+          anyOf:
+          - type: boolean
+          - type: 'null'
           default: false
         candidates:
           description: Ad ids.
@@ -406,21 +418,23 @@ components:
           minItems: 1
         min_depth:
           description: The fewest ads to show.
-          type: integer
-          minimum: 0
-          maximum: 10
+          anyOf:
+          - type: integer
+            minimum: 0
+          - type: 'null'
           default: 0
         max_depth:
           description: The most ads to show; never more than the model's.
           anyOf:
           - type: integer
             minimum: 0
-            maximum: 10
           - type: 'null'
           default: null
         one_per_advertiser:
           description: Show one of the ads that share an account or domain.
-          type: boolean
+          anyOf:
+          - type: boolean
+          - type: 'null'
           default: false
         blocked_domains:
           description: Show no ad of these domains or their subdomains.
@@ -448,10 +462,12 @@ components:
           - type: 'null'
           default: null
         min_click_rate:
-          description: The lowest predicted click rate that any slot may have.
-          type: number
-          minimum: 0
-          maximum: 1
+          description: The lowest predicted click rate of any slot.
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1
+          - type: 'null'
           default: 0.0
       required:
       - query
@@ -821,9 +837,14 @@ components:
           - type: 'null'
           default: null
         time:
-          description: Now by default, and UTC unless it says otherwise.
+          description: ISO 8601 or epoch. Now by default, and UTC without a zone.
           anyOf:
-          - type: string
+          - anyOf:
+            - type: string
+              pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}
+            - type: number
+              minimum: 100000000
+              maximum: 4294967296000
           - type: 'null'
           default: null
         placement:
@@ -882,18 +903,25 @@ components:
           anyOf:
           - type: boolean
           - $ref: '#/components/schemas/Explore'
+          - type: 'null'
           default: false
         log:
           description: 'Add `log`: a row for the click log.'
-          type: boolean
+          anyOf:
+          - type: boolean
+          - type: 'null'
           default: false
         explain:
           description: 'Add `explanation`: the parts of each slot''s score in `best`.'
-          type: boolean
+          anyOf:
+          - type: boolean
+          - type: 'null'
           default: false
         click_scores:
           description: Add each ad's position-normalised click rate.
-          type: boolean
+          anyOf:
+          - type: boolean
+          - type: 'null'
           default: false
         lists:
           description: Ad ids, top first.

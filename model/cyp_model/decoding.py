@@ -1,12 +1,15 @@
 """Turns JSON into a valid request. The Python API takes the same way in, so it accepts the same."""
 
 import re
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
 
 from cyp_model.errors import RequestError
 from cyp_model.messages import Request
+from cyp_model.options.moment import decode_moment
 
 Kind = TypeVar("Kind", bound=Request)
 
@@ -30,14 +33,21 @@ def undecodable(error: ValueError | RecursionError) -> RequestError:
     return RequestError("invalid_json", f"the body must be JSON in UTF-8, with finite numbers ({error})")
 
 
+def json_decoder(kind: type[Kind]) -> Callable[[bytes], Kind]:
+    return msgspec.json.Decoder(kind, dec_hook=decode_moment).decode
+
+
 def build_request(kind: type[Kind], **fields: Any) -> Kind:
     try:
-        return msgspec.convert(msgspec.to_builtins(fields, enc_hook=_from_numpy), kind)
+        plain = msgspec.to_builtins(fields, str_keys=True, enc_hook=_plain)
+        return msgspec.convert(plain, kind, dec_hook=decode_moment)
     except msgspec.ValidationError as error:
         raise invalid(error) from None
 
 
-def _from_numpy(value: Any) -> Any:
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):  # a subclass, such as pandas' Timestamp
+        return value.isoformat()
     if not hasattr(value, "tolist"):
         raise RequestError("invalid_request", f"a request cannot hold a {type(value).__name__}")
     return value.tolist()

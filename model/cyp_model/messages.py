@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from cyp_model.ads import Ad, AdId, Label
 from cyp_model.limits import MAX_ADS, MAX_CANDIDATES, MAX_DEPTH, MAX_ID_LENGTH, MAX_LISTS, MAX_QUERY_LENGTH
+from cyp_model.options.moment import Moment
 
 MAX_PRICE = 1e15  # Room for any currency in millionths, while sums stay finite.
 MAX_EXPLORED = 1_000
@@ -14,7 +15,8 @@ MAX_BLOCKED = 10_000
 
 AdKey = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 AdList = Annotated[list[AdId], Meta(max_length=MAX_DEPTH)]
-Depth = Annotated[int, Meta(ge=0, le=MAX_DEPTH)]
+Depth = Annotated[int, Meta(ge=0)]
+Flag = bool | None  # Many clients send null for an option that they have not set.
 Price = Annotated[float, Meta(ge=0, le=MAX_PRICE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -48,17 +50,17 @@ class Request(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
         _doc("Text and advertiser by ad id, for ads that are new or have changed."),
     ] = None
     request_id: Annotated[Label | None, _doc("Unique to the search. `explore` needs it.")] = None
-    time: Annotated[datetime | None, _doc("Now by default, and UTC unless it says otherwise.")] = None
+    time: Annotated[Moment | None, _doc("ISO 8601 or epoch. Now by default, and UTC without a zone.")] = None
     placement: Label | None = None
     device: Label | None = None
     location: Label | None = None
     bucket_key: Annotated[Label | None, _doc("Keeps a user on one arm of a traffic split.")] = None
     bids: Annotated[dict[AdKey, Price] | None, _doc("Price per click by ad id.")] = None
     objective: Annotated[Objective | None, _doc("What to maximise; clicks by default.")] = None
-    explore: Annotated[bool | Explore, _doc("Sometimes answer with a near-best list.")] = False
-    log: Annotated[bool, _doc("Add `log`: a row for the click log.")] = False
-    explain: Annotated[bool, _doc("Add `explanation`: the parts of each slot's score in `best`.")] = False
-    click_scores: Annotated[bool, _doc("Add each ad's position-normalised click rate.")] = False
+    explore: Annotated[bool | Explore | None, _doc("Sometimes answer with a near-best list.")] = False
+    log: Annotated[Flag, _doc("Add `log`: a row for the click log.")] = False
+    explain: Annotated[Flag, _doc("Add `explanation`: the parts of each slot's score in `best`.")] = False
+    click_scores: Annotated[Flag, _doc("Add each ad's position-normalised click rate.")] = False
 
 
 class RankRequest(Request, kw_only=True):
@@ -67,9 +69,9 @@ class RankRequest(Request, kw_only=True):
 
 class ComposeRequest(Request, kw_only=True):
     candidates: Annotated[list[AdId], Meta(min_length=1, max_length=MAX_CANDIDATES), _doc("Ad ids.")]
-    min_depth: Annotated[Depth, _doc("The fewest ads to show.")] = 0
+    min_depth: Annotated[Depth | None, _doc("The fewest ads to show.")] = 0
     max_depth: Annotated[Depth | None, _doc("The most ads to show; never more than the model's.")] = None
-    one_per_advertiser: Annotated[bool, _doc("Show one of the ads that share an account or domain.")] = False
+    one_per_advertiser: Annotated[Flag, _doc("Show one of the ads that share an account or domain.")] = False
     blocked_domains: Annotated[
         Annotated[list[AdKey], Meta(max_length=MAX_BLOCKED)] | None,
         _doc("Show no ad of these domains or their subdomains."),
@@ -78,7 +80,7 @@ class ComposeRequest(Request, kw_only=True):
         Annotated[dict[AdKey, Annotated[int, Meta(ge=1, le=MAX_DEPTH)]], Meta(max_length=MAX_DEPTH)] | None,
         _doc("The position, from 1, that a candidate must have, by ad id."),
     ] = None
-    min_click_rate: Annotated[Share, _doc("The lowest predicted click rate that any slot may have.")] = 0.0
+    min_click_rate: Annotated[Share | None, _doc("The lowest predicted click rate of any slot.")] = 0.0
 
 
 class ComposedList(Struct, kw_only=True, omit_defaults=True, gc=False):

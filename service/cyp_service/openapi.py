@@ -8,6 +8,7 @@ import msgspec
 from fastapi import FastAPI, Response
 from fastapi.openapi.utils import get_openapi
 
+from cyp_model.options.moment import moment_schema
 from cyp_service.errors import Error
 from cyp_service.metrics import STATUSES
 from cyp_service.scoring import ROUTES
@@ -57,6 +58,8 @@ def _operation(answers: Mapping[int, type], secret: str | None) -> dict[str, Any
 
 
 def _content(kind: type) -> dict[str, Any]:
-    (schema,), components = msgspec.json.schema_components([kind], ref_template=_REF)
+    (schema,), components = msgspec.json.schema_components(
+        [kind], schema_hook=moment_schema, ref_template=_REF
+    )
     _schemas.update(components)
     return {"text/plain" if kind is str else "application/json": {"schema": schema}}

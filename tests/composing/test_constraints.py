@@ -41,8 +41,11 @@ def test_showing_nothing_is_an_answer_unless_min_depth_forbids_it(options):
     assert (response.propensity, response.explanation.slots) == (1, [])
 
 
-def test_max_depth_stops_at_the_models(ranker, market):
-    response = ranker.compose(market.queries[0], market.pool(market.queries[0]), max_depth=10, log=True)
+@pytest.mark.parametrize("max_depth", [10, 11, 10**30])
+def test_max_depth_stops_at_the_models(ranker, market, max_depth):
+    response = ranker.compose(
+        market.queries[0], market.pool(market.queries[0]), max_depth=max_depth, log=True
+    )
     assert response.log.constraints.max_depth == ranker.max_depth >= len(response.best.ads)
 
 
@@ -56,7 +59,14 @@ def test_a_candidate_counts_once_however_it_is_written():
     "blocked", ["fox.com", "FOX.com", "https://www.fox.com/sale", "*.fox.com", "fox.com."]
 )
 def test_a_blocked_domain_takes_its_subdomains_and_no_lookalike(blocked):
-    domains = ["fox.com", "www.Fox.com", "http://shop.fox.com:8080/a", "firefox.com", "fox.com.au", None]
+    domains = [
+        "fox.com",
+        "www.Fox.com?from=ad",
+        "http://shop.fox.com:8080/a",
+        "firefox.com",
+        "fox.com.au",
+        None,
+    ]
     ads = {f"n{n}": {"domain": domain} for n, domain in enumerate(domains)}
     options = {"ads": ads, "blocked_domains": [blocked]}
     assert sorted(compose(list(ads), min_depth=3, **options).best.ads) == ["n3", "n4", "n5"]

@@ -63,3 +63,10 @@ def test_the_currencys_unit_does_not_change_the_list(unit):
         return made_up("rivals").compose("q", list(BIDS), bids=bids, objective="revenue").best.ads
 
     assert shown({ad: bid * unit for ad, bid in BIDS.items()}) == shown(BIDS)
+
+
+def test_the_python_api_takes_integer_ids_as_keys():
+    def revenue(ad):
+        return rank([[ad]], ads={ad: {"title": "shoes"}}, bids={ad: 2}, objective="revenue").best.revenue
+
+    assert revenue(7) == revenue(np.int64(7)) == revenue("7") > 0

@@ -35,8 +35,31 @@ def test_rank_gives_the_numbers_of_the_python_ranker(service, old):
 
 def test_compose_gives_the_list_of_the_python_ranker(service, old):
     request = {"query": "watches", "candidates": ["a1", "a2", 3], "time": REQUEST["time"]}
-    expected = Ranker(old).answer_compose(msgspec.convert(request, ComposeRequest))
+    expected = Ranker(old).compose(**request)
     assert service.http.post("/v1/compose", json=request).json()["best"] == msgspec.to_builtins(expected.best)
+
+
+@pytest.mark.parametrize(
+    ("time", "logged"),
+    [
+        ("2025-03-01", "2025-03-01T00:00:00Z"),
+        ("2025-03-01 12:00", "2025-03-01T12:00:00Z"),
+        ("2025-03-01t12:00:00.123456789z", "2025-03-01T12:00:00.123456Z"),
+        ("2025-03-01T12:00:00+0530", "2025-03-01T12:00:00+05:30"),
+        (1740830400, "2025-03-01T12:00:00Z"),
+        (1740830400500, "2025-03-01T12:00:00.500000Z"),
+    ],
+)
+def test_a_time_may_be_spelt_as_in_a_log(service, time, logged):
+    answer = service.http.post("/v1/rank", json=REQUEST | {"time": time, "log": True}).json()
+    assert answer["log"]["time"] == logged
+
+
+def test_an_option_that_is_null_is_not_set(service):
+    request = {"query": "watches", "candidates": ["a1", "a2"], "time": REQUEST["time"]}
+    nulls = dict.fromkeys(ComposeRequest.__struct_fields__)
+    answers = [service.http.post("/v1/compose", json=body).json() for body in (request, nulls | request)]
+    assert answers[0]["best"] == answers[1]["best"]
 
 
 @pytest.mark.parametrize(
@@ -57,6 +80,9 @@ def test_compose_gives_the_list_of_the_python_ranker(service, old):
             "ads[...].title",
         ),
         (b'{"query": "q", "lists": [["a"]], "ads": {"": {}}}', "invalid_request", "ads"),
+        (b'{"query": "q", "lists": [["a"]], "time": 0}', "invalid_request", "time"),
+        (b'{"query": "q", "lists": [["a"]], "time": "2025-13-01"}', "invalid_request", "time"),
+        (b'{"query": "q", "lists": [["a"]], "time": "1701121200000"}', "invalid_request", "time"),
         (b'{"query": "q", "lists": [["a"]], "colour": 1}', "invalid_request", "colour"),
     ],
 )

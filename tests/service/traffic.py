@@ -6,10 +6,7 @@ import threading
 import time
 from contextlib import closing
 
-import msgspec
-
 from cyp_model import Ranker
-from cyp_model.messages import RankRequest
 from tests.processes.basics import wait_for
 
 REQUEST = {
@@ -21,7 +18,7 @@ REQUEST = {
 
 
 def expected_yields(model):
-    return Ranker(model).answer_rank(msgspec.convert(REQUEST, RankRequest)).click_yields
+    return Ranker(model).rank(**REQUEST).click_yields
 
 
 class Traffic:

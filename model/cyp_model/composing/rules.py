@@ -1,5 +1,6 @@
 """Turns a request's constraints into what the search reads, and refuses those that contradict each other."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from cyp_model.scene import Scene
 
 OPEN = -1
 _MAX_LABELS = 16  # of a blocked domain
+_AFTER_HOST = re.compile("[:?#]")
 
 
 class Rules(NamedTuple):
@@ -33,9 +35,10 @@ def infeasible(message: str, field: str) -> RequestError:
 
 def rules_of(scene: Scene, request: ComposeRequest, click_values: np.ndarray) -> Rules:
     max_depth, free = scene.ranker.depth_limit(request.max_depth), np.arange(len(scene.ids))
-    if request.min_depth > max_depth:
+    asked_depth, min_click_rate = request.min_depth or 0, request.min_click_rate or 0.0
+    if asked_depth > max_depth:
         raise infeasible(f"min_depth is past the maximum depth, {max_depth}; lower it", "min_depth")
-    if request.min_click_rate:
+    if min_click_rate:
         scene.need_click_rates("min_click_rate")
     groups = _advertisers(scene.records) if request.one_per_advertiser else free
     if request.blocked_domains:
@@ -54,15 +57,15 @@ def rules_of(scene: Scene, request: ComposeRequest, click_values: np.ndarray) ->
             raise infeasible(f"{ad!r} cannot be shown: {cause}; unpin it", "pinned")
         pinned[position - 1], free = row, free[groups[free] != groups[row]]
 
-    min_depth = max([request.min_depth, *pins.values()])
+    min_depth = max([asked_depth, *pins.values()])
     available = len(pins) + (len(set(groups[free].tolist())) if request.one_per_advertiser else len(free))
     if available < min_depth:
         raise infeasible(
             f"the list needs {min_depth} ads and only {available} can be shown together; add candidates",
-            "min_depth" if min_depth == request.min_depth else "pinned",
+            "min_depth" if min_depth == asked_depth else "pinned",
         )
     scaled = click_values / (click_values.max() or 1)
-    return Rules(scaled, groups, pinned, free, min_depth, min(max_depth, available), request.min_click_rate)
+    return Rules(scaled, groups, pinned, free, min_depth, min(max_depth, available), min_click_rate)
 
 
 def _advertisers(records: np.ndarray) -> np.ndarray:
@@ -98,5 +101,5 @@ def _parents(host: str) -> set[str]:
 
 
 def _bare(host: str) -> str:
-    """Without a port, a wildcard or outer dots."""
-    return host.partition(":")[0].strip("*. ")
+    """Without a port, a query, a wildcard or outer dots."""
+    return _AFTER_HOST.split(host, 1)[0].strip("*. ")

@@ -15,9 +15,10 @@ _SEARCH = ("request_id", "time", "query", "placement", "device", "location", "bi
 
 def log_row(scene: Scene, shown: list[str], propensity: float) -> LogRow:
     request, bids = scene.request, scene.request.bids
+    moment = with_zone(request.time or datetime.fromtimestamp(scene.time, UTC))
     row = LogRow(
         request_id=_text(request.request_id) or uuid.uuid4().hex,
-        time=with_zone(request.time) if request.time else datetime.fromtimestamp(scene.time, UTC),
+        time=datetime.combine(moment.date(), moment.timetz()),  # msgspec encodes no subclass.
         query=request.query,
         placement=_text(request.placement),
         device=_text(request.device),
