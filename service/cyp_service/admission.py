@@ -1,4 +1,4 @@
-"""Bounds on waiting and on memory, and the side lane that keeps large requests from stalling small ones."""
+"""Bounds on waiting and on memory, and the side lane that keeps heavy requests from stalling light ones."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,13 +8,25 @@ from typing import TypeVar
 
 from starlette.types import Receive
 
+from cyp_model.messages import ComposeRequest, RankRequest
 from cyp_service.errors import Refusal, overloaded
 from cyp_service.settings import Settings
 
 LARGE_BODY_BYTES = 128 * 1024
+MANY_ADS = 1_000
 BODIES_HELD = 16  # A worker holds at most this many times the largest body.
 
 Result = TypeVar("Result")
+
+
+def is_heavy(request: RankRequest | ComposeRequest) -> bool:
+    """Whether the request can take tens of milliseconds although its body is small."""
+    if request.ads and len(request.ads) > MANY_ADS:
+        return True
+    if isinstance(request, RankRequest):
+        return bool(request.click_scores) and len(set().union(*request.lists)) > MANY_ADS
+    # When no list meets such constraints, the search looks long for one.
+    return bool(request.min_click_rate and (request.min_depth or request.pinned))
 
 
 class Admission:
@@ -29,7 +41,7 @@ class Admission:
     def waited(self, now: float) -> float:
         """How long the request at hand has stood behind the others that arrived with it.
 
-        Small requests are scored one by one on the event loop, so the queue is the loop's current turn.
+        Light requests are scored one by one on the event loop, so the queue is the loop's current turn.
         """
         if not self._turn_began:
             self._turn_began = now

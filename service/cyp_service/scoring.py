@@ -11,10 +11,10 @@ import msgspec
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
-from cyp_model.decoding import undecodable
+from cyp_model.decoding import json_decoder, undecodable
 from cyp_model.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_service import metrics as m
-from cyp_service.admission import LARGE_BODY_BYTES, Admission, unfinished
+from cyp_service.admission import LARGE_BODY_BYTES, Admission, is_heavy, unfinished
 from cyp_service.arms import Arms
 from cyp_service.auth import Guard
 from cyp_service.errors import Refusal, overloaded, refusal_for
@@ -23,7 +23,7 @@ from cyp_service.request_log import RequestLog
 from cyp_service.settings import Settings
 
 MAX_HEADER_ID = 256
-SHADOW_WAIT_SECONDS = 0.005  # Shadow scoring gives way once requests wait this long.
+SHADOW_WAIT_SECONDS = 0.005  # Shadow scoring gives way once a request takes this long, waiting included.
 _JSON = (b"content-type", b"application/json")
 
 
@@ -31,7 +31,7 @@ class Route:
     def __init__(self, name: str, summary: str, request: type, response: type) -> None:
         self.name, self.summary = name, summary
         self.request, self.response = request, response
-        self.decode: Callable[[bytes], Any] = msgspec.json.Decoder(request).decode
+        self.decode: Callable[[bytes], Any] = json_decoder(request)
 
 
 ROUTES = {
@@ -82,11 +82,12 @@ class Scoring:
             waited = admission.waited(perf_counter())
             if waited > admission.max_wait:
                 raise overloaded()
-            if small := len(body) <= LARGE_BODY_BYTES:
-                response, reply = self._answer(route, body, decoded)
+            if len(body) <= LARGE_BODY_BYTES and not is_heavy(self._decode(route, body, decoded)):
+                response, reply = self._answer(decoded[0])
             else:
+                decoded.clear()  # Only the body waits, since its size is what admission counts.
                 response, reply = await admission.aside(
-                    len(body), partial(self._answer, route, body, decoded)
+                    len(body), partial(self._decode_and_answer, route, body, decoded)
                 )
         except Exception as error:
             status, reply = self._refuse(route, error, headers, decoded)
@@ -96,7 +97,7 @@ class Scoring:
             if self._logs_answers:
                 self._log.answered(route.name, header_id, decoded[0], response, seconds)
             if self._shadows:
-                has_time = small and waited < SHADOW_WAIT_SECONDS
+                has_time = waited + seconds < SHADOW_WAIT_SECONDS
                 self._arms.shadow(route.name, decoded[0], response, has_time)
 
         self._metrics.cells[m.REQUESTS[route.name, status]] += 1
@@ -104,13 +105,19 @@ class Scoring:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
 
-    def _answer(self, route: Route, body: bytes, decoded: list[Any]) -> tuple[Any, bytes]:
+    def _decode(self, route: Route, body: bytes, decoded: list[Any]) -> Any:
         try:
             decoded.append(route.decode(body))
         except (ValueError, RecursionError) as error:
             raise undecodable(error) from None
-        response = self._arms.answer(decoded[0])
+        return decoded[0]
+
+    def _answer(self, request: RankRequest | ComposeRequest) -> tuple[Any, bytes]:
+        response = self._arms.answer(request)
         return response, msgspec.json.encode(response)
+
+    def _decode_and_answer(self, route: Route, body: bytes, decoded: list[Any]) -> tuple[Any, bytes]:
+        return self._answer(self._decode(route, body, decoded))
 
     def _refuse(
         self, route: Route, error: Exception, headers: list[tuple[bytes, bytes]], decoded: list[Any]

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import pytest
 
 from cyp_model import limits
-from cyp_service.admission import BODIES_HELD
+from cyp_service.admission import BODIES_HELD, MANY_ADS
 from tests.processes.service import Service
 from tests.service.traffic import REQUEST, Traffic
 
@@ -113,6 +113,24 @@ def test_small_requests_pass_the_largest_one(service, begin, old):
         response = connection.getresponse()
         assert len(traffic.answers) > before + 3
     assert len(json.load(response)["click_yields"]) == limits.MAX_LISTS
+
+
+HEAVY = [
+    ("/v1/rank", {"lists": [["a"]], "ads": {n: {} for n in range(MANY_ADS + 1)}}),
+    ("/v1/rank", {"lists": [[n] for n in range(MANY_ADS + 1)], "click_scores": True}),
+    ("/v1/compose", {"candidates": ["a"], "min_depth": 1, "min_click_rate": 1e-9}),
+]
+
+
+def test_a_heavy_request_with_a_small_body_goes_to_the_side_thread(service, folder):
+    def statuses(service):
+        requests = [("/v1/rank", REQUEST), *HEAVY]
+        return [service.http.post(path, json={"query": "q"} | body).status_code for path, body in requests]
+
+    assert statuses(service) == [200, 200, 200, 200]
+    # A lone request can be this late only by waiting for the side thread.
+    with Service(folder, max_queue_seconds=1e-9) as hasty:
+        assert statuses(hasty) == [200, 503, 503, 503]
 
 
 @pytest.mark.parametrize("lists", [2000, limits.MAX_LISTS], ids=["on the event loop", "on the side thread"])
