@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import kl_div, rel_entr
 
 from cyp_model import Ranker
-from cyp_model.lists import NO_TIME, Scores
-from cyp_trainer.evaluation import Estimate, Judge, Table
+from cyp_model.lists import NO_TIME
+from cyp_trainer.evaluation import Estimate, Table
 from cyp_trainer.evaluation.bootstrap import Bootstrap
 from cyp_trainer.reading import read_ads, read_log
 from cyp_trainer.settings import DEFAULT_FEATURES, Feature, Settings
@@ -23,12 +23,13 @@ from cyp_trainer.simulator import Market
 from cyp_trainer.train import train
 
 FOLDS = 5
+HEAVY = 200  # impressions past which a list counts little more, or a few lists would decide everything
 THIN = 100  # impressions of the query in training
 
 
 class Run(NamedTuple):
     yields: np.ndarray
-    deviance: np.ndarray  # a list; NaN if it was in no validation fold
+    deviance: np.ndarray  # of each list's slots, and of its share of its query's clicks; NaN if not held out
     slices: dict[str, np.ndarray]
     fit_seconds: float
     score_seconds: float
@@ -41,11 +42,11 @@ def validation_folds(log):
         return [lists.time > np.quantile(lists.time, 0.8)]
     of_query = rng.integers(2 * FOLDS, size=len(lists.queries))[lists.query]
     fold = np.where(of_query < FOLDS, of_query, rng.integers(FOLDS, size=len(log)))
-    return [fold == n for n in range(FOLDS if len(log) < 20_000 else 1)]
+    return [fold == n for n in range(FOLDS if len(log) < 10_000 else 2)]
 
 
 def validate(log, ads, features) -> Run:
-    yields, deviance, fitting, scoring = np.zeros(len(log)), np.full(len(log), np.nan), 0.0, 0.0
+    yields, deviance, fitting, scoring = np.zeros(len(log)), np.full((2, len(log)), np.nan), 0.0, 0.0
     slices = {name: np.zeros(len(log), bool) for name in ("Cold ad", "Unseen query", "Thin history")}
     for fold in validation_folds(log):
         past, held, started = log.take(~fold), log.take(fold), time.process_time()
@@ -56,7 +57,12 @@ def validate(log, ads, features) -> Run:
         yields[fold], rates = ranker.score(lists)
         shown, clicks = held.impressions[lists.list_of_slot], held.slot_clicks
         by_slot = rel_entr(clicks, shown * rates) + rel_entr(shown - clicks, shown * (1 - rates))
-        deviance[fold] = 2 * np.bincount(lists.list_of_slot, by_slot)
+        expected = yields[fold] * held.impressions
+        expected *= (np.bincount(lists.query, held.clicks) / (np.bincount(lists.query, expected) + 1e-9))[
+            lists.query
+        ]
+        losses = np.bincount(lists.list_of_slot, by_slot), kl_div(held.clicks, expected)
+        deviance[:, fold] = 2 * np.array(losses) / (1 + held.impressions / HEAVY)
         history = np.bincount(past.lists.query, past.impressions, len(lists.queries))[lists.query]
         slices["Cold ad"][fold] = np.bincount(lists.list_of_slot, ranker.cold(lists.ad_ids)[lists.ad]) > 0
         slices["Unseen query"][fold], slices["Thin history"][fold] = (
@@ -72,33 +78,31 @@ def _seconds(function, *arguments) -> float:
     return time.process_time() - started
 
 
-def _shown(estimate: Estimate, scale: float, digits: int) -> str:
+def _shown(estimate: Estimate) -> str:
     if estimate.interval is None:
         return "n/a"
     low, high = estimate.interval
-    text = f"{scale * estimate.value:+.{digits}f} ± {scale * (high - low) / 2:.{digits}f}"
+    text = f"{100 * estimate.value:+.2f} ± {50 * (high - low):.2f}"
     return "0" if low == high == 0 else text if estimate.within_noise else f"**{text}**"
 
 
 def ablate(name, log, ads) -> Table:
     default, rows = validate(log, ads, DEFAULT_FEATURES), []
-    judged = ~np.isnan(default.deviance)
-    judge, bootstrap = Judge(log.take(judged)), Bootstrap(len(log.lists.queries))
-    default_rgcy = judge.measure(Scores(default.yields[judged], None))["rgcy@1"]
+    judged = ~np.isnan(default.deviance[0])
+    bootstrap = Bootstrap(len(log.lists.queries))
     for feature in Feature:
         run = validate(log, ads, DEFAULT_FEATURES ^ {feature})
-        if np.array_equal(run.yields, default.yields):
+        if np.allclose(run.yields, default.yields, rtol=1e-4):
             continue
         change = run.deviance - default.deviance
         losses = [
-            _shown(bootstrap.ratio(log.lists.query[part], change[part], default.deviance[part]), 100, 1)
-            for part in (judged, *default.slices.values())
+            _shown(bootstrap.ratio(log.lists.query[part], change[k, part], default.deviance[k, part]))
+            for k, part in [(0, judged), (1, judged), *((0, part) for part in default.slices.values())]
         ]
-        rgcy = judge.measure(Scores(run.yields[judged], None))["rgcy@1"] - default_rgcy
         costs = (run.fit_seconds / default.fit_seconds, run.score_seconds / default.score_seconds)
         switch = f"`--{'without' if feature in DEFAULT_FEATURES else 'with'} {feature}`"
-        rows.append([switch, *losses, _shown(rgcy, 1, 3), *(f"{cost:.1f}" for cost in costs)])
-    columns = ["Change", "Deviance, %", *default.slices, "RGCY@1", "Fit time", "Score time"]
+        rows.append([switch, *losses, *(f"{cost:.1f}" for cost in costs)])
+    columns = ["Change", "All lists", "Within query", *default.slices, "Fit time", "Score time"]
     return Table(f"### {name}", columns, rows)
 
 
@@ -113,8 +117,8 @@ def main() -> None:
         ads = read_ads(folder / "ads.csv") if (folder / "ads.csv").exists() else {}
         print(ablate(folder.name, read_log(folder / "train.csv"), ads), end="\n\n", flush=True)
     for name, market in (
-        ("simulator", Market(10_000, seed=7)),
-        ("simulator, with times and contexts", Market(2_000, seed=7, impressions=100, timed=True)),
+        ("simulator", Market(8_000, seed=7)),
+        ("simulator, with times and contexts", Market(500, seed=7, impressions=4_000, timed=True)),
     ):
         print(ablate(name, market.train, market.train_ads), end="\n\n", flush=True)
 

@@ -59,5 +59,8 @@ def test_given_fields_win_over_stored_ones_one_by_one():
     assert merged == Ad(title="new line", body="kept", account="7")
 
 
-def test_a_display_url_is_its_domain():
-    assert ad_of(ad_line(Ad(domain="HTTPS://www.Example.com/Sale"))).domain == "example.com"
+@pytest.mark.parametrize(
+    "url", ["HTTPS://www.Example.com/Sale", "//example.com/a//b", "example.com:443", "example.com?a"]
+)
+def test_a_display_url_is_its_domain(url):
+    assert ad_of(ad_line(Ad(domain=url))).domain == "example.com"

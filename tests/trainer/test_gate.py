@@ -5,6 +5,7 @@ import pytest
 
 from cyp_model import Ranker
 from cyp_trainer.gate import Gate, Refused
+from cyp_trainer.paper.settings import PaperSettings
 from cyp_trainer.settings import Settings
 from cyp_trainer.train import train
 from tests.trainer.default.planted import clicked, names, random_lists
@@ -51,6 +52,14 @@ def test_a_log_with_one_query_is_gated_too():
     active = Ranker(train(window(10, queries=1), {}), warm_options=False)
     with pytest.raises(Refused, match="new model"):
         train(window(11, broken_days=19, queries=1), {}, gate=Gate(active))
+
+
+def test_a_worse_model_of_the_same_log_is_refused(market, ranker):
+    gate = Gate(ranker, enforced=False)
+    train(market.train, market.train_ads, gate=gate)
+    assert "same held-out lists" in gate.notes[0] and not gate.objections
+    train(market.train, {}, PaperSettings(parts="lb", epochs=1), gate=gate)
+    assert any("worse on the same held-out lists" in objection for objection in gate.objections)
 
 
 def test_without_times_it_says_so_and_still_catches_a_broken_join(active):

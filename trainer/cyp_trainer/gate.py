@@ -66,7 +66,7 @@ class Gate:
         unseen = held.lists.depth <= self.active.max_depth
         unseen &= self.latest_log_time is not None and held.lists.time > self.latest_log_time
         if not unseen.any():
-            self.note_no_comparison()
+            self._compare_trials(quality)
             return
         log = held.take(unseen)
         judge = accuracy_judge(log)
@@ -86,6 +86,18 @@ class Gate:
         self.notes.append(
             "not compared with the active model: no held-out list is known to be newer than its log"
         )
+
+    def _compare_trials(self, quality: dict[str, Any]) -> None:
+        """If both fits held the same lists out, their recorded figures are on data that neither had seen."""
+        before = self.active.model.manifest.get("quality")
+        if not before or any(before[key] != quality[key] for key in ("held_out_lists", "baseline_rmse")):
+            self.note_no_comparison()
+            return
+        new, old = quality["rmse"], before["rmse"]
+        figures = f"RMSE is {new['value']:.4f} against the active {old['value']:.4f}"
+        self.notes.append(f"{figures}, on the same held-out lists")
+        if new["low"] is not None and new["low"] > old["high"]:
+            self._object(f"the new model is worse on the same held-out lists: {figures}")
 
     def _check_gain(self, quality: dict[str, Any]) -> None:
         """Catches clicks joined to the wrong rows, where the two models share no data to be compared on."""

@@ -1,5 +1,6 @@
 """The fields of an ad, and its record."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from cyp_model.text import normalise
 
 SHORTEST_NGRAM, LONGEST_NGRAM = 3, 5
 TYPICAL_BYTES = 50
+_SCHEME, _AFTER_HOST = re.compile(r"^(\w+:)?//"), re.compile("[/?#:]")
 
 
 def ad_line(ad: Ad, stored: bytes = b"") -> bytes:
@@ -49,8 +51,8 @@ def ad_of(line: bytes) -> Ad:
 def host_of(domain: str) -> str:
     """A display URL is the same advertiser as its domain."""
     host = normalise(domain)
-    if "/" in host:
-        host = host.split("://", 1)[-1].partition("/")[0]
+    if _AFTER_HOST.search(host):
+        host = _AFTER_HOST.split(_SCHEME.sub("", host))[0]
     return host.removeprefix("www.")
 
 

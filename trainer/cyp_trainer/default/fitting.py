@@ -48,7 +48,10 @@ class DefaultFit:
         self._novelty_features = features.pop(NOVELTY)
         self._keys = {family: own.keys for family, own in features.items()}
         pairs, rng = encoding.pair_measures(), random_for("echo", settings.seed)
-        columns = [columns_of(family, features.pop(family), encoding, pairs, rng) for family in self._keys]
+        columns = [
+            columns_of(family, features.pop(family), encoding, pairs, random_for(family.name, settings.seed))
+            for family in self._keys
+        ]
         self._solver = Solver(examples.log, encoding, columns, Feature.NEIGHBOURS in settings.features, rng)
         self._fixed: dict[Family, Rows] = {}
         self._curve: list[float] = []
