@@ -118,7 +118,7 @@ def main() -> None:
         print(ablate(folder.name, read_log(folder / "train.csv"), ads), end="\n\n", flush=True)
     for name, market in (
         ("simulator", Market(8_000, seed=7)),
-        ("simulator, with times and contexts", Market(500, seed=7, impressions=4_000, timed=True)),
+        ("simulator, with times and contexts", Market(300, seed=7, impressions=600, timed=True)),
     ):
         print(ablate(name, market.train, market.train_ads), end="\n\n", flush=True)
 

@@ -1,16 +1,14 @@
-"""One family's weights, and the coordinate-wise Newton steps that fit them."""
+"""Weights that share a prior, and the coordinate-wise Newton steps that fit them."""
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, hstack
+from scipy.sparse import csc_array
 
 from cyp_model.families import Family
 from cyp_model.features.fields import Level
 from cyp_model.jit import kernel
-from cyp_model.layout import Target, cells_of
-from cyp_trainer.blueprint import Rows
 from cyp_trainer.default.families import ALWAYS, BIAS, POSITION_BIAS
-from cyp_trainer.default.features import Encoding, Features
 from cyp_trainer.default.likelihood import CURVATURE, ECHO_SLOPE, ECHO_STEP, SLOPE, STEP
+from cyp_trainer.randomness import random_for
 
 FIRST_VARIANCE = 0.01
 FAINT_VARIANCE = 0.001  # One made-up weight of this variance steadies a family that has few.
@@ -24,15 +22,21 @@ class Columns:
     """A column for each weight that the log bears on. The rows are the units of `level`, or slots if None."""
 
     def __init__(
-        self, family: Family, level: Level | None, matrix: csc_array, rng: np.random.Generator
+        self,
+        family: Family,
+        level: Level | None,
+        matrix: csc_array,
+        wanted: np.ndarray | np.bool_,
+        name: str,
+        seed: int,
     ) -> None:
-        self.family, self.level = family, level
-        self.used = np.flatnonzero(np.diff(matrix.indptr))
+        self.family, self.level, self.name = family, level, name
+        self.used = np.flatnonzero(wanted & (np.diff(matrix.indptr) > 0))
         matrix = matrix[:, self.used] if len(self.used) < matrix.shape[1] else matrix
         self.starts, self.rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
         self.values = matrix.data.astype(np.float32)
         self.weights = np.zeros((len(self.used), 2))  # each weight and its echo
-        self.signs = rng.integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
+        self.signs = random_for(name, seed).integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
         self.variance = WIDE_VARIANCE if family in (BIAS, POSITION_BIAS) else FIRST_VARIANCE
         self._sums = np.zeros(5)
 
@@ -62,39 +66,6 @@ class Columns:
         """Steps every weight back to zero."""
         self.variance = 1e-30
         self.sweep(state)
-
-    def fitted_rows(self, keys: np.ndarray, width: int) -> Rows:
-        values = np.zeros(len(keys) * width, np.float32)
-        values[self.used] = self.weights[:, 0]
-        rows = values.reshape(width, -1).T
-        return Rows(keys[rows.any(1)], rows[rows.any(1)])
-
-
-def columns_of(
-    family: Family, features: Features, encoding: Encoding, pairs: np.ndarray, rng: np.random.Generator
-) -> Columns:
-    """Column `k * len(keys) + n` is weight k of the feature with key n."""
-    if family.target == Target.SLOT:
-        return Columns(family, family.level, features.matrix.tocsc(), rng)
-    by_slot, lists = features.matrix[encoding.row_of_slot[family.level]], encoding.lists
-    if family.target == Target.PAIR:
-        matrix = hstack([_scaled(by_slot, measure) for measure in pairs.T], format="csc")
-    else:
-        position, depth = lists.position, np.repeat(lists.depth, lists.depth)
-        weight = {Target.POSITION: position, Target.DEPTH: depth - 1, Target.CELL: cells_of(position, depth)}
-        indices = by_slot.indices + len(features.keys) * np.repeat(
-            weight[family.target], np.diff(by_slot.indptr)
-        )
-        shape = (by_slot.shape[0], len(features.keys) * family.target.span(encoding.max_depth)[1])
-        matrix = csr_array((by_slot.data, indices, by_slot.indptr), shape).tocsc()
-    return Columns(family, None, matrix, rng)
-
-
-def _scaled(matrix: csr_array, factors: np.ndarray) -> csc_array:
-    data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    scaled = csr_array((data, matrix.indices, matrix.indptr), matrix.shape).tocsc()
-    scaled.eliminate_zeros()
-    return scaled
 
 
 @kernel

@@ -9,6 +9,17 @@ from cyp_trainer.settings import Feature
 
 BIAS = Family("bias", (), T.SLOT, "LB")
 POSITION_BIAS = Family("position", (), T.POSITION, "LB")
+
+
+class Trend(Family):
+    """One weight a feature, times the logarithm of the position or the depth.
+
+    Attention falls off smoothly, so a query's few clicks tell more of a slope than of each place alone.
+    """
+
+
+WORD_FIELDS = {F.QUERY_WORD, F.SEGMENT, F.MATCHED_WORD, F.WORD, F.TITLE_WORD, F.BIGRAM, F.NGRAM}
+
 POSITION_PRIOR = Family("position prior", (), T.POSITION, "LB")  # fixed, so unseen positions are sane
 RIVALRY = Family("rivals' click rates", (), T.RIVALRY)
 NOVELTY = Family("novelty", (F.NOVELTY,))
@@ -19,6 +30,7 @@ ALWAYS = [
     Family("position and depth", (), T.CELL, "LB"),
     Family("query", (F.QUERY,), T.SLOT, "LB"),
     Family("ad", (F.AD,), T.SLOT, "LB"),
+    Trend("query's position trend", (F.QUERY,), T.POSITION, "LB"),
     Family("query x position", (F.QUERY,), T.POSITION, "LB"),
     Family("ad x position", (F.AD,), T.POSITION, "LB"),
     Family("query x ad", (F.QUERY, F.AD), T.SLOT, "IM"),
@@ -29,6 +41,7 @@ OPTIONAL = {
         Family("query length", (F.QUERY_LENGTH,)),
         Family("query kind", (F.QUERY_KIND,)),
         Family("query words", (F.QUERY_WORD,)),
+        Trend("query words' position trend", (F.QUERY_WORD,), T.POSITION),
     ],
     Feature.MATCH: [
         Family("text overlap", (F.OVERLAP,)),
@@ -92,7 +105,9 @@ OPTIONAL = {
     ],
     Feature.DEPTH: [
         Family("brand query x depth", (F.BRAND_QUERY,), T.CELL),
-        Family("query words x depth", (F.QUERY_WORD,), T.DEPTH),
+        Trend("query words' depth trend", (F.QUERY_WORD,), T.DEPTH),
+        Trend("query's depth trend", (F.QUERY,), T.DEPTH, "LB"),
+        Trend("brand query's depth trend", (F.QUERY, F.BRAND_QUERY), T.DEPTH, "LB"),
         Family("query x depth", (F.QUERY,), T.DEPTH, "LB"),
     ],
     Feature.CONJUNCTIONS: [

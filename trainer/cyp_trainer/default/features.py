@@ -1,6 +1,7 @@
 """A log's features as sparse matrices, each with a row for every search, ad or match that it describes."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,7 @@ class Encoding:
         )
         return numbers
 
+    @cached_property
     def pair_measures(self) -> np.ndarray:
         sums, rows = np.zeros((len(self.lists.ad), 2 * PAIR_COUNT), np.float32), self.row_of_slot
         sum_pair_measures(

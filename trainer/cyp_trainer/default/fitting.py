@@ -10,7 +10,7 @@ from cyp_model.lists import NO_TIME, Scores
 from cyp_model.model import Model
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, assemble, max_depth_for
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.default.columns import columns_of
+from cyp_trainer.default.design import columns_of, fitted_rows
 from cyp_trainer.default.examples import make_examples
 from cyp_trainer.default.families import NOVELTY, POSITION_PRIOR, RIVALRY
 from cyp_trainer.default.features import Encoding
@@ -47,12 +47,13 @@ class DefaultFit:
         features = prepare(self._blueprint, examples, self._catalogue, encoding, settings)
         self._novelty_features = features.pop(NOVELTY)
         self._keys = {family: own.keys for family, own in features.items()}
-        pairs, rng = encoding.pair_measures(), random_for("echo", settings.seed)
         columns = [
-            columns_of(family, features.pop(family), encoding, pairs, random_for(family.name, settings.seed))
+            own
             for family in self._keys
+            for own in columns_of(family, features.pop(family), encoding, settings.seed)
         ]
-        self._solver = Solver(examples.log, encoding, columns, Feature.NEIGHBOURS in settings.features, rng)
+        rivalry, rng = Feature.NEIGHBOURS in settings.features, random_for("echo", settings.seed)
+        self._solver = Solver(examples.log, encoding, columns, rivalry, rng)
         self._fixed: dict[Family, Rows] = {}
         self._curve: list[float] = []
         self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoding.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))
@@ -64,7 +65,9 @@ class DefaultFit:
         self._sweep(~examples.held_out, self._trial_sweeps)
         rates = self._solver.rates()
         drifts = bool((self._log.lists.time != NO_TIME).any())
-        self._fixed[NOVELTY] = fit_novelty(examples, rates, self._novelty_features, match, drifts)
+        self._fixed[NOVELTY] = fit_novelty(
+            examples, rates, self._solver.point.scores[:, 1], self._novelty_features, match, drifts
+        )
         lists = examples.log.lists
         rows = examples.row_of_list[self._held_out]
         by_slot = rates[lists.slots_of(rows)] if self._log.has_slot_clicks else None
@@ -77,9 +80,9 @@ class DefaultFit:
         blueprint.weights = self._fixed | {POSITION_PRIOR: Rows(POSITION_PRIOR.keys(), solver.prior)}
         if solver.point.rivalry.any():
             blueprint.weights[RIVALRY] = Rows(RIVALRY.keys(), solver.point.rivalry)
-        for own in kept:
-            width = own.family.target.span(blueprint.max_depth)[1]
-            blueprint.weights[own.family] = own.fitted_rows(self._keys[own.family], width)
+        for family, keys in self._keys.items():
+            if columns := [own for own in kept if own.family == family]:
+                blueprint.weights[family] = fitted_rows(family, keys, columns, blueprint.max_depth)
         for history in blueprint.histories:
             blueprint.facts[history.name] = totals_of(blueprint.facts[history.name])
         blueprint.remember_seen(log, self._catalogue, self._encoding.records, matches=True)
@@ -96,7 +99,7 @@ class DefaultFit:
             tells_slots_apart=log.has_slot_clicks
             or bool(np.isfinite(log.slot_clicks[log.lists.position > 0]).any()),
             half_life_days=self._examples.half_life_days,
-            prior_deviations={own.family.name: round(own.variance**0.5, 4) for own in kept},
+            prior_deviations={own.name: round(own.variance**0.5, 4) for own in kept},
             learning_curve=self._curve,
             **described,
         )

@@ -14,6 +14,7 @@ from cyp_trainer.default.families import (
     ALWAYS,
     NOVELTY,
     RIVALRY,
+    WORD_FIELDS,
     declared_families,
     declared_histories,
     history_families,
@@ -29,15 +30,6 @@ from cyp_trainer.topics import learn_topics, read_corpus
 
 TOPICS = 63  # With the background, a row of the dictionary is 64 numbers.
 SAMPLE = 20_000
-_WORDS = {
-    Field.QUERY_WORD,
-    Field.SEGMENT,
-    Field.MATCHED_WORD,
-    Field.WORD,
-    Field.TITLE_WORD,
-    Field.BIGRAM,
-    Field.NGRAM,
-}
 
 
 def prepare(
@@ -94,7 +86,7 @@ def _telling(family: Family, features: Features) -> Features:
     if family in ALWAYS or family == NOVELTY or not family.fields:
         return features
     rows = np.bincount(matrix.indices, minlength=len(keys))
-    kept = rows >= (2 if _WORDS.intersection(family.fields) else 1)
+    kept = rows >= (2 if WORD_FIELDS.intersection(family.fields) else 1)
     kept &= not (len(keys) == 1 and rows[0] == matrix.shape[0])
     return features if kept.all() else Features(keys[kept], matrix[:, kept])
 
