@@ -62,7 +62,7 @@ def _config(settings: Settings, metrics_folder: Path | None) -> uvicorn.Config:
         timeout_keep_alive=settings.keep_alive_seconds,
         timeout_lame_duck=settings.drain_seconds,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        timeout_worker_healthcheck=30,
+        timeout_worker_healthcheck=10,  # also the wait for a worker that dies in the middle of a check
     )
 
 

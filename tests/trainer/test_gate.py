@@ -54,11 +54,12 @@ def test_a_log_with_one_query_is_gated_too():
         train(window(11, broken_days=19, queries=1), {}, gate=Gate(active))
 
 
-def test_a_worse_model_of_the_same_log_is_refused(market, ranker):
-    gate = Gate(ranker, enforced=False)
-    train(market.train, market.train_ads, gate=gate)
+def test_a_worse_model_of_the_same_log_is_refused():
+    log = window(10, timed=False)
+    gate = Gate(Ranker(train(log, {}), warm_options=False), enforced=False)
+    train(log, {}, gate=gate)
     assert "same held-out lists" in gate.notes[0] and not gate.objections
-    train(market.train, {}, PaperSettings(parts="lb", epochs=1), gate=gate)
+    train(log, {}, PaperSettings(parts="lb", epochs=1), gate=gate)
     assert any("worse on the same held-out lists" in objection for objection in gate.objections)
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from cyp_model.errors import CypError
+from cyp_trainer.blueprint import Rows
+from cyp_trainer.default.histories import count_history
 from cyp_trainer.default.solver import Solver
 from cyp_trainer.evaluation import Judge
 from cyp_trainer.settings import Feature
@@ -11,10 +13,18 @@ from cyp_trainer.simulator import Market
 from tests.builders import make_log
 from tests.trainer.default.planted import fit, log_loss
 
+NOISE = 1.002  # what a few dozen weights cost when each is fitted to 2,000 clicks
+
 
 def figures(ranker, market, log):
     judge = Judge(log, market.truth(log.lists).click_yields)
     return {name: figure.value for name, figure in judge.measure(ranker.score(log.lists, market.ads)).items()}
+
+
+def calibration(ranker, market):
+    """Each list counts once, because a few queries have most of the impressions."""
+    lists = market.test.lists
+    return ranker.score(lists, market.ads).click_yields.sum() / market.truth(lists).click_yields.sum()
 
 
 @pytest.mark.parametrize("seed", [11, 12])
@@ -24,9 +34,7 @@ def test_quality_floor(seed):
     test, fresh = figures(ranker, market, market.test), figures(ranker, market, market.fresh)
     assert test["rgcy@1"] > 0.85 and test["rmse"] < 0.06
     assert fresh["rgcy@1"] > 0.8
-    lists = market.test.lists  # Counted once each, because a few queries have most of the impressions.
-    predicted, true = ranker.score(lists, market.ads).click_yields, market.truth(lists).click_yields
-    assert predicted.sum() == pytest.approx(true.sum(), rel=0.03)
+    assert calibration(ranker, market) == pytest.approx(1, abs=0.03)
 
 
 def test_list_totals_alone_are_enough():
@@ -34,7 +42,7 @@ def test_list_totals_alone_are_enough():
     ranker = fit(replace(market.train, slot_clicks=market.train.slot_clicks * np.nan), market.train_ads)
     test = figures(ranker, market, market.test)
     assert test["rgcy@1"] > 0.7
-    assert test["calibration"] == pytest.approx(1, abs=0.06)
+    assert calibration(ranker, market) == pytest.approx(1, abs=0.03)
     assert ranker.rank("q", [["a"]]).best.click_rates is None
 
 
@@ -93,5 +101,17 @@ def noise():
 def test_on_noise_no_family_worsens_the_held_out_loss(noise, features):
     past, later, ads, plain_loss = noise
     ranker = fit(past, ads, on=features, off=set(Feature) - set(features))
-    # A COEC that counted its own row's clicks would cost several percent.
-    assert log_loss(ranker, later) < plain_loss * 1.001
+    assert log_loss(ranker, later) < plain_loss * NOISE
+
+
+def test_that_test_would_catch_a_coec_that_saw_its_own_clicks(noise, monkeypatch):
+    def leaky(*arguments):
+        keys, counts = count_history(*arguments)
+        return Rows(keys, np.broadcast_to(counts[:, -1:], counts.shape))
+
+    monkeypatch.setattr("cyp_trainer.default.preparing.count_history", leaky)
+    past, later, ads, plain_loss = noise
+    assert (
+        log_loss(fit(past, ads, off=set(Feature) - {Feature.COEC}, on=[Feature.COEC]), later)
+        > plain_loss * NOISE**5
+    )
