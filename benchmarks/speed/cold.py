@@ -11,7 +11,9 @@ from benchmarks.speed.bench import Bench, say
 from benchmarks.speed.load import Target, saturate
 from benchmarks.speed.processes import pinned_service
 from benchmarks.speed.results import Comparison, Part
+from benchmarks.speed.traffic import CANDIDATES
 from benchmarks.speed.workload import Workload
+from cyp_model.encoder import CACHE_ENTRIES
 
 _MARK = "@" * 12  # bodies.lua puts a new number in its place.
 _NUMBERS_A_RUN = 10**8
@@ -40,7 +42,10 @@ def measure(bench: Bench) -> Part:
             return 1e6 / rate
 
         for lists in (10, 100):
-            texts = workload.lines(f"cold-{lists}.jsonl", partial(_marked, workload, count, lists))
+            fitting = min(count, CACHE_ENTRIES // CANDIDATES[lists] // 2)  # or "sent again" would not be warm
+            texts = workload.lines(
+                f"cold-{lists}-{fitting}.jsonl", partial(_marked, workload, fitting, lists)
+            )
             known = workload.lines(
                 f"warm-{lists}.jsonl", lambda n=lists: workload.traffic.bodies(count, n, 0)
             )

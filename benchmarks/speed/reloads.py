@@ -41,7 +41,8 @@ def _activate_in_turn(url: str, versions: list[str], policy: int, started: Event
     started.set()
     while not stop.is_set():
         next_one = time.monotonic() + SECONDS_BETWEEN_ACTIVATIONS
-        store.activate(versions[versions[0] == store.state().active])
+        # Only the pointer moves: `activate` would first load the model here, and stall the load generator.
+        store._update(lambda state: state.activate(versions[versions[0] == state.active]))
         stop.wait(next_one - time.monotonic())
 
 

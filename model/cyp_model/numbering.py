@@ -16,11 +16,11 @@ from cyp_model.jit import kernel
 from cyp_model.limits import MAX_DEPTH
 
 _SHORT_ARRAY, _SHORT_TEXT, _TEXT_8, _TEXT_16 = 0x90, 0xA0, 0xD9, 0xDA
-_TOO_DEEP, _NOT_TEXT = MAX_DEPTH + 1, -1
+TOO_DEEP, NOT_TEXT = MAX_DEPTH + 1, -1
 
 
 @kernel
-def _walk(packed: bytes, count: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def walk(packed: bytes, count: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The greatest depth, each list's start, each slot's row, and each row's first place and key."""
     data, starts = np.frombuffer(packed, np.uint8), np.zeros(count + 1, np.int64)
     keys, slot, deepest = np.empty(count * MAX_DEPTH, np.uint64), 0, 0
@@ -28,7 +28,7 @@ def _walk(packed: bytes, count: int) -> tuple[int, np.ndarray, np.ndarray, np.nd
     for n in range(count):
         depth = data[at] - _SHORT_ARRAY
         if not 0 <= depth <= MAX_DEPTH:
-            return _TOO_DEEP, starts, starts, starts, keys
+            return TOO_DEEP, starts, starts, starts, keys
         at, deepest = at + 1, max(deepest, depth)
         for _ in range(depth):
             if _SHORT_TEXT <= data[at] < _SHORT_TEXT + 32:
@@ -38,7 +38,7 @@ def _walk(packed: bytes, count: int) -> tuple[int, np.ndarray, np.ndarray, np.nd
             elif data[at] == _TEXT_16:
                 at, length = at + 3, data[at + 1] * 256 + data[at + 2]
             else:
-                return _NOT_TEXT, starts, starts, starts, keys
+                return NOT_TEXT, starts, starts, starts, keys
             keys[slot] = key_of(data[at : at + length])
             at, slot = at + length, slot + 1
         starts[n + 1] = slot
@@ -54,20 +54,24 @@ def _walk(packed: bytes, count: int) -> tuple[int, np.ndarray, np.ndarray, np.nd
     return deepest, starts, members, firsts, distinct
 
 
-def number_ads(
-    lists: list[list[Any]], max_depth: int
-) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct ids and their keys, each slot's row among them, and where each list's slots start."""
+def packed(lists: list[list[Any]]) -> bytes:
     try:
-        deepest, starts, members, firsts, keys = _walk(encode(lists), len(lists))
+        return encode(lists)
     except OverflowError:  # an integer past 64 bits
-        deepest = _NOT_TEXT
+        return encode(as_text(lists))
     except UnicodeEncodeError:
         raise RequestError("invalid_request", "an id is not valid Unicode", "lists") from None
-    if deepest == _NOT_TEXT:
-        return number_ads([list(map(str, ads)) for ads in lists], max_depth)
-    if deepest > max_depth:
-        n = next(n for n, ads in enumerate(lists) if len(ads) > max_depth)
-        message = f"{len(lists[n])} ads are past the maximum depth, {max_depth}"
-        raise RequestError("list_too_deep", message, f"lists[{n}]")
-    return [lists[first // MAX_DEPTH][first % MAX_DEPTH] for first in firsts.tolist()], keys, members, starts
+
+
+def as_text(lists: list[list[Any]]) -> list[list[Any]]:
+    return [list(map(str, ads)) for ads in lists]
+
+
+def ids_at(lists: list[list[Any]], places: np.ndarray) -> list[str]:
+    return [str(lists[place // MAX_DEPTH][place % MAX_DEPTH]) for place in places.tolist()]
+
+
+def number_ads(lists: list[list[Any]]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The distinct ids, each slot's row among them, and where each list's slots start."""
+    deepest, starts, members, firsts, _ = walk(packed(lists), len(lists))
+    return number_ads(as_text(lists)) if deepest == NOT_TEXT else (ids_at(lists, firsts), members, starts)

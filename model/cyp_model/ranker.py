@@ -39,6 +39,7 @@ class Ranker:
             self.max_depth: int = model.manifest["settings"]["max_depth"]
             self.tells_slots_apart: bool = model.manifest["tells_slots_apart"]
             self.tables = load_tables(model)
+            self.plain_tables = (*self.tables[:-1], *self.tables.form)  # Numba is slow to read named tuples.
             self.encoder = AdEncoder(model, self.tables)
             check_probes(self, model.manifest["probes"])
             if warm_options:

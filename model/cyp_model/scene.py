@@ -48,11 +48,15 @@ class Scene(NamedTuple):
         return cold, list(compress(self.ids, map(UNKNOWN.__eq__, statuses))) if UNKNOWN in statuses else []
 
 
-def scene_of(ranker: "Ranker", request: Request, ids: list[str], keys: np.ndarray | None = None) -> Scene:
-    line = search_line(request.query, request.placement, request.device, request.location)
+def search_of(request: Request) -> tuple[bytes, int]:
+    """The search's line, and its time in epoch seconds."""
     seconds = time.time() if request.time is None else with_zone(request.time).timestamp()
-    records = ranker.encoder.records(ids, request.ads, keys)
-    return Scene(ranker, request, np.frombuffer(line, np.uint8), int(seconds // 1), ids, records)
+    return search_line(request.query, request.placement, request.device, request.location), int(seconds // 1)
+
+
+def scene_of(ranker: "Ranker", request: Request, ids: list[str], line: bytes, seconds: int) -> Scene:
+    records = ranker.encoder.records(ids, request.ads)
+    return Scene(ranker, request, np.frombuffer(line, np.uint8), seconds, ids, records)
 
 
 def with_zone(moment: datetime) -> datetime:

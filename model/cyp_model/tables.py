@@ -15,6 +15,7 @@ from cyp_model.model import Model
 
 PADDING = WIDTH  # Zeros after the last row of `weights` and `facts`, so that no read can pass the end.
 MAX_TOPICS = 256
+_BLOCK_BYTES = 1 << 20
 
 
 class Form(NamedTuple):
@@ -87,7 +88,7 @@ def load_tables(model: Model) -> Tables:
     weights, facts = _array(model, "weights", "f4", 1), _array(model, "facts", "f4", 1)
     dictionary, mixture = _array(model, "dictionary", "f4", 2), _array(model, "mixture", "f4", 3)
     _check(1 <= dictionary.shape[1] <= MAX_TOPICS + 1, "its number of topics is out of range")
-    _check(bool((dictionary >= 0).all() and (dictionary[:, -1] > 0).all()), "a word has no probability")
+    _check(_extremes(dictionary)[0] >= 0 and bool((dictionary[:, -1] > 0).all()), "a word has no probability")
     _check(len(histories) <= MAX_HISTORIES, "it has too many histories")
     _check(
         mixture.shape[::2] == (3, len(histories)) and mixture.shape[1] <= MAX_RANK, "its mixture is misshapen"
@@ -115,9 +116,9 @@ def load_tables(model: Model) -> Tables:
 
 def load_inventory(model: Model) -> Inventory:
     records = _array(model, "ad_records", "u8", 1).view(RECORD)
-    _check(len(records) > 0 and records["status"].max() <= UNKNOWN, "its ads are misshapen")
+    _check(len(records) > 0 and _extremes(records["status"])[1] <= UNKNOWN, "its ads are misshapen")
     _check(
-        records["word_count"].max() <= MAX_WORDS and records["topic_count"].max() <= MAX_RANK,
+        _extremes(records["word_count"])[1] <= MAX_WORDS and _extremes(records["topic_count"])[1] <= MAX_RANK,
         "an ad's counts are out of range",
     )
     _check(_finite(records["profile"]) and _finite(records["codes"]), "an ad has a non-finite number")
@@ -133,14 +134,24 @@ def _array(model: Model, name: str, dtype: str, dimensions: int) -> np.ndarray:
     return frozen(array)
 
 
+def _extremes(array: np.ndarray) -> tuple[float, float]:
+    """The least and greatest value, or NaN. In blocks, so that a reload can pause between them."""
+    step = max(1, _BLOCK_BYTES // max(1, array.strides[0]))
+    blocks = [array[first : first + step] for first in range(0, len(array) if array.size else 0, step)]
+    extremes = np.array([(block.min(), block.max()) for block in blocks] or [(0, 0)])
+    return extremes[:, 0].min(), extremes[:, 1].max()
+
+
 def _finite(array: np.ndarray) -> bool:
-    return bool(np.isfinite(array.min(initial=0)) and np.isfinite(array.max(initial=0)))
+    return bool(np.isfinite(_extremes(array)).all())
 
 
 def _index(model: Model, name: str, rows: int) -> np.ndarray:
     index = _array(model, name, "u4", 2)
-    _check(index.shape[1] == 3 and len(index) > 0 and index[:, 2].min() == 0, f"{name} is misshapen")
-    _check(int(index[:, 2].max()) <= rows, f"{name} has an index out of range")
+    _check(index.shape[1] == 3 and len(index) > 0, f"{name} is misshapen")
+    least, greatest = _extremes(index[:, 2])
+    _check(least == 0, f"{name} is misshapen")  # Without an empty entry, a search would never end.
+    _check(int(greatest) <= rows, f"{name} has an index out of range")
     return index
 
 

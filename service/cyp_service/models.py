@@ -18,6 +18,7 @@ from cyp_service.settings import Settings
 
 POLLS_AN_AUDIT = 20  # How often the store is asked whether it still holds all of a model in service.
 PIN_RENEWAL_SECONDS = 3600
+INHERITING_SECONDS = 0.2
 
 
 @dataclass
@@ -129,7 +130,10 @@ class Models:
     def _warm(self, entry: Entry) -> Ranker:
         model = self._store.fetch(entry)
         with pausing() if self._store.gentle else nullcontext():
-            return Ranker(model)
+            ranker = Ranker(model)
+            if serving := self.active.ranker:
+                ranker.encoder.inherit(serving.encoder, INHERITING_SECONDS)
+        return ranker
 
     def _put(self, role: Role, ranker: Ranker | None, published: float) -> None:
         role.published = published

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 STEP_SECONDS = 0.00015
-REST_A_STEP = 3
-LONGEST_SECONDS = 0.15
+REST_A_STEP = 6
+LONGEST_SECONDS = 0.5
 
 
 @contextmanager

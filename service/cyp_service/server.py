@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from cyp_model.errors import CypError
+from cyp_model.startup import leave_out_scipy
 from cyp_model.stores import StoreError, open_store
 from cyp_service.logs import log, log_config
 from cyp_service.settings import Settings
@@ -41,6 +42,7 @@ def serve(settings: Settings) -> None:
 
 def _create_app(settings: Settings, metrics_folder: Path | None) -> ASGIApp:
     gc.set_threshold(50_000)  # Neither the imports nor a request's thousands of lists leave much to collect.
+    leave_out_scipy()
     from cyp_service.app import create_app  # The parent of several workers is spared Numba's memory.
 
     return create_app(settings, metrics_folder)

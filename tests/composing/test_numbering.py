@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from cyp_model.errors import RequestError
 from cyp_model.hashing import keys_of
-from cyp_model.numbering import number_ads
+from cyp_model.messages import RankRequest
+from cyp_model.numbering import number_ads, packed, walk
 
 # Each size of MessagePack's length prefix, and integers of any size.
 IDS = st.sampled_from(["7", "x" * 31, "x" * 32, "x" * 255, "x" * 256, "鞋" * 256]) | st.text(min_size=1)
@@ -13,16 +14,17 @@ IDS = st.sampled_from(["7", "x" * 31, "x" * 32, "x" * 255, "x" * 256, "鞋" * 25
 @given(st.lists(st.lists(IDS, max_size=10), min_size=1, max_size=40), st.sampled_from([[], [7], [-1, 2**70]]))
 def test_it_numbers_ads_as_a_dict_would(lists, integers):
     lists = [*lists, integers] * 2
-    ids, keys, members, starts = number_ads(lists, 10)
+    ids, members, starts = number_ads(lists)
     assert ids == list(dict.fromkeys(str(ad) for ads in lists for ad in ads))
-    assert keys.tolist() == keys_of(ids).tolist()
+    as_text = [list(map(str, ads)) for ads in lists]
+    assert walk(packed(as_text), len(lists))[4].tolist() == keys_of(ids).tolist()
     assert len(starts) == len(lists) + 1
     for n, ads in enumerate(lists):
         assert [ids[row] for row in members[starts[n] : starts[n + 1]]] == list(map(str, ads))
 
 
 @pytest.mark.parametrize("depth", [5, 11, 16])
-def test_a_deep_list_is_named(depth):
+def test_a_deep_list_is_named(ranker, depth):
     with pytest.raises(RequestError) as refusal:
-        number_ads([["a"], list(map(str, range(depth)))], 4)
+        ranker.answer_rank(RankRequest(query="", lists=[["a"], list(map(str, range(depth)))]))
     assert (refusal.value.code, refusal.value.field) == ("list_too_deep", "lists[1]")

@@ -5,6 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from cyp_model.composing.assignment import assign
 from cyp_model.composing.bounds import ABOVE, BELOW, HIGH, LOW, MEASURED_POOL, pair_ranges
 from cyp_model.errors import RequestError
+from cyp_model.features.search import search_line
 from cyp_model.messages import RankRequest
 from cyp_model.scene import scene_of
 from cyp_model.scoring.reducer import remembered_pair_terms
@@ -129,7 +130,9 @@ def test_the_assignment_equals_scipys():
 
 def test_ranges_from_weights_hold_every_pair_term(ranker, market):
     ids = list(market.train_ads)[: MEASURED_POOL + 1]
-    board = scene_of(ranker, RankRequest(query=market.queries[0], lists=[]), ids).board()[0]
+    board = scene_of(ranker, RankRequest(query="", lists=[]), ids, search_line(market.queries[0]), 0).board()[
+        0
+    ]
     ranges = pair_ranges(board)
     assert ranges.any()
     for upper, lower in np.random.default_rng(6).integers(len(ids), size=(2000, 2)).tolist():

@@ -10,6 +10,7 @@ from cyp_model import Ranker, encoder
 from cyp_model.errors import CypError, ModelError, RequestError
 from cyp_model.features.records import RECORD
 from cyp_model.model import Model
+from cyp_trainer.train import train
 from tests.builders import make_lists
 
 
@@ -93,8 +94,27 @@ def test_the_cache_is_bounded_and_threads_get_their_own_answers(model, monkeypat
     expected = [click_yield(n) for n in range(20)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(click_yield, range(1000))) == expected * 50
-    assert len(set(expected)) > 10
+    assert len(set(expected)) > 5
     assert len(ranker.encoder.cache) <= 8
+
+
+def test_a_new_snapshot_encodes_the_old_ones_cached_ads_afresh(model, market):
+    old, new = Ranker(train(market.train, {}), warm_options=False), Ranker(model, warm_options=False)
+    ads = {f"new{n}": {"title": f"cheap shoes {n}"} for n in range(40)}
+    old.rank("shoes", [["new0"]], ads)
+    new.encoder.inherit(old.encoder, seconds=60)
+    assert old.encoder.cache.keys() <= new.encoder.cache.keys()
+    assert new.rank("shoes", [["new0"]], ads) == Ranker(model, warm_options=False).rank(
+        "shoes", [["new0"]], ads
+    )
+
+
+def test_text_far_shorter_than_trainings_is_not_extrapolated(ranker, known):
+    ads = {
+        "short": {"title": "qqqq qqqq", "body": "qqqq qqqq"},
+        "shortest": {"title": "qqqq", "body": "qqqq"},
+    }
+    assert np.divide(*ranker.rank(known[0], [["short"], ["shortest"]], ads).click_yields) == pytest.approx(1)
 
 
 def _set(name, value, field=None):

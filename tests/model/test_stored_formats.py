@@ -1,4 +1,4 @@
-"""Stores that earlier releases wrote must open, and score as they did. Never regenerate them: add a folder."""
+"""Stores that earlier releases wrote must open, and score as they did. Add folders; never rewrite one."""
 
 import json
 from pathlib import Path

@@ -1,9 +1,13 @@
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cyp_cli import options, reading
+from cyp_model.startup import leave_out_scipy
+
+if TYPE_CHECKING:
+    from cyp_model import Ranker
 
 app = typer.Typer()
 
@@ -21,11 +25,20 @@ def score(
     date_order: reading.DateOrder = None,
 ) -> None:
     """Print each list's predicted click yield as CSV, in the order of the input."""
-    from cyp_model import Ranker
+    from concurrent.futures import ThreadPoolExecutor
+
     from cyp_model.stores import open_store
     from cyp_trainer.reading import read_ads, read_lists, write_scores
 
+    def load() -> "Ranker":
+        from cyp_model import Ranker
+
+        return Ranker(stored, warm_options=False)
+
+    leave_out_scipy()
     how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order)
-    ranker = Ranker(open_store(store, name).load(model), warm_options=False)
-    rows = read_lists(lists, how)
-    write_scores(rows, ranker.score(rows, read_ads(ads, how)).click_yields, sys.stdout.buffer)
+    stored = open_store(store, name).load(model)
+    with ThreadPoolExecutor(1) as aside:  # Starting Numba takes as long as reading a million lists.
+        ranker = aside.submit(load)
+        rows, given = read_lists(lists, how), read_ads(ads, how)
+    write_scores(rows, ranker.result().score(rows, given).click_yields, sys.stdout.buffer)

@@ -10,7 +10,7 @@ from cyp_model.messages import ComposedList, ComposeRequest, ComposeResponse
 from cyp_model.options.exploration import draw
 from cyp_model.options.objective import goal_of
 from cyp_model.options.reports import add_reports
-from cyp_model.scene import scene_of
+from cyp_model.scene import scene_of, search_of
 from cyp_model.scoring.reducer import reduce_list
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def answer_compose(ranker: "Ranker", request: ComposeRequest) -> ComposeResponse:
-    scene = scene_of(ranker, request, list(dict.fromkeys(map(str, request.candidates))))
+    scene = scene_of(ranker, request, list(dict.fromkeys(map(str, request.candidates))), *search_of(request))
     goal = goal_of(scene)
     rules = rules_of(scene, request, goal.click_values)
     board, unseen = scene.board()

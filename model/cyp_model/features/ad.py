@@ -20,7 +20,6 @@ from cyp_model.tables import Tables
 from cyp_model.text import normalise
 
 SHORTEST_NGRAM, LONGEST_NGRAM = 3, 5
-TYPICAL_BYTES = 50
 _SCHEME, _AFTER_HOST = re.compile(r"^(\w+:)?//"), re.compile("[/?#:]")
 
 
@@ -93,11 +92,27 @@ def _put_ngrams(bag: Bag, title: np.ndarray) -> None:
 
 
 @leaf
-def _put_style(bag: Bag, title: np.ndarray, body: np.ndarray) -> None:
+def _put_length(bag: Bag, field: Any, length: int, edges: np.ndarray) -> None:
+    """As a bin, and as a number that is centred on training's lengths and never runs past them."""
+    size, own, count = np.log2(length) if length else np.nan, edges[field + 0], 0
+    put_number(bag, field, size, edges)
+    for edge in own:
+        count += edge < np.inf
+    if length and count:
+        put(
+            bag,
+            Field.TEXT_SIZE,
+            np.uint64(field - Field.TITLE_LENGTH),
+            min(max(size, own[0]), own[count - 1]) - own[count // 2],
+        )
+
+
+@leaf
+def _put_style(bag: Bag, title: np.ndarray, body: np.ndarray, edges: np.ndarray) -> None:
+    _put_length(bag, Field.TITLE_LENGTH, len(title), edges)
+    _put_length(bag, Field.BODY_LENGTH, len(body), edges)
     used = np.uint64(0)
-    for part, text in enumerate((title, body)):
-        if len(text):
-            put(bag, Field.TEXT_SIZE, np.uint64(part), np.log2(len(text) / TYPICAL_BYTES))
+    for text in (title, body):
         for byte in text:
             bit = np.uint64(1) << np.uint64(byte & 63)
             if 32 < byte < 64 and not used & bit:
@@ -125,13 +140,11 @@ def _describe_text(tables: Tables, work: Workspace, line: np.ndarray, record: An
             put(bag, Field.TITLE_WORD, words[n], 1.0)
         before = np.uint64(0) if n == 0 or n == in_title else words[n - 1]
         put(bag, Field.BIGRAM, mix(before) ^ words[n], 1.0)
-    _put_style(bag, line[:title_end], line[title_end + 1 : body_end])
+    _put_style(bag, line[:title_end], line[title_end + 1 : body_end], tables.edges)
     if tables.wanted[Field.NGRAM + 0]:
         _put_ngrams(bag, line[:title_end])
     for field in (Field.WORD, Field.TITLE_WORD, Field.BIGRAM, Field.NGRAM):
         normalise_field(bag, field)
-    put_number(bag, Field.TITLE_LENGTH, in_title if in_title else np.nan, tables.edges)
-    put_number(bag, Field.BODY_LENGTH, count - in_title if count > in_title else np.nan, tables.edges)
 
     trained = find_fact(tables.fact_index, AD_CODE, record.labels[0])
     if trained < 0:

@@ -6,7 +6,7 @@ A lower thread priority would not do: a starved thread that holds the GIL stops 
 import time
 
 BYTES_A_SECOND = 80e6
-LONGEST_SECONDS = 0.75  # A new model must serve within two, even if it has to wait for another reload.
+LONGEST_SECONDS = 0.9  # A new model must serve within two, polling and warming included.
 
 
 class Pace:

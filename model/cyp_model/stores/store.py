@@ -1,7 +1,6 @@
 """Publishing, loading and rolling out models, the same over every backend."""
 
 import hashlib
-import mmap
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ import numpy as np
 from cyp_model.errors import ModelError
 from cyp_model.model import VERSION_LENGTH, Model
 from cyp_model.stores.backend import CHUNK_BYTES, Backend, StoreError
+from cyp_model.stores.memory import allocate
 from cyp_model.stores.pace import Pace
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
 
@@ -66,9 +66,7 @@ class Store:
             )
 
     def fetch(self, entry: Entry) -> Model:
-        # A mapping of its own, unlike the heap, goes back to the system as soon as the model is dropped.
-        # It also has no huge pages, as NumPy's would: on a virtual machine each can stall the core for 5 ms.
-        blob, filled = np.frombuffer(mmap.mmap(-1, entry.size, flags=mmap.MAP_PRIVATE), np.uint8), 0
+        blob, filled = allocate(entry.size), 0
         for piece in self._verified_pieces(entry):
             blob[filled : filled + len(piece)] = piece  # NumPy lets go of the GIL.
             filled += len(piece)

@@ -43,7 +43,7 @@ def fit_lightgbm(training: Training) -> Scorer:
     try:
         import lightgbm
     except ImportError:
-        raise Unsupported("LightGBM is not installed; pip install 'cyp-ranker[lightgbm]'") from None
+        raise Unsupported("LightGBM is not installed; pip install lightgbm") from None
     if len(training.lists) < FOLDS:
         raise Unsupported(f"it needs at least {FOLDS} lists, for its folds")
     wording = Wording(training)
