@@ -4,14 +4,15 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from cyp_model.families import Family
-from cyp_model.features.fields import Level
+from cyp_model.features.fields import Field, Level
 from cyp_model.jit import kernel
 from cyp_trainer.default.families import ALWAYS, BIAS, POSITION_BIAS
 from cyp_trainer.default.likelihood import CURVATURE, ECHO_SLOPE, ECHO_STEP, SLOPE, STEP
 from cyp_trainer.randomness import random_for
 
-FIRST_VARIANCE = 0.01
-FAINT_VARIANCE = 0.001  # One made-up weight of this variance steadies a family that has few.
+# Where a variance starts. One made-up weight of this variance also steadies a family that has few.
+USUAL_VARIANCE = 0.01
+FEEDBACK_VARIANCE = 0.001  # The same for click feedback, whose dozens of families would otherwise fit noise.
 WIDE_VARIANCE = 1.0
 MAX_BOOST = 3.0
 # A family is dropped if it moves scores by less than this, as a root mean square, and has no large weight.
@@ -37,7 +38,7 @@ class Columns:
         self.values = matrix.data.astype(np.float32)
         self.weights = np.zeros((len(self.used), 2))  # each weight and its echo
         self.signs = random_for(name, seed).integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
-        self.variance = WIDE_VARIANCE if family in (BIAS, POSITION_BIAS) else FIRST_VARIANCE
+        self.variance = WIDE_VARIANCE if family in (BIAS, POSITION_BIAS) else USUAL_VARIANCE
         self._sums = np.zeros(5)
 
     def sweep(self, state: np.ndarray) -> None:
@@ -52,7 +53,8 @@ class Columns:
             return
         # The data decides this share of a typical weight. The smaller it is, the less the ratio can move.
         decided = known_squared / known
-        ratio = (size + decided * FAINT_VARIANCE) / (echo_size + decided * self.variance)
+        usual = FEEDBACK_VARIANCE if max(self.family.fields, default=0) >= Field.POSTERIOR else USUAL_VARIANCE
+        ratio = (size + decided * usual) / (echo_size + decided * self.variance)
         self.variance *= float(np.clip(ratio ** np.clip(0.5 / decided, 1, MAX_BOOST), 0.5, 2))
         self.variance = min(max(self.variance, 1e-6), 25.0)
 
