@@ -4,7 +4,7 @@
 
 The events are written to FOLDER once and used again. Each side runs as a process of its own, under the same
 memory limit, and writes the same sums. The plain query checks nothing. A folder of days is more work than
-one file, as it also keeps the requests near each midnight.
+one file, as it also keeps requests for clicks that come later.
 """
 
 import argparse
@@ -109,14 +109,21 @@ def main() -> None:
             "Plain query": [sys.executable, "-c", PLAIN, "plain.parquet", limit, *files],
             "`cyp aggregate`, one file": [*ours, "sums.parquet"],
             "`cyp aggregate`, a folder of days": [*ours, "days"],
+            "The same with `--late-hours 2`": [*ours, "late", "--late-hours", "2"],
         }
         runs = {name: [] for name in commands}
         for _ in range(3 if millions <= 10 else 1):
-            shutil.rmtree(folder / "days", ignore_errors=True)
+            for out in ("days", "late"):
+                shutil.rmtree(folder / out, ignore_errors=True)
             for name, command in commands.items():
                 runs[name].append(measure(command, folder))
         plain = runs["Plain query"]
-        outputs = ["sums.parquet", "days/*.parquet", *(["plain.parquet"] if all(plain) else [])]
+        outputs = [
+            "sums.parquet",
+            "days/*.parquet",
+            "late/*.parquet",
+            *(["plain.parquet"] if all(plain) else []),
+        ]
         if len({digest(folder / output) for output in outputs}) > 1:
             sys.exit("The outputs differ.")
         lines += [f"| {millions} million | {name} | {cells(side, plain)} |" for name, side in runs.items()]

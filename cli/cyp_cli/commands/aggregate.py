@@ -22,14 +22,14 @@ def aggregate(
     engine: Annotated[Literal["duckdb", "spark"], typer.Option(help="Where the work runs.")] = "duckdb",
     master: Annotated[str | None, typer.Option(help="Spark's master, unless spark-submit sets it.")] = None,
     late_hours: Annotated[
-        int | None,
+        int,
         typer.Option(
             min=1,
             max=24,
             help="How long before midnight an impression may still get a click from a later run. "
-            "Default: 24, or as few as 2 for over a million rows.",
+            "Fewer hours are quicker.",
         ),
-    ] = None,
+    ] = 24,
     force: Annotated[
         bool, typer.Option("--force", help="Replace a day even with a small part of it.")
     ] = False,

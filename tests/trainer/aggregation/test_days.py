@@ -47,12 +47,12 @@ def two_days(folder, count):
     ("runs", "count", "late_hours"),
     [
         ("0 1 0 1", 300, 2),
-        ("1 0 1", 300, None),
+        ("1 0 1", 300, 24),
         ("1 0", 300, 2),
-        ("0 1 1 0", 0, None),
+        ("0 1 1 0", 0, 24),
         ("1 0", 0, 2),
         ("01 1", 0, 2),
-        ("00 11", 0, None),
+        ("00 11", 0, 24),
     ],
 )
 def test_days_in_any_order_and_again_give_the_whole_log(tmp_path, runs, count, late_hours):
@@ -78,11 +78,11 @@ def test_a_click_joins_an_impression_from_any_hour_of_the_day_before(tmp_path, o
     assert contents(read_log(tmp_path / "out")) == reference(shown + today)
 
 
-def test_a_large_log_keeps_fewer_hours_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("cyp_trainer.aggregation.days.MAX_ROWS_KEPT", 50)
-    notices, log = [], write(tmp_path / "log.csv", random_requests(200))
-    run(tmp_path / "out", log, options=ReadOptions(warn=notices.append))
-    assert "last 6 hours" in notices[0]
+def test_every_request_stays_matchable_unless_fewer_hours_are_asked_for(tmp_path):
+    log = write(tmp_path / "log.csv", random_requests(200))
+    run(tmp_path / "all", log)
+    assert pq.read_table(tmp_path / "all/_state/2024-01-01.parquet")["request_id"].null_count == 0
+    run(tmp_path / "out", log, late_hours=6)
     assert pq.read_table(tmp_path / "out/_state/2024-01-01.parquet")["request_id"].null_count > 0
 
 

@@ -14,8 +14,7 @@ UNDATED = -1
 DAY_OF = f"coalesce(time // {DAY}, {UNDATED})"  # days since the epoch
 SLIVER = 0.05  # of the busiest day
 SPLIT = HOUR // 12  # This close to midnight, a request's rows may be split between two days' files.
-MAX_ROWS_KEPT = 1_000_000  # Keeping a request matchable about doubles its cost.
-MIN_LATE_HOURS = 2
+EVENING_HOURS = 2  # Rows this close to the end of a day may be strays from the next one's file.
 
 
 def day_name(day: int) -> str:
@@ -39,19 +38,6 @@ def around(days: set[int]) -> set[int]:
     return days | {day + step for day in days - {UNDATED} for step in (-1, 1)}
 
 
-def affordable_late_hours(survey: Survey, options: ReadOptions) -> int:
-    """Whole days stay matchable unless the log is large, and then the user is told."""
-    rows = survey.counts["in_requests"]
-    if rows <= MAX_ROWS_KEPT or "time" not in survey.columns:
-        return 24
-    hours = max(24 * MAX_ROWS_KEPT // rows, MIN_LATE_HOURS)
-    options.warn(
-        f"The log is large, so a later run can add clicks only to each day's last {hours} hours. "
-        "If yours come later than that, pass --late-hours 24."
-    )
-    return hours
-
-
 def covered_days(survey: Survey, options: ReadOptions, late_hours: int) -> dict[int, Counter[int]]:
     """The days that the files are the log of, each with its rows by hour of the day.
 
@@ -70,7 +56,7 @@ def covered_days(survey: Survey, options: ReadOptions, late_hours: int) -> dict[
     daytime = {
         day
         for day, hours in days.items()
-        if any(0 < hour < 24 - min(late_hours, MIN_LATE_HOURS) for hour in hours)
+        if any(0 < hour < 24 - min(late_hours, EVENING_HOURS) for hour in hours)
     }
     main = {max(rows, key=lambda day: (rows[day], day in daytime, day)) for rows in by_file.values()}
     least = SLIVER * max((hours.total() for day, hours in days.items() if day != UNDATED), default=0)

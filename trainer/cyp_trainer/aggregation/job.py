@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation.days import affordable_late_hours, around, day_name, days_in, is_on
+from cyp_trainer.aggregation.days import around, day_name, days_in, is_on
 from cyp_trainer.aggregation.engines import Engine, LocalEngine
 from cyp_trainer.aggregation.folder import Folder, open_folder, read_parquet, write_parquet
 from cyp_trainer.aggregation.matching import IS_WHOLE, join_parts
@@ -50,7 +50,7 @@ def aggregate(
     out: Path,
     options: ReadOptions | None = None,
     engine: Engine | None = None,
-    late_hours: int | None = None,
+    late_hours: int = 24,
     force: bool = False,
 ) -> Summary:
     """Into one file if `out` ends in .parquet, and otherwise into a folder with a file for each day."""
@@ -63,7 +63,6 @@ def aggregate(
         if out.suffix == ".parquet" and not out.is_dir():
             summary = _into_file(work, engine, survey, out)
         else:
-            late_hours = late_hours or affordable_late_hours(survey, work.options)
             with open_folder(out) as folder:
                 states = draft_states(work, engine, survey, folder, late_hours, force)
                 summary = _publish(work, folder, states)
