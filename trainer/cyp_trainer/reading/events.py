@@ -18,7 +18,6 @@ from cyp_trainer.reading.times import MICROSECONDS
 from cyp_trainer.reading.workspace import open_workspace
 
 EXTRAS = ("click_time", "propensity", *DECISION)
-NESTED = ("lists", "candidates", "bids", "constraints")
 
 
 @dataclass(frozen=True, eq=False)
