@@ -22,3 +22,9 @@ def kernel(function: Function) -> Function:
 def leaf(function: Function) -> Function:
     """A kernel that allocates no array, and so skips the atomic reference counts on its arguments."""
     return cast(Function, njit(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
+def exact_leaf(function: Function) -> Function:
+    """A leaf whose sums keep their order, so that every kernel that inlines it gets the same last digit."""
+    options = {**_OPTIONS, "fastmath": False}
+    return cast(Function, njit(_nrt=False, forceinline=True, **options)(function))

@@ -7,17 +7,17 @@ import numpy as np
 from cyp_model.features.fields import Field
 from cyp_model.features.records import MAX_WORDS
 from cyp_model.intrinsics import count_shared
-from cyp_model.jit import leaf
+from cyp_model.jit import exact_leaf
 from cyp_model.layout import IS_BRAND, PAIR, PAIR_COUNT, TEXT_MATCH
 
 
-@leaf
+@exact_leaf
 def _same(one: Any, other: Any, field: Any) -> float:
     label = one.labels[field - Field.AD]
     return np.float64((label != 0) & (label == other.labels[field - Field.AD]))
 
 
-@leaf
+@exact_leaf
 def resemblance(one: Any, other: Any) -> tuple[float, ...]:
     """The measures of `Pair` that are the same both ways."""
     shared = count_shared(one.words, other.words, 0)
@@ -31,13 +31,13 @@ def resemblance(one: Any, other: Any) -> tuple[float, ...]:
     return likeness, likeness**2, topics, _same(one, other, Field.DOMAIN), _same(one, other, Field.ACCOUNT)
 
 
-@leaf
+@exact_leaf
 def pair_measures(alike: tuple[float, ...], other_is_brand: float, other_match: float) -> tuple[float, ...]:
     """All of `Pair`, in order."""
     return (*alike, np.float64(other_is_brand), np.float64(other_match))
 
 
-@leaf
+@exact_leaf
 def pair_terms(profiles: np.ndarray, records: np.ndarray, upper: int, lower: int) -> tuple[float, float]:
     """What the pair adds to the score of the upper ad, and of the lower."""
     alike = resemblance(records[np.uint64(upper)], records[np.uint64(lower)])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyp_model.jit import kernel, leaf
+from cyp_model.jit import exact_leaf, kernel
 from cyp_model.layout import CELL, DEPTH, LIST, POSITION, RIVALRY, SLOT, cell
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.pairs import pair_terms
@@ -34,19 +34,19 @@ def new_board(form: Form, records: np.ndarray, profiles: np.ndarray) -> Board:
     return Board(form, records, profiles, memo_pairs, memo, np.empty(MAX_DEPTH), np.empty(MAX_DEPTH))
 
 
-@leaf
+@exact_leaf
 def logistic(score: float) -> float:
     return 1 / (1 + np.exp(-score))
 
 
-@leaf
+@exact_leaf
 def own_score(profiles: np.ndarray, ad: int, position: int, depth: int) -> float:
     """The slot's score before the other ads in the list are counted."""
     placed = np.float64(profiles[ad, SLOT]) + profiles[ad, POSITION + position]
     return placed + profiles[ad, DEPTH + depth - 1] + profiles[ad, CELL + cell(position, depth)]
 
 
-@leaf
+@exact_leaf
 def remembered_pair_terms(board: Board, upper: int, lower: int) -> tuple[float, float]:
     pair = upper * len(board.records) + lower + 1
     entry = pair & (len(board.memo) - 1)
@@ -56,7 +56,7 @@ def remembered_pair_terms(board: Board, upper: int, lower: int) -> tuple[float, 
     return board.memo[entry, 0], board.memo[entry, 1]
 
 
-@leaf
+@exact_leaf
 def reduce_list(board: Board, ads: np.ndarray) -> float:
     """The list's click yield. Leaves each slot's score and rate on the board."""
     form, profiles, scores, rates, depth = board.form, board.profiles, board.scores, board.rates, len(ads)
