@@ -17,7 +17,7 @@ from cyp_model.hashing import keys_of, mix_all
 from cyp_model.layout import Target, cells_of
 from cyp_model.lists import Context
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, assemble
-from cyp_trainer.default.features import Encoding
+from cyp_trainer.logistic.features import Encoding
 from cyp_trainer.topics import infer_codes, learn_topics, read_corpus
 from tests.builders import make_lists, make_log
 from tests.model import reference

@@ -8,7 +8,7 @@ from cyp_trainer.gate import Gate, Refused
 from cyp_trainer.paper.settings import PaperSettings
 from cyp_trainer.settings import Settings
 from cyp_trainer.train import train
-from tests.trainer.default.planted import clicked, names, random_lists
+from tests.trainer.logistic.planted import clicked, names, random_lists
 
 DAY = 86_400
 APPEAL = dict(zip(names("a", 30), np.linspace(0.02, 0.3, 30), strict=True))

@@ -12,9 +12,9 @@ from cyp_model.lists import Scores
 from cyp_model.model import Model
 from cyp_trainer.blueprint import max_depth_for
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.default.fitting import DefaultFit
 from cyp_trainer.gate import Gate
 from cyp_trainer.holdout import choose_held_out, held_out_quality
+from cyp_trainer.logistic.fitting import DefaultFit
 from cyp_trainer.paper.settings import PaperSettings
 from cyp_trainer.progress import Progress, quiet
 from cyp_trainer.settings import Settings

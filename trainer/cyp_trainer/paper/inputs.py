@@ -14,7 +14,7 @@ from cyp_model.layout import Target
 from cyp_model.limits import MAX_DEPTH
 from cyp_trainer.blueprint import Blueprint, Catalogue
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.default.features import Encoding
+from cyp_trainer.logistic.features import Encoding
 from cyp_trainer.paper.coding import Coding
 from cyp_trainer.paper.examples import Examples, History, make_examples, pool
 from cyp_trainer.paper.parameters import Bags

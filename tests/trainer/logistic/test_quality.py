@@ -5,13 +5,13 @@ import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.blueprint import Rows
-from cyp_trainer.default.histories import count_history
-from cyp_trainer.default.solver import Solver
 from cyp_trainer.evaluation import Judge
+from cyp_trainer.logistic.histories import count_history
+from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.settings import Feature
 from cyp_trainer.simulator import Market
 from tests.builders import make_log
-from tests.trainer.default.planted import fit, log_loss
+from tests.trainer.logistic.planted import fit, log_loss
 
 NOISE = 1.002  # what a few dozen weights cost when each is fitted to 2,000 clicks
 
@@ -109,7 +109,7 @@ def test_that_test_would_catch_a_coec_that_saw_its_own_clicks(noise, monkeypatch
         keys, counts = count_history(*arguments)
         return Rows(keys, np.broadcast_to(counts[:, -1:], counts.shape))
 
-    monkeypatch.setattr("cyp_trainer.default.preparing.count_history", leaky)
+    monkeypatch.setattr("cyp_trainer.logistic.preparing.count_history", leaky)
     past, later, ads, plain_loss = noise
     assert (
         log_loss(fit(past, ads, off=set(Feature) - {Feature.COEC}, on=[Feature.COEC]), later)

@@ -10,11 +10,11 @@ import numpy as np
 
 from cyp_model.features.fields import Level
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.default import likelihood as lk
-from cyp_trainer.default.columns import Columns
-from cyp_trainer.default.families import POSITION_BIAS
-from cyp_trainer.default.features import Encoding
-from cyp_trainer.default.rivalry import step_rivalry
+from cyp_trainer.logistic import likelihood as lk
+from cyp_trainer.logistic.columns import Columns
+from cyp_trainer.logistic.families import POSITION_BIAS
+from cyp_trainer.logistic.features import Encoding
+from cyp_trainer.logistic.rivalry import step_rivalry
 
 SETTLING_SWEEPS = 3  # before variances, multipliers and rivalry are learned
 PROBATION_SWEEPS = 8  # before an idle family is dropped

@@ -7,8 +7,8 @@ averaged over the posterior, which the echo samples, and not the likelihood at t
 import numpy as np
 
 from cyp_model.jit import kernel
-from cyp_trainer.default import likelihood as lk
-from cyp_trainer.default.columns import Columns
+from cyp_trainer.logistic import likelihood as lk
+from cyp_trainer.logistic.columns import Columns
 
 # Users read from the top, so the ads below need more evidence before they count.
 PRIOR_PRECISION = np.array([1.0, 100.0])

@@ -7,14 +7,14 @@ from scipy.special import expit
 from cyp_model import Ranker
 from cyp_model.features.fields import Level
 from cyp_model.layout import Target
-from cyp_trainer.default import likelihood as lk
-from cyp_trainer.default.families import NOVELTY
-from cyp_trainer.default.fitting import DefaultFit
+from cyp_trainer.logistic import likelihood as lk
+from cyp_trainer.logistic.families import NOVELTY
+from cyp_trainer.logistic.fitting import DefaultFit
 from cyp_trainer.progress import quiet
 from cyp_trainer.settings import DEFAULT_FEATURES, Feature, Settings
 from cyp_trainer.simulator import Market
 from tests.model.reference import click_rates
-from tests.trainer.default.planted import clicked, fit, names, random_lists
+from tests.trainer.logistic.planted import clicked, fit, names, random_lists
 
 
 @pytest.mark.parametrize("totals", [False, True])
@@ -47,7 +47,7 @@ def test_the_weights_reach_the_optimum_that_a_dense_newton_solve_finds(monkeypat
     appeal = dict(zip(ad_ids, rng.uniform(0.05, 0.4, 8), strict=True))
     shown = random_lists(rng, 60, names("q", 5), ad_ids)
     log = clicked(rng, shown, lambda _, query, ads, p: appeal[ads[p]] / (p + 1), impressions=2000)
-    monkeypatch.setattr("cyp_trainer.default.columns.Columns.learn_variance", lambda _: None)
+    monkeypatch.setattr("cyp_trainer.logistic.columns.Columns.learn_variance", lambda _: None)
     fitting = started(log, {}, frozenset())
     solver, encoding, log = fitting._solver, fitting._encoding, fitting._examples.log
     for _ in range(400):

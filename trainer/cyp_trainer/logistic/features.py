@@ -17,7 +17,7 @@ from cyp_model.lists import Lists
 from cyp_model.scoring.batch import group_searches
 from cyp_model.tables import Tables, with_families
 from cyp_trainer.blueprint import Catalogue
-from cyp_trainer.default.emission import Matches, Sink, emit_ads, emit_matches, sum_pair_measures
+from cyp_trainer.logistic.emission import Matches, Sink, emit_ads, emit_matches, sum_pair_measures
 
 _SINK_SIZE = 1 << 17
 

@@ -10,8 +10,8 @@ from cyp_model.families import Family
 from cyp_model.features.fields import MAX_ERAS
 from cyp_model.layout import cells_of
 from cyp_trainer.blueprint import Rows
-from cyp_trainer.default.examples import Examples
-from cyp_trainer.default.features import Encoding, Features
+from cyp_trainer.logistic.examples import Examples
+from cyp_trainer.logistic.features import Encoding, Features
 
 
 def count_history(examples: Examples, encoding: Encoding, history: Family, features: Features) -> Rows:

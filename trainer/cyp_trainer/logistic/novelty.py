@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cyp_trainer.blueprint import Rows
-from cyp_trainer.default.examples import Examples
-from cyp_trainer.default.features import Features
+from cyp_trainer.logistic.examples import Examples
+from cyp_trainer.logistic.features import Features
 
 LEAST_DOUBT, DOUBT_SHARE = 0.02, 0.6  # How far an offset may well be from its prior, and as a share of it.
 

@@ -6,9 +6,9 @@ from scipy.sparse import csc_array, csr_array, hstack
 from cyp_model.families import Family
 from cyp_model.layout import Target, cells_of
 from cyp_trainer.blueprint import Rows
-from cyp_trainer.default.columns import Columns
-from cyp_trainer.default.families import WORD_FIELDS, Trend
-from cyp_trainer.default.features import Encoding, Features
+from cyp_trainer.logistic.columns import Columns
+from cyp_trainer.logistic.families import WORD_FIELDS, Trend
+from cyp_trainer.logistic.features import Encoding, Features
 
 # Rare words name things and common ones sell them, so each band, by share of the rows, has its own prior.
 BANDS = {"rare": 0.002, "middling": 0.02, "common": np.inf}

@@ -10,14 +10,14 @@ from cyp_model.lists import NO_TIME, Scores
 from cyp_model.model import Model
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, assemble, max_depth_for
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.default.design import columns_of, fitted_rows
-from cyp_trainer.default.examples import make_examples
-from cyp_trainer.default.families import NOVELTY, POSITION_PRIOR, RIVALRY
-from cyp_trainer.default.features import Encoding
-from cyp_trainer.default.histories import totals_of
-from cyp_trainer.default.novelty import fit_novelty
-from cyp_trainer.default.preparing import prepare
-from cyp_trainer.default.solver import Solver
+from cyp_trainer.logistic.design import columns_of, fitted_rows
+from cyp_trainer.logistic.examples import make_examples
+from cyp_trainer.logistic.families import NOVELTY, POSITION_PRIOR, RIVALRY
+from cyp_trainer.logistic.features import Encoding
+from cyp_trainer.logistic.histories import totals_of
+from cyp_trainer.logistic.novelty import fit_novelty
+from cyp_trainer.logistic.preparing import prepare
+from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.progress import Progress
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings

@@ -11,7 +11,7 @@ from cyp_model.features.records import RECORD
 from cyp_model.lists import Context
 from cyp_model.model import Model
 from cyp_trainer.settings import Feature
-from tests.trainer.default.planted import clicked, fit, names, random_lists
+from tests.trainer.logistic.planted import clicked, fit, names, random_lists
 
 DAY = 86_400
 

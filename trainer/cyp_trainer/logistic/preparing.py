@@ -9,8 +9,8 @@ from cyp_model.features import facts
 from cyp_model.features.fields import FIELD_NAMES, Field
 from cyp_model.layout import Target
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, label_records, marks
-from cyp_trainer.default.examples import Examples
-from cyp_trainer.default.families import (
+from cyp_trainer.logistic.examples import Examples
+from cyp_trainer.logistic.families import (
     ALWAYS,
     NOVELTY,
     RIVALRY,
@@ -19,11 +19,11 @@ from cyp_trainer.default.families import (
     declared_histories,
     history_families,
 )
-from cyp_trainer.default.features import Encoding, Features
-from cyp_trainer.default.histories import count_history
-from cyp_trainer.default.mixture import fit_mixture
-from cyp_trainer.default.quantising import kmeans_edges
-from cyp_trainer.default.segmenter import learn_phrases
+from cyp_trainer.logistic.features import Encoding, Features
+from cyp_trainer.logistic.histories import count_history
+from cyp_trainer.logistic.mixture import fit_mixture
+from cyp_trainer.logistic.quantising import kmeans_edges
+from cyp_trainer.logistic.segmenter import learn_phrases
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings
 from cyp_trainer.topics import learn_topics, read_corpus

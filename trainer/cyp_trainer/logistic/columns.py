@@ -6,8 +6,8 @@ from scipy.sparse import csc_array
 from cyp_model.families import Family
 from cyp_model.features.fields import Field, Level
 from cyp_model.jit import kernel
-from cyp_trainer.default.families import ALWAYS, BIAS, POSITION_BIAS
-from cyp_trainer.default.likelihood import CURVATURE, ECHO_SLOPE, ECHO_STEP, SLOPE, STEP
+from cyp_trainer.logistic.families import ALWAYS, BIAS, POSITION_BIAS
+from cyp_trainer.logistic.likelihood import CURVATURE, ECHO_SLOPE, ECHO_STEP, SLOPE, STEP
 from cyp_trainer.randomness import random_for
 
 # Where a variance starts. One made-up weight of this variance also steadies a family that has few.

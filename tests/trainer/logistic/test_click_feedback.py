@@ -5,11 +5,11 @@ from scipy.stats import norm
 from cyp_model.families import Family
 from cyp_model.features.fields import MAX_ERAS, Field
 from cyp_trainer.blueprint import Blueprint, Catalogue
-from cyp_trainer.default.examples import Examples
-from cyp_trainer.default.features import Encoding
-from cyp_trainer.default.histories import count_history, totals_of
-from cyp_trainer.default.mixture import fit_mixture, posteriors
-from cyp_trainer.default.quantising import kmeans_edges
+from cyp_trainer.logistic.examples import Examples
+from cyp_trainer.logistic.features import Encoding
+from cyp_trainer.logistic.histories import count_history, totals_of
+from cyp_trainer.logistic.mixture import fit_mixture, posteriors
+from cyp_trainer.logistic.quantising import kmeans_edges
 from tests.builders import make_log
 
 
