@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := $(shell find model trainer -name '*.py')
 
 .PHONY: demo test lint lock check-release
 
-demo: .venv/installed .venv/kernels
+demo: .venv/installed
 	$(BIN)/cyp demo
 
-test: lint .venv/kernels
+test: lint
 	scripts/install-test-programs.sh
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
@@ -36,8 +35,3 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
 	$(BIN)/pip install --quiet -c requirements.lock -e '.[dev]'
 	touch $@ .venv/installed
-
-# Numba's cache does not notice an edit to a kernel that another file calls.
-.venv/kernels: $(SOURCES) | $(BIN)/pip
-	find model trainer -name '*.nb[ic]' -delete
-	touch $@

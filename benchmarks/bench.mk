@@ -1,6 +1,6 @@
 # make bench ARGS="--only rank,cold --peer path/to/peer.py"; docs/speed.md has the options.
 .PHONY: bench
 
-bench: .venv/installed-dev .venv/kernels
+bench: .venv/installed-dev
 	scripts/install-test-programs.sh redis-server wrk
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -1,10 +1,14 @@
 """How kernels are compiled: cached, without the GIL, and never parallel, so any thread may call them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.extending import is_jitted
+
+from cyp_model.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -12,19 +16,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 ZERO: Any = np.int64(0)
 
 # Full fastmath would also assume that NaN never occurs, which defeats the checks for it.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+_REORDER_SUMS = {"reassoc", "contract"}
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, njit(**_OPTIONS)(function))
+    """Compiles a function when it is first called."""
+    return _compile(function, fastmath=_REORDER_SUMS)
 
 
 def leaf(function: Function) -> Function:
     """A kernel that allocates no array, and so skips the atomic reference counts on its arguments."""
-    return cast(Function, njit(_nrt=False, forceinline=True, **_OPTIONS)(function))
+    return _compile(function, fastmath=_REORDER_SUMS, _nrt=False, forceinline=True)
 
 
 def exact_leaf(function: Function) -> Function:
     """A leaf whose sums keep their order, so that every kernel that inlines it gets the same last digit."""
-    options = {**_OPTIONS, "fastmath": False}
-    return cast(Function, njit(_nrt=False, forceinline=True, **options)(function))
+    return _compile(function, fastmath=False, _nrt=False, forceinline=True)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    dispatcher = njit(nogil=True, error_model="numpy", **options)(function)
+    if is_jitted(dispatcher):  # It is not under NUMBA_DISABLE_JIT.
+        with suppress(OSError):  # Code from a zip file or a prompt is compiled each time.
+            dispatcher._cache = KernelCache(dispatcher)
+    return cast(Function, dispatcher)
