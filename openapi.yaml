@@ -288,6 +288,14 @@ components:
           - type: integer
           - type: 'null'
           default: null
+        features:
+          description: Values of the model's own columns, by name. Other names are
+            ignored.
+          anyOf:
+          - type: object
+            maxProperties: 200
+          - type: 'null'
+          default: null
       required: []
     ComposeRequest:
       title: ComposeRequest

@@ -19,8 +19,8 @@ import numpy as np
 from vowpalwabbit import Workspace
 
 from cyp_model import Ranker
-from cyp_model.messages import ComposeRequest
-from cyp_model.text import normalise
+from cyp_model.requests.messages import ComposeRequest
+from cyp_model.schema.text import normalise
 from cyp_trainer.simulator import Market
 from cyp_trainer.train import train
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import stats
 
 from cyp_model import Ranker
-from cyp_model.messages import ComposeRequest, Explore
+from cyp_model.requests.messages import ComposeRequest, Explore
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation import Table
 from cyp_trainer.simulator import Market

@@ -10,7 +10,7 @@ import argparse
 import numpy as np
 
 from cyp_model import Ranker
-from cyp_model.messages import ComposeRequest, Explore, RankRequest
+from cyp_model.requests.messages import ComposeRequest, Explore, RankRequest
 from cyp_trainer.evaluation import Table
 from cyp_trainer.evaluation.off_policy import estimate_policy
 from cyp_trainer.simulator import Market

@@ -15,7 +15,7 @@ from benchmarks.speed.load import Target, at_fixed_rate, saturate
 from benchmarks.speed.processes import LOAD_CORE, pinned_service
 from benchmarks.speed.results import Comparison, Part, figure, spread
 from benchmarks.speed.workload import Workload
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_model.stores import open_store
 from cyp_trainer.evaluation import Table
 from tests.processes.basics import wait_for

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.bench import ROOT, Bench, say
 from benchmarks.speed.processes import Cost, cyp, run
 from benchmarks.speed.traffic import Traffic
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_model.stores import open_store
 from cyp_trainer.simulator import Market
 

@@ -1,28 +1,55 @@
-"""What is known of an ad besides its clicks."""
+"""What is known of an ad besides its clicks, and how a struct holds the columns of a schema."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, defstruct
 
-from cyp_model.limits import MAX_ID_LENGTH, MAX_TEXT_LENGTH
+from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH
+from cyp_model.schema import DEFAULT_SCHEMA, Level
 
-Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 Label = Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | int
 AdId = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+FeatureValues = Annotated[
+    Annotated[dict[str, Any], Meta(max_length=MAX_COLUMNS)] | None,
+    Meta(description="Values of the model's own columns, by name. Other names are ignored."),
+]
 
 
-class Ad(Struct, frozen=True, cache_hash=True, omit_defaults=True, gc=False):
+def column_fields(level: Level) -> list[tuple[str, Any, None]]:
+    """For `defstruct`: a field for each default column, and `features` for all other columns."""
+    fields: list[tuple[str, Any, None]] = []
+    for column in DEFAULT_SCHEMA.at(level):
+        text: Any = Annotated[str, Meta(max_length=column.max_length)]
+        fields.append((column.name, text | int | None if column.is_label else text | None, None))
+    return [*fields, ("features", FeatureValues, None)]
+
+
+_AdColumns: Any = defstruct("AdColumns", column_fields("ad"), frozen=True, omit_defaults=True, gc=False)
+_DEFAULT_NAMES = frozenset(column.name for column in DEFAULT_SCHEMA.columns)
+
+
+class Ad(_AdColumns):
     """A field that is absent or null keeps its stored value. Other fields are ignored."""
 
-    title: Text | None = None
-    body: Text | None = None
-    domain: Text | None = None
-    ad_group: Label | None = None
-    campaign: Label | None = None
-    account: Label | None = None
-    keyword: Text | None = None
-    match_type: Label | None = None
-    category: Label | None = None
+
+def fields_from(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Columns' values by name, spelt as the fields of an ad or a request."""
+    fields = {name: value for name, value in values.items() if name in _DEFAULT_NAMES}
+    own = {name: value for name, value in values.items() if name not in fields and value is not None}
+    return fields | {"features": own or None}
 
 
-AD_FIELDS = Ad.__struct_fields__
+def ad_from(values: Mapping[str, Any]) -> Ad:
+    """The ad with these values, by column name. None is a missing value."""
+    return Ad(**fields_from(values))
+
+
+def value_of(holder: Any, name: str) -> Any:
+    """An ad's or a request's value for a column, or None."""
+    if name in _DEFAULT_NAMES:
+        return getattr(holder, name)
+    return holder.features.get(name) if holder.features else None
+
+
+AD_FIELDS = DEFAULT_SCHEMA.names("ad")

@@ -10,10 +10,10 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.features.ad import ad_line, ad_of
 from cyp_model.features.records import RECORD
-from cyp_model.hashing import keys_of, pack
-from cyp_model.index import build_index, find, find_all
+from cyp_model.format.model import Model
 from cyp_model.jit import kernel
-from cyp_model.model import Model
+from cyp_model.kernels.hashing import keys_of, pack
+from cyp_model.kernels.index import build_index, find, find_all
 from cyp_model.scoring.profiles import encode_ads
 from cyp_model.tables import Tables, load_inventory
 

@@ -8,3 +8,4 @@ MAX_DISTINCT_ADS = 10_000  # in all the lists of a request
 MAX_ID_LENGTH = 256
 MAX_QUERY_LENGTH = 2_048
 MAX_TEXT_LENGTH = 2_048
+MAX_COLUMNS = 200  # of a schema

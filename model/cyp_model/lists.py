@@ -1,9 +1,11 @@
 """Many ad lists in columns, as training, evaluation and `cyp score` hold them."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from cyp_model.schema import DEFAULT_SCHEMA, Schema
 
 NO_TIME = np.iinfo(np.int64).min
 PERIOD_SECONDS = 6 * 3600  # The model tells times apart down to a quarter of a UTC day.
@@ -20,13 +22,14 @@ class Lists:
     """Each string is held once, in `queries`, `contexts` or `ad_ids`. The arrays index them."""
 
     queries: list[str]
-    contexts: list[Context]
+    contexts: list[Any]  # tuples of the schema's request columns; a missing value is empty
     ad_ids: list[str]
     query: np.ndarray  # int32 a list
     context: np.ndarray  # int32 a list
     time: np.ndarray  # int64 a list: epoch seconds, or NO_TIME
     starts: np.ndarray  # int64: list n holds the slots from starts[n] up to starts[n + 1]
     ad: np.ndarray  # int32 a slot
+    schema: Schema = DEFAULT_SCHEMA
 
     def __len__(self) -> int:
         return len(self.query)
@@ -43,6 +46,13 @@ class Lists:
     def position(self) -> np.ndarray:
         """Each slot's position, from 0."""
         return np.arange(len(self.ad)) - np.repeat(self.starts[:-1], self.depth)
+
+    def context_values(self, name: str) -> list[str]:
+        """A request column's value in each of `contexts`."""
+        if name not in self.schema.names("request"):
+            return [""] * len(self.contexts)
+        place = self.schema.names("request").index(name)
+        return [context[place] for context in self.contexts]
 
     def ads_of(self, row: int) -> list[str]:
         return [self.ad_ids[ad] for ad in self.ad[self.starts[row] : self.starts[row + 1]]]

@@ -8,30 +8,30 @@ from typing import Any
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.composing.answer import answer_compose
-from cyp_model.decoding import build_request
 from cyp_model.encoder import AdEncoder
 from cyp_model.errors import CypError, ModelError
-from cyp_model.families import Family
 from cyp_model.features.facts import SEEN_QUERY, fact_keys
+from cyp_model.features.families import Family
 from cyp_model.features.records import WARM
-from cyp_model.hashing import keys_of
-from cyp_model.index import find_all
+from cyp_model.format.model import Model
+from cyp_model.kernels.hashing import keys_of
+from cyp_model.kernels.index import find_all
 from cyp_model.lists import Lists, Scores
-from cyp_model.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
-from cyp_model.model import Model
 from cyp_model.probes import check_probes
 from cyp_model.ranking import answer_rank
+from cyp_model.requests.decoding import build_request
+from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
+from cyp_model.schema.text import normalise
 from cyp_model.scoring.batch import score_batch
+from cyp_model.search.answer import answer_compose
 from cyp_model.stores import open_store
 from cyp_model.tables import Tables, families_of, load_tables, with_families
-from cyp_model.text import normalise
 
 
 class Ranker:
     """An immutable, verified and warm snapshot of one model. Any thread may call it."""
 
-    def __init__(self, model: Model, warm_options: bool = True) -> None:
+    def __init__(self, model: Model, warm_options: bool = True, verify: bool = True) -> None:
         """Without `warm_options`, the kernels that plain scoring does not need load on first use."""
         self.model = model
         self.version = model.version
@@ -41,7 +41,7 @@ class Ranker:
             self.tables = load_tables(model)
             self.plain_tables = (*self.tables[:-1], *self.tables.form)  # Numba is slow to read named tuples.
             self.encoder = AdEncoder(model, self.tables)
-            check_probes(self, model.manifest["probes"])
+            check_probes(self, model.manifest["probes"][: None if verify else 1])
             if warm_options:
                 self._warm_options()
         except (LookupError, TypeError, ValueError, AttributeError) as error:

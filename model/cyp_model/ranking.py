@@ -9,11 +9,11 @@ from cyp_model.errors import RequestError
 from cyp_model.features.records import UNKNOWN, WARM
 from cyp_model.jit import kernel
 from cyp_model.limits import MAX_DISTINCT_ADS
-from cyp_model.messages import RankedList, RankRequest, RankResponse
-from cyp_model.numbering import NOT_TEXT, as_text, ids_at, number_ads, packed, walk
 from cyp_model.options.exploration import draw
 from cyp_model.options.objective import goal_of
 from cyp_model.options.reports import add_reports
+from cyp_model.requests.messages import RankedList, RankRequest, RankResponse
+from cyp_model.requests.numbering import NOT_TEXT, as_text, ids_at, number_ads, packed, walk
 from cyp_model.scene import scene_of, search_of
 from cyp_model.scoring.lists import score_search
 from cyp_model.tables import Form, Tables

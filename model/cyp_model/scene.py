@@ -10,7 +10,7 @@ import numpy as np
 from cyp_model.errors import RequestError
 from cyp_model.features.records import UNKNOWN
 from cyp_model.features.search import search_line
-from cyp_model.messages import Request
+from cyp_model.requests.messages import Request
 from cyp_model.scoring.profiles import build_profiles
 from cyp_model.scoring.reducer import Board, new_board
 

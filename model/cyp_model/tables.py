@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cyp_model.errors import ModelError
-from cyp_model.families import Family, compile_families
+from cyp_model.features.families import Family, compile_families
 from cyp_model.features.fields import FIELD_COUNT, FIELD_NAMES, MAX_BINS, MAX_HISTORIES, MAX_RANK, Level
 from cyp_model.features.records import MAX_WORDS, RECORD, UNKNOWN
+from cyp_model.format.model import Model
 from cyp_model.layout import WIDTH, Target
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.model import Model
 
 PADDING = WIDTH  # Zeros after the last row of `weights` and `facts`, so that no read can pass the end.
 MAX_TOPICS = 256

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from starlette.types import Receive
 
-from cyp_model.messages import ComposeRequest, RankRequest
+from cyp_model.requests.messages import ComposeRequest, RankRequest
 from cyp_service.errors import Refusal, overloaded
 from cyp_service.settings import Settings
 

@@ -6,7 +6,7 @@ from random import random
 from time import perf_counter
 from typing import Any
 
-from cyp_model.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
+from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_service import metrics as m
 from cyp_service.errors import not_ready
 from cyp_service.models import Models

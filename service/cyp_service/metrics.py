@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from cyp_model.messages import ComposeResponse, RankResponse
-from cyp_model.model import VERSION_LENGTH
+from cyp_model.format.model import VERSION_LENGTH
+from cyp_model.requests.messages import ComposeResponse, RankResponse
 from cyp_service.cells import Layout, Rows
 
 ROUTES = ("rank", "compose")

@@ -9,7 +9,7 @@ from threading import Thread
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_model.stores import Entry, State, Store, StoreError, open_store
 from cyp_service import metrics as m
 from cyp_service.logs import log

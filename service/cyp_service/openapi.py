@@ -8,7 +8,7 @@ import msgspec
 from fastapi import FastAPI, Response
 from fastapi.openapi.utils import get_openapi
 
-from cyp_model.options.moment import moment_schema
+from cyp_model.requests.moment import moment_schema
 from cyp_service.errors import Error
 from cyp_service.metrics import STATUSES
 from cyp_service.scoring import ROUTES

@@ -13,9 +13,9 @@ from fastapi.responses import RedirectResponse
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
-from cyp_model.hashing import utf8
+from cyp_model.features.tokens import words
+from cyp_model.kernels.hashing import utf8
 from cyp_model.limits import MAX_QUERY_LENGTH
-from cyp_model.text import words
 from cyp_service.auth import Guard
 
 POOL_SIZE = 12

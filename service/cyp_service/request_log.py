@@ -3,7 +3,7 @@
 import logging
 import time
 
-from cyp_model.messages import Request, Response
+from cyp_model.requests.messages import Request, Response
 from cyp_service.errors import Refusal
 from cyp_service.logs import log
 from cyp_service.settings import Settings

@@ -11,8 +11,8 @@ import msgspec
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
-from cyp_model.decoding import json_decoder, undecodable
-from cyp_model.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
+from cyp_model.requests.decoding import json_decoder, undecodable
+from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_service import metrics as m
 from cyp_service.admission import LARGE_BODY_BYTES, Admission, is_heavy, unfinished
 from cyp_service.arms import Arms

@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field
 from cyp_model.layout import Target
 from cyp_model.tables import Form

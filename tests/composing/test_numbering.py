@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cyp_model.errors import RequestError
-from cyp_model.hashing import keys_of
-from cyp_model.messages import RankRequest
-from cyp_model.numbering import number_ads, packed, walk
+from cyp_model.kernels.hashing import keys_of
+from cyp_model.requests.messages import RankRequest
+from cyp_model.requests.numbering import number_ads, packed, walk
 
 # Each size of MessagePack's length prefix, and integers of any size.
 IDS = st.sampled_from(["7", "x" * 31, "x" * 32, "x" * 255, "x" * 256, "鞋" * 256]) | st.text(min_size=1)

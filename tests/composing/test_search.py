@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from cyp_model.composing.assignment import assign
-from cyp_model.composing.bounds import ABOVE, BELOW, HIGH, LOW, MEASURED_POOL, pair_ranges
 from cyp_model.errors import RequestError
 from cyp_model.features.search import search_line
-from cyp_model.messages import RankRequest
+from cyp_model.requests.messages import RankRequest
 from cyp_model.scene import scene_of
 from cyp_model.scoring.reducer import remembered_pair_terms
+from cyp_model.search.assignment import assign
+from cyp_model.search.bounds import ABOVE, BELOW, HIGH, LOW, MEASURED_POOL, pair_ranges
 from tests.composing.brute_force import best_score
 from tests.composing.made_up import ADS, BIDS, IDS, made_up
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import yaml
 
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_model.stores import open_store
 from tests.deploy.files import DEPLOY, program, read_yaml
 from tests.processes.basics import free_port, wait_for

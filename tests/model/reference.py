@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from cyp_model.features import topics
-from cyp_model.text import normalise
+from cyp_model.schema.text import normalise
 
 _SPACELESS = "\u0e00-\u0eff\u3040-\u30fa\u30fc-\u9fff"
 _WORD = re.compile(f"[{_SPACELESS}]|[^\\W_{_SPACELESS}]+")

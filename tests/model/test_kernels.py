@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
-from cyp_model.families import Family
 from cyp_model.features import facts, topics
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field
-from cyp_model.hashing import keys_of, mix_all
+from cyp_model.kernels.hashing import keys_of, mix_all
 from cyp_model.layout import Target, cells_of
 from cyp_model.lists import Context
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, assemble

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cyp_model import Ranker, encoder
 from cyp_model.errors import CypError, ModelError, RequestError
 from cyp_model.features.records import RECORD
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_trainer.train import train
 from tests.builders import make_lists
 

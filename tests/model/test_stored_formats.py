@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cyp_model import Ranker
-from cyp_model.model import FORMAT_VERSION
+from cyp_model.format.model import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
 

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from cyp_model.ads import Ad
 from cyp_model.features.ad import ad_line, ad_of
-from cyp_model.hashing import keys_of
-from cyp_model.index import build_index, find_all, number_keys
-from cyp_model.text import normalise, words
+from cyp_model.features.tokens import words
+from cyp_model.kernels.hashing import keys_of
+from cyp_model.kernels.index import build_index, find_all, number_keys
+from cyp_model.schema.text import normalise
 from tests.model import reference
 
 KEYS = st.lists(st.integers(0, 2**64 - 1) | st.integers(0, 50), max_size=300)

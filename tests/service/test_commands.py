@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from cyp_cli.main import app
 from cyp_model.errors import ModelError
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_model.stores import open_store
 from tests.processes.basics import CYP
 

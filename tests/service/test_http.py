@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from cyp_model import Ranker
-from cyp_model.messages import ComposeRequest
+from cyp_model.requests.messages import ComposeRequest
 from cyp_service.settings import Settings
 from tests.processes.service import Service
 from tests.service.traffic import REQUEST, expected_yields

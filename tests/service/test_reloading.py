@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from cyp_model.model import FORMAT_VERSION, Model
+from cyp_model.format.model import FORMAT_VERSION, Model
 from tests.processes.basics import is_listening, wait_for
 from tests.processes.service import Service
 from tests.service.traffic import REQUEST, Traffic

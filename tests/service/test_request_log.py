@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cyp_model.messages import RankRequest
+from cyp_model.requests.messages import RankRequest
 from cyp_service.errors import overloaded, refusal_for
 from cyp_service.logs import JsonFormatter
 from cyp_service.request_log import FAILURES_A_SECOND, RequestLog

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_trainer.settings import Settings
 from cyp_trainer.simulator import Market
 from cyp_trainer.train import train

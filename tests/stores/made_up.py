@@ -1,6 +1,6 @@
 import numpy as np
 
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 
 
 def made_up_model(seed, floats=150_000):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cyp_model.errors import ModelError
-from cyp_model.model import FORMAT_VERSION, Model
+from cyp_model.format.model import FORMAT_VERSION, Model
 
 ARRAYS = {
     "transposed": np.arange(6, dtype=np.float32).reshape(2, 3).T,

@@ -9,15 +9,15 @@ import numpy as np
 
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
-from cyp_model.families import Family
 from cyp_model.features import facts
 from cyp_model.features.ad import ad_line
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field
-from cyp_model.hashing import keys_of, mix_all, pack
-from cyp_model.index import build_index
+from cyp_model.format.model import Model
+from cyp_model.kernels.hashing import keys_of, mix_all, pack
+from cyp_model.kernels.index import build_index
 from cyp_model.layout import cells_of
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.model import Model
 from cyp_model.probes import make_probes
 from cyp_model.ranker import Ranker
 from cyp_model.scoring.profiles import encode_ads

@@ -7,9 +7,9 @@ import numpy as np
 
 from cyp_model.features.tokens import tokenise_all
 from cyp_model.features.topics import improve_code, infer_code
-from cyp_model.hashing import pack
-from cyp_model.index import build_index, find_all
 from cyp_model.jit import kernel
+from cyp_model.kernels.hashing import pack
+from cyp_model.kernels.index import build_index, find_all
 from cyp_model.tables import frozen
 
 BACKGROUND_SHARE = 0.3  # the paper's delta

@@ -8,8 +8,8 @@ import numpy as np
 
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
+from cyp_model.format.model import Model
 from cyp_model.lists import Scores
-from cyp_model.model import Model
 from cyp_trainer.blueprint import max_depth_for
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.gate import Gate

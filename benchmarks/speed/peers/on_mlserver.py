@@ -12,7 +12,7 @@ from mlserver.types import InferenceRequest, InferenceResponse, ResponseOutput
 
 from benchmarks.speed.peers.trees import Trees
 from cyp_model import Ranker
-from cyp_model.messages import RankRequest
+from cyp_model.requests.messages import RankRequest
 
 
 def answerer(model: Path) -> Callable[[str], bytes]:

@@ -11,7 +11,7 @@ from cyp_cli.options import DEFAULT_NAME, DEFAULT_STORE, Json, Name, Store
 
 if TYPE_CHECKING:
     from cyp_model import stores
-    from cyp_model.model import Model
+    from cyp_model.format.model import Model
 
 app = typer.Typer()
 models = typer.Typer(no_args_is_help=True)

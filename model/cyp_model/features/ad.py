@@ -13,11 +13,11 @@ from cyp_model.features.fields import MAX_RANK, Field
 from cyp_model.features.records import COLD, LABEL_COUNT, MAX_WORDS, UNKNOWN, WARM
 from cyp_model.features.tokens import line_end, next_character, tokenise
 from cyp_model.features.workspace import MAX_PHRASE, Workspace, put_topics
-from cyp_model.hashing import SEED, extend, key_of, mix, utf8
-from cyp_model.intrinsics import equal_bits
 from cyp_model.jit import ZERO, leaf
+from cyp_model.kernels.hashing import SEED, extend, key_of, mix, utf8
+from cyp_model.kernels.intrinsics import equal_bits
+from cyp_model.schema.text import normalise
 from cyp_model.tables import Tables
-from cyp_model.text import normalise
 
 SHORTEST_NGRAM, LONGEST_NGRAM = 3, 5
 _SCHEME, _AFTER_HOST = re.compile(r"^(\w+:)?//"), re.compile("[/?#:]")
@@ -28,7 +28,7 @@ def ad_line(ad: Ad, stored: bytes = b"") -> bytes:
     if stored:
         pairs = zip(astuple(ad), astuple(ad_of(stored)), strict=True)
         ad = Ad(*[old if new is None else new for new, old in pairs])
-    title, body, domain, group, campaign, account, keyword, match_type, category = astuple(ad)
+    title, body, domain, group, campaign, account, keyword, match_type, category, _ = astuple(ad)
     lines = (
         normalise(title) if title else "",
         normalise(body) if body else "",

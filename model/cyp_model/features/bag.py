@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.features.fields import FIELD_COUNT, FIELD_STARTS, Field
-from cyp_model.hashing import mix
 from cyp_model.jit import kernel, leaf
+from cyp_model.kernels.hashing import mix
 
 MISSING_BIN = 255
 MAX_CROSSED = 512

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cyp_model.families import salt_of
-from cyp_model.hashing import mix, mix_all
-from cyp_model.index import expect, find
+from cyp_model.features.families import salt_of
 from cyp_model.jit import leaf
+from cyp_model.kernels.hashing import mix, mix_all
+from cyp_model.kernels.index import expect, find
 
 SEEN_QUERY = salt_of("seen query")
 SEEN_AD = salt_of("seen ad")

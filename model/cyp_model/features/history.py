@@ -4,8 +4,8 @@ import numpy as np
 
 from cyp_model.features.bag import Bag, cross, put, put_number
 from cyp_model.features.fields import Field
-from cyp_model.index import find
 from cyp_model.jit import leaf
+from cyp_model.kernels.index import find
 from cyp_model.tables import Tables
 
 PRIOR_CLICKS = 2.0

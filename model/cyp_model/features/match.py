@@ -11,9 +11,9 @@ from cyp_model.features.fields import FIELD_STARTS, Field
 from cyp_model.features.history import put_histories, put_mixture
 from cyp_model.features.records import WARM
 from cyp_model.features.workspace import Workspace
-from cyp_model.hashing import mix
-from cyp_model.intrinsics import equal_bits
 from cyp_model.jit import leaf
+from cyp_model.kernels.hashing import mix
+from cyp_model.kernels.intrinsics import equal_bits
 from cyp_model.tables import Tables
 
 NEW_MATCH, NEW_AD, NEW_QUERY = 1, 2, 4

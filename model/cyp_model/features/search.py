@@ -8,11 +8,11 @@ from cyp_model.features.fields import Field
 from cyp_model.features.segments import put_segments
 from cyp_model.features.tokens import line_end, tokenise
 from cyp_model.features.workspace import MAX_PHRASE, MAX_QUERY_WORDS, Workspace, put_topics
-from cyp_model.hashing import SEED, extend, key_of, mix, utf8
 from cyp_model.jit import ZERO, leaf
+from cyp_model.kernels.hashing import SEED, extend, key_of, mix, utf8
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
+from cyp_model.schema.text import normalise
 from cyp_model.tables import Tables
-from cyp_model.text import normalise
 
 _DAY = 86_400
 

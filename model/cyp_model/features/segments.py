@@ -6,8 +6,8 @@ from cyp_model.features.bag import put
 from cyp_model.features.facts import PHRASE, find_fact
 from cyp_model.features.fields import Field
 from cyp_model.features.workspace import MAX_PHRASE, Workspace
-from cyp_model.hashing import mix
 from cyp_model.jit import leaf
+from cyp_model.kernels.hashing import mix
 from cyp_model.tables import Tables
 
 MIN_CONFIDENCE = 0.05

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyp_model.hashing import key_of
 from cyp_model.jit import ZERO, kernel, leaf
+from cyp_model.kernels.hashing import key_of, pack_texts
+from cyp_model.schema.text import normalise
 
 MAX_TOKENS = 128  # Words past these are not read.
 _GAP, _LETTER, _WORD = 0, 1, 2
@@ -93,3 +94,11 @@ def tokenise_all(data: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, Toke
             )
             total += 1
     return counts, Tokens(every.keys[:total], every.starts[:total], every.ends[:total])
+
+
+def words(text: str) -> list[str]:
+    """The words as features see them. For many texts, `tokenise_all` is quicker."""
+    data, starts = pack_texts([normalise(text)])
+    _, tokens = tokenise_all(data, starts)
+    spans = zip(tokens.starts, tokens.ends, strict=True)
+    return [data[start:end].tobytes().decode(errors="replace") for start, end in spans]

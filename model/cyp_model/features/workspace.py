@@ -7,8 +7,8 @@ import numpy as np
 from cyp_model.features.bag import Bag, new_bag, put
 from cyp_model.features.tokens import MAX_TOKENS, Tokens, new_tokens
 from cyp_model.features.topics import MIN_CODE, infer_code, largest
-from cyp_model.index import find
 from cyp_model.jit import kernel, leaf
+from cyp_model.kernels.index import find
 from cyp_model.tables import MAX_TOPICS, Tables
 
 MAX_PHRASE = 6  # words

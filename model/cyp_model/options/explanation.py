@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyp_model.families import PARTS, Family
 from cyp_model.features.ad import ad_of
+from cyp_model.features.families import PARTS, Family
 from cyp_model.features.fields import Level
-from cyp_model.hashing import keys_of, pack
+from cyp_model.kernels.hashing import keys_of, pack
 from cyp_model.layout import LIST, RIVALRY, Target
-from cyp_model.messages import ComposedList, Explanation, Feature, SlotExplanation, Topic
 from cyp_model.options.wording import Slot, about
+from cyp_model.requests.messages import ComposedList, Explanation, Feature, SlotExplanation, Topic
 from cyp_model.scene import Scene
 from cyp_model.scoring.profiles import build_profiles, encode_ads
 from cyp_model.scoring.reducer import new_board, reduce_list

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from cyp_model.errors import RequestError
-from cyp_model.hashing import utf8
-from cyp_model.messages import Explore, Request
+from cyp_model.kernels.hashing import utf8
+from cyp_model.requests.messages import Explore, Request
 
 _DEFAULTS = Explore()
 

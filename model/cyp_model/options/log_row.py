@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from cyp_model.decoding import build_request
-from cyp_model.messages import ComposeRequest, Constraints, LogRow, RankRequest
 from cyp_model.options.objective import mix_of
+from cyp_model.requests.decoding import build_request
+from cyp_model.requests.messages import ComposeRequest, Constraints, LogRow, RankRequest
 from cyp_model.scene import Scene, with_zone
 
 _SEARCH = ("request_id", "time", "query", "placement", "device", "location", "bids", "objective")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.errors import RequestError
-from cyp_model.messages import ComposedList, Mix, Objective
+from cyp_model.requests.messages import ComposedList, Mix, Objective
 from cyp_model.scene import Scene
 
 _NAMED = {None: Mix(clicks=1.0), "clicks": Mix(clicks=1.0), "revenue": Mix(revenue=1.0)}

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cyp_model.messages import ComposeResponse, RankResponse
 from cyp_model.options.click_scores import click_scores
 from cyp_model.options.explanation import explain
 from cyp_model.options.log_row import log_row
+from cyp_model.requests.messages import ComposeResponse, RankResponse
 from cyp_model.scene import Scene
 
 

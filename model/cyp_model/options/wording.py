@@ -5,10 +5,10 @@ from time import gmtime, strftime
 from typing import NamedTuple
 
 from cyp_model.ads import AD_FIELDS, Ad
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import FIELD_NAMES, MAX_HISTORIES, Field, Level, level_of
 from cyp_model.layout import Target
-from cyp_model.messages import Topic
+from cyp_model.requests.messages import Topic
 from cyp_model.scene import Scene
 
 _LONGEST_QUOTE = 60

@@ -9,7 +9,7 @@ import numpy as np
 
 from cyp_model.features.fields import Field
 from cyp_model.features.search import search_line
-from cyp_model.hashing import Strings, pack
+from cyp_model.kernels.hashing import Strings, pack
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Lists
 from cyp_model.scoring.lists import score_searches
 from cyp_model.tables import Tables

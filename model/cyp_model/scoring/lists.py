@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cyp_model.hashing import Strings
 from cyp_model.jit import kernel
+from cyp_model.kernels.hashing import Strings
 from cyp_model.scoring.profiles import build_profiles
 from cyp_model.scoring.reducer import new_board, reduce_list
 from cyp_model.tables import Tables

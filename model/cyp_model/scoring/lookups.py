@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.features.bag import MAX_CROSSED, Bag, cross
-from cyp_model.index import expect, find
-from cyp_model.intrinsics import prefetch
 from cyp_model.jit import kernel, leaf
+from cyp_model.kernels.index import expect, find
+from cyp_model.kernels.intrinsics import prefetch
 from cyp_model.tables import Tables
 
 BATCH = 256

@@ -6,8 +6,8 @@ import numpy as np
 
 from cyp_model.features.fields import Field
 from cyp_model.features.records import MAX_WORDS
-from cyp_model.intrinsics import count_shared
 from cyp_model.jit import exact_leaf
+from cyp_model.kernels.intrinsics import count_shared
 from cyp_model.layout import IS_BRAND, PAIR, PAIR_COUNT, TEXT_MATCH
 
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from cyp_model.errors import ModelError
-from cyp_model.model import VERSION_LENGTH, Model
+from cyp_model.format.model import VERSION_LENGTH, Model
 from cyp_model.stores.backend import CHUNK_BYTES, Backend, StoreError
 from cyp_model.stores.memory import allocate
 from cyp_model.stores.pace import Pace

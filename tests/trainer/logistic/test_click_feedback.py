@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import MAX_ERAS, Field
 from cyp_trainer.blueprint import Blueprint, Catalogue
 from cyp_trainer.logistic.examples import Examples

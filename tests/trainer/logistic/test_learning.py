@@ -8,8 +8,8 @@ import pytest
 from cyp_model import Ranker
 from cyp_model.ads import Ad
 from cyp_model.features.records import RECORD
+from cyp_model.format.model import Model
 from cyp_model.lists import Context
-from cyp_model.model import Model
 from cyp_trainer.settings import Feature
 from tests.trainer.logistic.planted import clicked, fit, names, random_lists
 

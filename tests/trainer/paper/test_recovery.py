@@ -5,7 +5,7 @@ import pytest
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
-from cyp_model.hashing import keys_of
+from cyp_model.kernels.hashing import keys_of
 from cyp_trainer.paper.examples import MEAN_TARGET, mean_yield
 from cyp_trainer.paper.fitting import PaperFit, fit
 from cyp_trainer.paper.inputs import AD_WORDS, Inputs

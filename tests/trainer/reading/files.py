@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
-from cyp_model.text import normalise
+from cyp_model.schema.text import normalise
 
 MIDNIGHT = 1_704_067_200  # 2024-01-01
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
+from cyp_model.format.model import Model
 from cyp_model.lists import Lists, Scores
-from cyp_model.model import Model
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.paper.fitting import PaperFit
 from cyp_trainer.paper.inputs import Inputs

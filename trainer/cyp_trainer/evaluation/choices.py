@@ -13,7 +13,7 @@ class Choices:
 
     def __init__(self, log: ClickLog) -> None:
         lists = log.lists
-        placement = _codes(np.array([context.placement for context in lists.contexts], object))
+        placement = _codes(np.array(lists.context_values("placement"), object))
         query = _codes(lists.query)
         choice = _codes(query * len(placement) + placement[lists.context])
         distinct, depth = choice, lists.depth

@@ -12,8 +12,8 @@ from cyp_model import Ranker
 from cyp_model.ads import Ad
 from cyp_model.errors import RequestError
 from cyp_model.lists import NO_TIME
-from cyp_model.messages import ComposedList, RankRequest
 from cyp_model.options.log_row import request_of
+from cyp_model.requests.messages import ComposedList, RankRequest
 from cyp_trainer.evaluation.off_policy import PolicyValue, estimate_policy
 from cyp_trainer.reading.events import Events
 
@@ -44,7 +44,8 @@ def replay(ranker: Ranker, events: Events, ads: Mapping[str, Ad]) -> PolicyValue
 
 def _choice(ranker: Ranker, events: Events, row: int, ads: Mapping[str, Ad]) -> ComposedList:
     lists = events.log.lists
-    search = {name: value or None for name, value in lists.contexts[lists.context[row]]._asdict().items()}
+    context = zip(lists.schema.names("request"), lists.contexts[lists.context[row]], strict=True)
+    search = {name: value or None for name, value in context}
     search["query"] = lists.queries[lists.query[row]]
     search["time"] = None if lists.time[row] == NO_TIME else datetime.fromtimestamp(lists.time[row], UTC)
     request = request_of(events.decision(row) | search)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csc_array
 
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field, Level
 from cyp_model.jit import kernel
 from cyp_trainer.logistic.families import ALWAYS, BIAS, POSITION_BIAS

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.layout import Target, cells_of
 from cyp_trainer.blueprint import Rows
 from cyp_trainer.logistic.columns import Columns

@@ -10,8 +10,8 @@ from cyp_model.features.fields import Level
 from cyp_model.features.match import describe_match
 from cyp_model.features.search import describe_search
 from cyp_model.features.workspace import new_workspace
-from cyp_model.hashing import Strings
 from cyp_model.jit import kernel, leaf
+from cyp_model.kernels.hashing import Strings
 from cyp_model.scoring.pairs import pair_measures, resemblance
 from cyp_model.tables import Tables
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cyp_model.features.fields import MAX_ERAS
-from cyp_model.hashing import mix_all
-from cyp_model.index import number_keys
+from cyp_model.kernels.hashing import mix_all
+from cyp_model.kernels.index import number_keys
 from cyp_model.lists import NO_TIME, Lists
 from cyp_model.scoring.batch import time_of_week
 from cyp_trainer.clicklog import ClickLog

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field as F
 from cyp_model.layout import Target as T
 from cyp_trainer.settings import Feature

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import FIELD_COUNT, Level
 from cyp_model.features.records import RECORD
-from cyp_model.hashing import pack
-from cyp_model.index import number_keys
+from cyp_model.kernels.hashing import pack
+from cyp_model.kernels.index import number_keys
 from cyp_model.layout import PAIR_COUNT
 from cyp_model.lists import Lists
 from cyp_model.scoring.batch import group_searches

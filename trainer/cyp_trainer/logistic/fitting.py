@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.families import Family
+from cyp_model.features.families import Family
+from cyp_model.format.model import Model
 from cyp_model.lists import NO_TIME, Scores
-from cyp_model.model import Model
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, assemble, max_depth_for
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.logistic.design import columns_of, fitted_rows

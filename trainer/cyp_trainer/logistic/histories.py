@@ -6,7 +6,7 @@ the other rows, out of fold, would leak beside id effects, as "the total minus m
 
 import numpy as np
 
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import MAX_ERAS
 from cyp_model.layout import cells_of
 from cyp_trainer.blueprint import Rows

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cyp_model.families import Family
 from cyp_model.features import facts
+from cyp_model.features.families import Family
 from cyp_model.features.fields import FIELD_NAMES, Field
 from cyp_model.layout import Target
 from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, label_records, marks

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cyp_model.families import Family
 from cyp_model.features import facts
 from cyp_model.features.bag import entries
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field
 from cyp_model.features.search import describe_search
 from cyp_model.features.tokens import tokenise_all
 from cyp_model.features.workspace import MAX_PHRASE, new_workspace
-from cyp_model.hashing import Strings, mix_all, pack_texts
-from cyp_model.index import build_index, find
 from cyp_model.jit import ZERO, kernel
+from cyp_model.kernels.hashing import Strings, mix_all, pack_texts
+from cyp_model.kernels.index import build_index, find
 from cyp_model.tables import Tables
 from cyp_trainer.blueprint import MIN_MAX_DEPTH, Blueprint, Rows
 

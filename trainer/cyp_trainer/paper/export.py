@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from cyp_model.families import Family
 from cyp_model.features.facts import AD_CODE, AD_FACTORS, fact_keys
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field
-from cyp_model.hashing import keys_of
+from cyp_model.kernels.hashing import keys_of
 from cyp_model.layout import Target
 from cyp_model.tables import Form
 from cyp_trainer.blueprint import Blueprint, Rows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.model import Model
+from cyp_model.format.model import Model
 from cyp_trainer.blueprint import assemble, max_depth_for
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.paper.calibration import Calibration, calibrate

@@ -8,7 +8,7 @@ import numpy as np
 
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
-from cyp_model.families import Family
+from cyp_model.features.families import Family
 from cyp_model.features.fields import Field, Level
 from cyp_model.layout import Target
 from cyp_model.limits import MAX_DEPTH

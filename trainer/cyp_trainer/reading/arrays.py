@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cyp_model.lists import NO_TIME, Context, Lists
-from cyp_model.text import normalise
+from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading.columns import CONTEXT
 from cyp_trainer.reading.times import MICROSECONDS

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from cyp_model.text import normalise
+from cyp_model.schema.text import normalise
 from cyp_trainer.reading.workspace import Workspace
 
 WORD_BITS = 63

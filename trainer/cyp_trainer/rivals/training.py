@@ -7,7 +7,7 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.lists import Lists, Scores
-from cyp_model.text import normalise
+from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import Events
 from cyp_trainer.rivals.slots import UNSEEN, Slots

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
+from cyp_model.features.tokens import words
 from cyp_model.lists import Lists
-from cyp_model.text import words
 from cyp_trainer.rivals.slots import UNSEEN, Slots
 from cyp_trainer.rivals.training import Training, codes_of
 

@@ -11,7 +11,7 @@ from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Context, Lists, Scores
-from cyp_model.text import normalise
+from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.simulator.advertisers import make_inventory
 from cyp_trainer.simulator.auction import NEW_QUERY_SHARE, Schedule, run_auctions

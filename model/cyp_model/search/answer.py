@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from cyp_model.composing.neighbours import neighbours
-from cyp_model.composing.rules import OPEN, infeasible, rules_of
-from cyp_model.composing.search import search
 from cyp_model.errors import RequestError
-from cyp_model.messages import ComposedList, ComposeRequest, ComposeResponse
 from cyp_model.options.exploration import draw
 from cyp_model.options.objective import goal_of
 from cyp_model.options.reports import add_reports
+from cyp_model.requests.messages import ComposedList, ComposeRequest, ComposeResponse
 from cyp_model.scene import scene_of, search_of
 from cyp_model.scoring.reducer import reduce_list
+from cyp_model.search.neighbours import neighbours
+from cyp_model.search.rules import OPEN, infeasible, rules_of
+from cyp_model.search.search import search
 
 if TYPE_CHECKING:
     from cyp_model.ranker import Ranker

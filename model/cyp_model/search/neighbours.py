@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cyp_model.composing.moves import copy_list, fits, worth
-from cyp_model.composing.rules import OPEN, Rules
-from cyp_model.composing.start import fill_by_assignment, most_promising
 from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.reducer import Board
+from cyp_model.search.moves import copy_list, fits, worth
+from cyp_model.search.rules import OPEN, Rules
+from cyp_model.search.start import fill_by_assignment, most_promising
 
 _STAND_INS = 64  # the most ads that are tried in place of each one
 

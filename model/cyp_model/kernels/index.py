@@ -5,8 +5,8 @@ Each entry is three 32-bit words: the key's halves, and the row plus one. Zero m
 
 import numpy as np
 
-from cyp_model.intrinsics import prefetch
 from cyp_model.jit import kernel, leaf
+from cyp_model.kernels.intrinsics import prefetch
 
 ABSENT = -1
 _LOW = np.uint64(0xFFFFFFFF)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cyp_model.composing.assignment import BARRED, assign
-from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.jit import kernel, leaf
 from cyp_model.layout import PAIR, RIVALRY
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.reducer import Board, logistic, own_score
+from cyp_model.search.assignment import BARRED, assign
+from cyp_model.search.rules import OPEN, Rules
 
 
 @leaf

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.reducer import Board, reduce_list
+from cyp_model.search.rules import OPEN, Rules
 
 _MAX_SWEEPS = 4
 

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from cyp_model.ads import Ad, AdId, Label
 from cyp_model.limits import MAX_ADS, MAX_CANDIDATES, MAX_DEPTH, MAX_ID_LENGTH, MAX_LISTS, MAX_QUERY_LENGTH
-from cyp_model.options.moment import Moment
+from cyp_model.requests.moment import Moment
 
 MAX_PRICE = 1e15  # Room for any currency in millionths, while sums stay finite.
 MAX_EXPLORED = 1_000

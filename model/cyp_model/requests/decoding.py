@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from cyp_model.errors import RequestError
-from cyp_model.messages import Request
-from cyp_model.options.moment import decode_moment
+from cyp_model.requests.messages import Request
+from cyp_model.requests.moment import decode_moment
 
 Kind = TypeVar("Kind", bound=Request)
 

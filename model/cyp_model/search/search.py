@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cyp_model.composing.bounds import pair_ranges
-from cyp_model.composing.moves import climb, copy_list, worth
-from cyp_model.composing.proof import exhaust
-from cyp_model.composing.rules import Rules
-from cyp_model.composing.start import fill_by_assignment, is_additive, most_promising
 from cyp_model.jit import ZERO, kernel
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.reducer import Board, own_score
+from cyp_model.search.bounds import pair_ranges
+from cyp_model.search.moves import climb, copy_list, worth
+from cyp_model.search.proof import exhaust
+from cyp_model.search.rules import Rules
+from cyp_model.search.start import fill_by_assignment, is_additive, most_promising
 
 SHORTLIST = 8  # This many ads more than the depth are tried at every position, in place of any ad,
 LONGLIST = 48  # and this many in the position of the ad that they replace,

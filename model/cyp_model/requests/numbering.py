@@ -10,9 +10,9 @@ import numpy as np
 from msgspec.msgpack import encode
 
 from cyp_model.errors import RequestError
-from cyp_model.hashing import key_of
-from cyp_model.index import number_keys
 from cyp_model.jit import kernel
+from cyp_model.kernels.hashing import key_of
+from cyp_model.kernels.index import number_keys
 from cyp_model.limits import MAX_DEPTH
 
 _SHORT_ARRAY, _SHORT_TEXT, _TEXT_8, _TEXT_16 = 0x90, 0xA0, 0xD9, 0xDA

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cyp_model.features.fields import FIELD_NAMES, Field, Level, level_of
-from cyp_model.hashing import mix_all
+from cyp_model.kernels.hashing import mix_all
 from cyp_model.layout import AD_WIDTH, Target
 
 Part = Literal["LB", "FM", "IM"]

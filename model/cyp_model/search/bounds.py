@@ -5,10 +5,10 @@ These follow the reducer's steps with a range in place of each unknown. They pru
 
 import numpy as np
 
-from cyp_model.composing.rules import Rules
 from cyp_model.jit import kernel, leaf
 from cyp_model.layout import PAIR, PAIR_COUNT, RIVALRY
 from cyp_model.scoring.reducer import Board, logistic, own_score, remembered_pair_terms
+from cyp_model.search.rules import Rules
 
 ABOVE, BELOW = 0, 1
 LOW, HIGH = 0, 1

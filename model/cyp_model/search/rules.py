@@ -9,7 +9,7 @@ from cyp_model.errors import RequestError
 from cyp_model.features.ad import host_of
 from cyp_model.features.fields import Field
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.messages import ComposeRequest
+from cyp_model.requests.messages import ComposeRequest
 from cyp_model.scene import Scene
 
 OPEN = -1

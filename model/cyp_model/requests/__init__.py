@@ -1,0 +1,1 @@
+"""Requests and responses, and the way from their JSON to arrays."""

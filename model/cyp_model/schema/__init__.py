@@ -1,0 +1,82 @@
+"""The schema: which columns of requests and ads a model reads, and the kind of each.
+
+The readers, the request types, the feature kernels and the stored records all follow from it.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from cyp_model.errors import CypError
+from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH, MAX_TEXT_LENGTH
+from cyp_model.schema.kinds import KINDS
+
+Level = Literal["request", "ad"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    level: Level
+    kind: str = "category"  # a name in `KINDS`
+    max_length: int = MAX_ID_LENGTH  # in characters
+
+    @property
+    def is_label(self) -> bool:
+        """Whether its values are ids or short names, which a log may spell as integers."""
+        return self.max_length <= MAX_ID_LENGTH
+
+    def clean(self, value: Any) -> str:
+        """The value as features read it: one line of text, which is empty for a missing value."""
+        return "" if value is None else KINDS[self.kind].clean(str(value))
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+
+    def __post_init__(self) -> None:
+        names = [column.name for column in self.columns]
+        if len(names) > MAX_COLUMNS:
+            raise CypError(f"the schema has over {MAX_COLUMNS} columns; leave some out")
+        for column in self.columns:
+            if names.count(column.name) > 1:
+                raise CypError(f"the schema has the column {column.name!r} twice; rename one")
+            if column.kind not in KINDS or column.level not in KINDS[column.kind].levels:
+                kinds = ", ".join(name for name, kind in KINDS.items() if column.level in kind.levels)
+                raise CypError(f"{column.name!r} cannot be of the kind {column.kind!r}; choose from {kinds}")
+
+    def at(self, level: Level) -> tuple[Column, ...]:
+        """The columns of a request, or of an ad, in order."""
+        return tuple(column for column in self.columns if column.level == level)
+
+    def names(self, level: Level) -> tuple[str, ...]:
+        return tuple(column.name for column in self.at(level))
+
+    def plus(self, *columns: Column) -> "Schema":
+        return Schema((*self.columns, *columns))
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(column) for column in self.columns]
+
+    @classmethod
+    def from_json(cls, stored: list[dict[str, Any]]) -> "Schema":
+        return cls(tuple(Column(**column) for column in stored))
+
+
+# Every schema starts with these. Requests spell them at the top level, and any others under `features`.
+DEFAULT_SCHEMA = Schema(
+    (
+        Column("placement", "request"),
+        Column("device", "request"),
+        Column("location", "request"),
+        Column("title", "ad", "text", MAX_TEXT_LENGTH),
+        Column("body", "ad", "text", MAX_TEXT_LENGTH),
+        Column("domain", "ad", "domain", MAX_TEXT_LENGTH),
+        Column("ad_group", "ad", "id"),
+        Column("campaign", "ad", "id"),
+        Column("account", "ad", "id"),
+        Column("keyword", "ad", "category", MAX_TEXT_LENGTH),
+        Column("match_type", "ad"),
+        Column("category", "ad"),
+    )
+)
