@@ -58,15 +58,22 @@ def _counting(survey: Survey, codes: dict[str, Codes], grouping: Grouping, extra
     carried = _carried(positions, extras)
     packing = Packing(_fields(codes, positions))
     words = ", ".join(packing.words)
+    checked = f"""
+        SELECT * REPLACE ({first_fault(_checks(codes, positions, grouping))} AS fault)
+        FROM (SELECT *, {packing.unpacked} FROM ({_gathered(survey, codes, packing, carried)}))
+    """
+    if grouping.kept_apart.lower() == "true":  # There is nothing to count, so a grouping is spared.
+        return f"""
+            CREATE OR REPLACE TABLE requests AS
+            SELECT * RENAME (request_id AS kept_id), 1::BIGINT AS impressions
+            FROM ({checked}) WHERE {grouping.wanted} OR fault IS NOT NULL
+        """
     return f"""
         CREATE OR REPLACE TABLE requests AS SELECT *, {packing.unpacked} FROM (
             SELECT CASE WHEN fault IS NOT NULL OR {grouping.kept_apart} THEN request_id END AS kept_id,
                 fault, {words}, total, rows, max(time) AS time, max(last_time) AS last_time,
                 count(*) AS impressions {"".join(f", min({name}) AS {name}" for name in carried)}
-            FROM (
-                SELECT * REPLACE ({first_fault(_checks(codes, positions, grouping))} AS fault)
-                FROM (SELECT *, {packing.unpacked} FROM ({_gathered(survey, codes, packing, carried)}))
-            )
+            FROM ({checked})
             WHERE {grouping.wanted} OR fault IS NOT NULL
             GROUP BY kept_id, fault, time // {PERIOD}, {words}, total, rows
         )
@@ -75,7 +82,7 @@ def _counting(survey: Survey, codes: dict[str, Codes], grouping: Grouping, extra
 
 def _slots(survey: Survey, extras: Collection[str]) -> str:
     """Either shape as a row for each shown ad. An empty list is one row with no position."""
-    shared = ", ".join(["request_id", "time", *SETTING, "file", "fault", *extras])
+    shared = ", ".join(dict.fromkeys(["request_id", "time", *SETTING, "file", "fault", *extras]))
     parts = []
     if "per_ad" in survey.shapes:
         parts.append(f"""
