@@ -52,7 +52,6 @@ class Models:
         if retry_rejected:
             self.active.failed = self.candidate.failed = None
         self._polls += 1
-        self._store.gentle = self.active.ranker is not None
         state = self._read_state()
         if state:
             self._renew_pin(state)
@@ -129,7 +128,7 @@ class Models:
 
     def _warm(self, entry: Entry) -> Ranker:
         model = self._store.fetch(entry)
-        with pausing() if self._store.gentle else nullcontext():
+        with pausing() if self.active.ranker else nullcontext():
             ranker = Ranker(model)
             if serving := self.active.ranker:
                 ranker.encoder.inherit(serving.encoder, INHERITING_SECONDS)
@@ -170,7 +169,7 @@ class Models:
         """On a thread of its own, so that a slow disk does not hold up the next model."""
         ranker = self.active.ranker
         if ranker and ranker.version != self._cached and not self._saver.is_alive():
-            self._cached, cache.gentle = ranker.version, True
+            self._cached = ranker.version
             self._saver = Thread(
                 target=self._save, args=(cache, ranker.model, self.active.published), daemon=True
             )

@@ -10,6 +10,8 @@ import trustme
 
 from tests.processes.basics import free_port, is_listening, wait_for
 
+CLUSTER_SLOTS = 16384
+
 
 class RedisServer:
     """Each of `config` is a line of redis.conf, in which {port} stands for the server's port."""
@@ -71,15 +73,23 @@ def redis_sentinel():
 
 
 @contextmanager
-def redis_cluster():
-    """Yields the URL of two primaries that share the slots, and both of them."""
-    buses = [free_port(), free_port()]
+def redis_cluster(*config, shards=2):
+    """Yields the first node's URL, and the primaries, which share the slots evenly and in order."""
     with ExitStack() as stack:
-        nodes = [
-            stack.enter_context(RedisServer("cluster-enabled yes", f"cluster-port {bus}")) for bus in buses
-        ]
-        for n, node in enumerate(nodes):
-            node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", n * 8192, n * 8192 + 8191)
-        nodes[0].client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[1].port, buses[1])
-        wait_for(lambda: all(b"state:ok" in node.client.execute_command("CLUSTER", "INFO") for node in nodes))
+        nodes = []
+        for n in range(shards):
+            bus = free_port()
+            node = stack.enter_context(RedisServer("cluster-enabled yes", f"cluster-port {bus}", *config))
+            first_slot = n * CLUSTER_SLOTS // shards
+            last_slot = (n + 1) * CLUSTER_SLOTS // shards - 1
+            node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", first_slot, last_slot)
+            for earlier in nodes:
+                earlier.client.execute_command("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
+            nodes.append(node)
+        wait_for(lambda: all(_knows_the_cluster(node) for node in nodes))
         yield f"redis+cluster://127.0.0.1:{nodes[0].port}", nodes
+
+
+def _knows_the_cluster(node):
+    info = node.client.execute_command("CLUSTER", "INFO")
+    return b"state:ok" in info and b"slots_ok:%d" % CLUSTER_SLOTS in info

@@ -4,12 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from cyp_model.stores.backend import StoreError
+from cyp_model.stores.backend import MissingModelError, StoreError
 from cyp_model.stores.folder import FolderBackend
 from cyp_model.stores.state import Entry, State
 from cyp_model.stores.store import Published, Store
 
-__all__ = ["Entry", "Published", "State", "Store", "StoreError", "open_store"]
+__all__ = ["Entry", "MissingModelError", "Published", "State", "Store", "StoreError", "open_store"]
 
 _ADDRESS = re.compile(r"[^/]+:\d+(/\d*)?|[^/]*:[^/]*@.+")
 
@@ -19,11 +19,11 @@ def open_store(location: str | os.PathLike[str], name: str = "default") -> Store
     if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
         raise StoreError(f"{name!r} cannot name a model; use up to 64 letters, digits, '_', '.' and '-'")
     location = os.fspath(location)
-    if "://" not in location and not re.match(r"rediss?(\+\w+)?:", location):
+    if "://" not in location and not re.match(r"(rediss?(\+\w+)?|unix):", location):
         if _ADDRESS.fullmatch(location):  # The message leaves it out, since it may hold a password.
             raise StoreError("the store looks like an address; begin it with redis://, or ./ for a folder")
         return Store(FolderBackend(Path(location).expanduser(), name), name)
 
-    from cyp_model.stores.redis_backend import RedisBackend
+    from cyp_model.stores.redis_backend import RedisBackend  # A folder need not wait for this import.
 
     return Store(RedisBackend(location, name), name)

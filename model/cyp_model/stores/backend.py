@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from cyp_model.errors import CypError
+from cyp_model.errors import CypError, ModelError
 
-# Small, so that neither Redis nor a serving process is held up for long by one chunk.
+# Small, so that one chunk does not hold Redis up for long.
 # Just under a power of two, or with its header Redis would round it up by a quarter. Part of the format.
 CHUNK_BYTES = 256 * 1024 - 64
 
 
 class StoreError(CypError):
-    """The store cannot do what was asked. Unlike a ModelError, it may pass by itself."""
+    """The store cannot do what was asked. It may pass by itself, so it is worth trying again."""
+
+
+class MissingModelError(StoreError, ModelError):
+    """A version that is listed, but evicted or deleted. A trainer goes on without it; a service waits."""
 
 
 class Backend(Protocol):
@@ -31,7 +35,7 @@ class Backend(Protocol):
         """Whether no chunk is missing."""
 
     def read(self, upload: str, size: int) -> Iterator[bytes]:
-        """The chunks in order."""
+        """The chunks in order, up to the first that is missing."""
 
     def uploads(self) -> set[str]:
         """Every upload of which any part is stored."""

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cyp_model.stores.backend import CHUNK_BYTES, StoreError
@@ -13,14 +13,17 @@ _UPLOADS = f"{'[0-9a-f]' * 12}-{'[0-9a-f]' * 8}.safetensors"
 
 
 class FolderBackend:
+    """`Backend` says what each method does."""
+
     def __init__(self, root: Path, name: str) -> None:
         self.location = str(root)
         self._folder = root / name
         self._state = self._folder / "state.json"
 
     def read_state(self) -> bytes:
-        with self._explained():
-            return self._state.read_bytes() if self._state.exists() else b""
+        with self._explained(), suppress(FileNotFoundError):
+            return self._state.read_bytes()
+        return b""
 
     def swap_state(self, old: bytes, new: bytes) -> bool:
         with self._explained():
@@ -32,6 +35,7 @@ class FolderBackend:
                 draft = self._state.with_suffix(".draft")
                 _write_to_disk(draft, [new])
                 draft.replace(self._state)
+                _sync_folder(self._folder)  # Or a crash could bring back a state whose files are collected.
                 return True
 
     def write(self, upload: str, chunks: Iterable[memoryview]) -> None:
@@ -40,16 +44,15 @@ class FolderBackend:
 
     def has(self, upload: str, size: int) -> bool:
         with self._explained():
-            return self._file(upload).exists()
+            return self._file(upload).is_file()
 
     def read(self, upload: str, size: int) -> Iterator[bytes]:
-        with self._explained(), self._file(upload).open("rb") as file:
-            while chunk := file.read(CHUNK_BYTES):
-                yield chunk
+        with self._explained(), suppress(FileNotFoundError), self._file(upload).open("rb") as file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
     def uploads(self) -> set[str]:
         with self._explained():
-            return {path.stem for path in self._folder.glob(_UPLOADS)}
+            return {path.stem for path in self._folder.glob(_UPLOADS) if path.is_file()}
 
     def delete(self, uploads: set[str]) -> None:
         with self._explained():
@@ -74,3 +77,11 @@ def _write_to_disk(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
         file.writelines(chunks)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,5 +1,6 @@
 """A store in Redis: cyp:{NAME}:state, and cyp:{NAME}:chunk:UPLOAD:N. The braces are Cluster's hash tag."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,12 +10,13 @@ from redis import exceptions
 from cyp_model.stores.backend import CHUNK_BYTES, StoreError
 from cyp_model.stores.redis_url import RedisUrl
 
-# A full Redis refuses SET, except in a script that has already written. So DEL lets a rollback through.
+# Scripts do not roll back, so SET is the only change. A full Redis refuses it, except in a script that has
+# already run a write command: deleting a key that never exists lets a rollback through.
 _SWAP = """
 local current = redis.call('GET', KEYS[1]) or ''
 if current == ARGV[2] then return 1 end
 if current ~= ARGV[1] then return 0 end
-redis.call('DEL', KEYS[1])
+redis.pcall('DEL', KEYS[1] .. ':absent')
 redis.call('SET', KEYS[1], ARGV[2])
 return 1
 """
@@ -25,12 +27,14 @@ _REMEDIES = (
     (exceptions.NoPermissionError, "grant the user that command on the keys cyp:*"),
     (exceptions.MovedError, "it is a cluster, so begin the URL with redis+cluster://"),
     (exceptions.ReadOnlyError, "name the primary, or use a redis+sentinel:// URL"),
-    (exceptions.DataError, "train or activate another"),
+    (exceptions.ClusterDownError, "mend the failed shard, or set cluster-require-full-coverage no"),
     (Exception, "check that it is running and that the URL is right"),
 )
 
 
 class RedisBackend:
+    """`Backend` says what each method does."""
+
     def __init__(self, url: str, name: str) -> None:
         self._url = RedisUrl(url)
         self._client: Any = None
@@ -59,15 +63,19 @@ class RedisBackend:
     def read(self, upload: str, size: int) -> Iterator[bytes]:
         with self._redis() as client:
             for key in self._keys(upload, size):
-                if (chunk := client.get(key)) is None:
-                    raise exceptions.DataError("a chunk was evicted or deleted while it was read")
+                chunk = client.get(key)
+                if chunk is None:
+                    return
                 yield chunk
 
     def uploads(self) -> set[str]:
         return {upload for upload, _ in self._scan()}
 
     def delete(self, uploads: set[str]) -> None:
-        if uploads and (keys := [key for upload, key in self._scan() if upload in uploads]):
+        if not uploads:
+            return
+        keys = [key for upload, key in self._scan() if upload in uploads]
+        if keys:
             with self._redis() as client:
                 client.unlink(*keys)
 
@@ -75,9 +83,10 @@ class RedisBackend:
         return f"{self._chunks}{upload}:{n}"
 
     def _keys(self, upload: str, size: int) -> list[str]:
-        return [self._key(upload, n) for n in range(-(-size // CHUNK_BYTES))]
+        return [self._key(upload, n) for n in range(math.ceil(size / CHUNK_BYTES))]
 
     def _scan(self) -> list[tuple[str, bytes]]:
+        """The upload and the key of every chunk."""
         with self._redis() as client:
             keys = client.scan_iter(match=f"{self._chunks}*", count=5000)
             return [(key.decode().split(":")[3], key) for key in keys]
@@ -85,7 +94,7 @@ class RedisBackend:
     @contextmanager
     def _redis(self) -> Iterator[Any]:
         try:
-            self._client = self._client or self._url.connect()
+            self._client = self._client or self._url.connect(self._state)
             yield self._client
         # An option in the URL that redis-py does not know is a TypeError.
         except (exceptions.RedisError, exceptions.RedisClusterException, OSError, TypeError) as error:

@@ -8,13 +8,17 @@ KEEP_VERSIONS = 5
 
 
 class Entry(Struct, frozen=True):
+    """One stored version."""
+
     version: str
     upload: str  # New at every publish, so that collecting an old copy never touches a fresh one.
-    size: int
-    published: float
+    size: int  # In bytes.
+    published: float  # Unix time.
 
 
 class State(Struct):
+    """The document that names the versions and their roles. Its fields are a stored format."""
+
     active: str | None = None
     candidate: str | None = None
     # Each rises whenever its pointer is set, so that a reader can tell when a failover has moved it back.
@@ -35,6 +39,7 @@ class State(Struct):
         return {entry.upload for entry in self.versions.values()} | set(self.uploading)
 
     def add(self, entry: Entry, activate: bool) -> None:
+        """Makes a version the active one, or the candidate if it is not to be activated or a hold is on."""
         self.versions.pop(entry.version, None)
         self.versions[entry.version] = entry
         if activate and not self.held:
@@ -44,7 +49,7 @@ class State(Struct):
 
     def set_candidate(self, version: str | None) -> None:
         self.candidate = version
-        self.candidate_stamp = _after(self.candidate_stamp)
+        self.candidate_stamp = _next_stamp(self.candidate_stamp)
 
     def activate(self, version: str) -> None:
         if self.active is not None:
@@ -57,6 +62,7 @@ class State(Struct):
         self.held = True
 
     def prune(self, keep: int, uploads_since: float) -> None:
+        """Forgets all but the `keep` latest versions and those in use, and older unfinished uploads."""
         self.pinned = {version: until for version, until in self.pinned.items() if until > time.time()}
         kept = {*list(self.versions)[-keep:], *self.pinned, self.active, self.candidate, self.rollback_target}
         self.versions = {version: entry for version, entry in self.versions.items() if version in kept}
@@ -65,11 +71,11 @@ class State(Struct):
 
     def _point_at(self, version: str) -> None:
         self.active = version
-        self.active_stamp = _after(self.active_stamp)
+        self.active_stamp = _next_stamp(self.active_stamp)
         self.history = [earlier for earlier in self.history if earlier != version]
         self.set_candidate(None if self.candidate == version else self.candidate)
 
 
-def _after(stamp: int) -> int:
+def _next_stamp(stamp: int) -> int:
     # The clock keeps stamps rising even if the store has lost its state.
     return max(stamp + 1, time.time_ns() // 1000)

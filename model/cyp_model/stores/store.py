@@ -1,6 +1,7 @@
 """Publishing, loading and rolling out models, the same over every backend."""
 
 import hashlib
+import mmap
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -8,18 +9,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from cyp_model.errors import ModelError
 from cyp_model.format.model import VERSION_LENGTH, Model
-from cyp_model.stores.backend import CHUNK_BYTES, Backend, StoreError
-from cyp_model.stores.memory import allocate
-from cyp_model.stores.pace import Pace
+from cyp_model.stores.backend import CHUNK_BYTES, Backend, MissingModelError, StoreError
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
 
 UPLOAD_GRACE_SECONDS = 600
 PIN_SECONDS = 7 * 86_400
-PIECES_A_CHUNK = 4
 
 Check = Callable[[Model], object]  # Raises ModelError if the model must not be served.
 
@@ -31,13 +28,15 @@ class Published(NamedTuple):
 
 
 class Store:
+    """The versions of the model called `name`. `open_store` makes one."""
+
     def __init__(self, backend: Backend, name: str) -> None:
         self.backend = backend
         self.name = name
         self.location = backend.location
-        self.gentle = False  # Whether transfers pause between their steps.
 
     def state(self) -> State:
+        """The versions and their roles, as they are now."""
         return self._decode(self.backend.read_state())
 
     def load(self, version: str | None = None) -> Model:
@@ -45,10 +44,12 @@ class Store:
         return self.fetch(self.entry(self.state(), version))
 
     def load_active(self) -> Model | None:
+        """None if no version is active. Raises ModelError if it is damaged, evicted or deleted."""
         state = self.state()
         return self.fetch(self.entry(state)) if state.active else None
 
     def entry(self, state: State, version: str | None = None) -> Entry:
+        """The entry of that version, or else of the active one. Raises StoreError if there is none."""
         version = version or state.active
         if version is None:
             remedy = f"run `cyp models activate {state.candidate}`" if state.candidate else "run `cyp train`"
@@ -60,22 +61,47 @@ class Store:
         return state.versions[version]
 
     def check_whole(self, entry: Entry) -> None:
+        """Raises MissingModelError if any part of the version is gone. Transfers none of it."""
         if not self.backend.has(entry.upload, entry.size):
-            raise StoreError(
+            raise MissingModelError(
                 f"part of {entry.version} in {self.location} is evicted or deleted; train or activate another"
             )
 
+    def chunks(self, entry: Entry) -> Iterator[bytes]:
+        """The model's file, at most `entry.size` bytes. Trust none of it until the iteration has ended.
+
+        Raises MissingModelError if a part is gone, and ModelError if the content is not that version's.
+        """
+        self.check_whole(entry)  # First, so that waiting for a model to be mended costs no transfers.
+        digest = hashlib.sha256()
+        size = 0
+        for chunk in self.backend.read(entry.upload, entry.size):
+            size += len(chunk)
+            if size > entry.size:
+                break
+            digest.update(chunk)
+            yield chunk
+        if size != entry.size or digest.hexdigest()[:VERSION_LENGTH] != entry.version:
+            self.check_whole(entry)  # A part may have gone during the transfer.
+            raise ModelError(
+                f"{entry.version} in {self.location} is corrupt or truncated; train or activate another"
+            )
+
     def fetch(self, entry: Entry) -> Model:
-        blob, filled = allocate(entry.size), 0
-        for piece in self._verified_pieces(entry):
-            blob[filled : filled + len(piece)] = piece  # NumPy lets go of the GIL.
-            filled += len(piece)
-        return Model.from_bytes(blob.data, entry.version)
+        """The version, verified as by `chunks`."""
+        # Unlike the heap, a mapping goes back to the system once the model is dropped.
+        blob = mmap.mmap(-1, entry.size, flags=mmap.MAP_PRIVATE)
+        for chunk in self.chunks(entry):
+            blob.write(chunk)
+        return Model.from_bytes(memoryview(blob), entry.version)
 
     def publish(
         self, model: Model, activate: bool = True, keep: int = KEEP_VERSIONS, published: float | None = None
     ) -> Published:
-        """Readers see the whole model or none of it, wherever this process dies."""
+        """Stores the model, as the active version or the candidate, and collects old versions.
+
+        Readers see the whole model or none of it, wherever this process dies. `published` defaults to now.
+        """
         upload = f"{model.version}-{secrets.token_hex(4)}"
         entry = Entry(model.version, upload, len(model.blob), published or time.time())
 
@@ -86,8 +112,13 @@ class Store:
             state.add(entry, activate)
 
         self.collect(keep)
-        self._update(lambda state: state.uploading.update({upload: time.time()}))
-        self._upload(entry, memoryview(model.blob))
+        begun = self._update(lambda state: state.uploading.update({upload: time.time()}))
+        try:
+            self._upload(entry, memoryview(model.blob))
+        finally:
+            # Redis may have evicted the state to make room for the chunks.
+            with suppress(StoreError):
+                self.backend.swap_state(b"", msgspec.json.encode(begun))
         state = self._update(commit)
         with suppress(StoreError):  # The model is published, and the next publish collects again.
             self.collect(keep)
@@ -98,7 +129,7 @@ class Store:
 
     def activate(self, version: str, check: Check | None = None) -> None:
         """Also ends the hold of a rollback. Refuses a version that does not load, or fails `check`."""
-        self._try(version, check)
+        self._check_version(version, check)
         self._update(lambda state: state.activate(self.entry(state, version).version))
 
     def rollback(self, check: Check | None = None) -> str:
@@ -106,7 +137,7 @@ class Store:
         target = self.state().rollback_target
         if target is None:
             raise StoreError(f"{self.name!r} has no earlier version to roll back to; see `cyp models list`")
-        self._try(target, check)
+        self._check_version(target, check)
 
         def roll_back(state: State) -> None:
             if state.rollback_target != target:
@@ -129,50 +160,34 @@ class Store:
         # An upload enters the state before its first chunk is written. So one that is listed here, and
         # is missing from the state afterwards, has been given up.
         stored = self.backend.uploads()
-        garbage = stored - self._update(lambda state: state.prune(keep, time.time() - grace)).uploads
+        pruned = self._update(lambda state: state.prune(keep, time.time() - grace))
+        garbage = stored - pruned.uploads
         self.backend.delete(garbage)
         return len(garbage)
 
-    def _try(self, version: str, check: Check | None) -> None:
-        model = self.fetch(self.entry(self.state(), version))
+    def _check_version(self, version: str, check: Check | None) -> None:
+        model = self.load(version)
         if check:
             check(model)
 
     def _upload(self, entry: Entry, blob: memoryview) -> None:
-        def chunks() -> Iterator[memoryview]:
-            pace = Pace(entry.size, self.gentle)
-            for start in range(0, entry.size, CHUNK_BYTES):
-                yield blob[start : start + CHUNK_BYTES]
-                pace.rest_after(CHUNK_BYTES)
-
+        chunks = (blob[start : start + CHUNK_BYTES] for start in range(0, entry.size, CHUNK_BYTES))
         try:
-            self.backend.write(entry.upload, chunks())
-            for _ in self._verified_pieces(entry):  # Redis may have evicted one chunk to fit the next.
+            self.backend.write(entry.upload, chunks)
+            for _ in self.chunks(entry):  # Redis may have evicted one chunk to fit the next.
                 pass
-        except BaseException:
+        except BaseException as error:
             with suppress(StoreError):
                 self.backend.delete({entry.upload})
+            if isinstance(error, MissingModelError):
+                raise StoreError(
+                    f"part of the upload to {self.location} was evicted or deleted before it ended; "
+                    "make room there and publish again"
+                ) from None
             raise
 
-    def _verified_pieces(self, entry: Entry) -> Iterator[np.ndarray]:
-        self.check_whole(entry)  # First, so that waiting for a model to be mended costs no transfers.
-        digest, size, pace = hashlib.sha256(), 0, Pace(entry.size, self.gentle)
-        for chunk in self.backend.read(entry.upload, entry.size):
-            size += len(chunk)
-            if size > entry.size:
-                break
-            step = len(chunk) / (1 + PIECES_A_CHUNK)  # Reading the chunk is a step too.
-            pace.rest_after(step)
-            for piece in np.array_split(np.frombuffer(chunk, np.uint8), PIECES_A_CHUNK):
-                digest.update(piece.data)
-                yield piece
-                pace.rest_after(step)
-        if size != entry.size or digest.hexdigest()[:VERSION_LENGTH] != entry.version:
-            raise ModelError(
-                f"{entry.version} in {self.location} is corrupt or truncated; train or activate another"
-            )
-
     def _update(self, change: Callable[[State], object]) -> State:
+        """Applies `change` to the state, and starts again if another writer came in between."""
         while True:
             old = self.backend.read_state()
             state = self._decode(old)

@@ -13,8 +13,8 @@ import pytest
 from cyp_model.errors import ModelError
 from cyp_model.stores import StoreError, open_store
 from cyp_model.stores.backend import CHUNK_BYTES
+from tests.model.stores.made_up import made_up_model
 from tests.processes.redis_server import RedisServer, redis_cluster, redis_sentinel, tls_config
-from tests.stores.made_up import made_up_model
 
 A, B, C = (made_up_model(seed) for seed in range(3))
 # The least that docs/operations.md tells an operator to grant.
@@ -35,7 +35,7 @@ def location(request, tmp_path_factory):
             yield f"rediss://cyp:p%40ss%2Fword@127.0.0.1:{server.port}?ssl_ca_certs={folder}/ca.pem"
     else:
         with {"sentinel": redis_sentinel, "cluster": redis_cluster}[request.param]() as (url, *_):
-            yield url
+            yield f"{url}/0"
 
 
 @pytest.fixture
@@ -118,6 +118,27 @@ def test_a_version_that_does_not_load_is_not_activated_until_it_is_published_aga
     assert store.load().version == A.version
 
 
+@pytest.mark.parametrize("while_reading", [False, True])
+def test_a_model_that_is_gone_is_a_fault_of_the_model_that_may_pass(store, while_reading):
+    store.publish(A)
+    read = store.backend.read
+
+    def delete_and_read(upload, size):
+        store.backend.delete({upload})
+        return read(upload, size)
+
+    if while_reading:
+        store.backend.read = delete_and_read
+    else:
+        store.backend.delete(store.state().uploads)
+    with pytest.raises(ModelError, match="evicted or deleted") as caught:
+        store.load_active()
+    assert isinstance(caught.value, StoreError)
+    store.backend.read = read
+    assert store.publish(B).active
+    assert store.load().version == B.version
+
+
 def test_collection_spares_the_active_version_the_candidate_and_the_rollback_target(store):
     store.publish(A)
     store.publish(B)
@@ -171,7 +192,8 @@ class Fatal:
     """A real backend, whose process is killed at its nth call. If that is a write, one chunk lands."""
 
     def __init__(self, backend, step):
-        self.backend, self.steps_left = backend, step
+        self.backend = backend
+        self.steps_left = step
 
     def __getattr__(self, method):
         self.steps_left -= 1
@@ -192,7 +214,8 @@ def publish_until_killed(location, name, step):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_publisher_killed_at_any_step_leaves_a_whole_model_and_no_lasting_garbage(location, store):
-    seen, collected = set(), 0
+    seen = set()
+    collected = 0
     for step in count(1):
         store.publish(A)
         arguments = (location, store.name, step)

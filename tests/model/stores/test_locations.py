@@ -8,9 +8,9 @@ import pytest
 import redis
 
 from cyp_model.stores import StoreError, open_store
+from tests.model.stores.made_up import made_up_model
 from tests.processes.basics import free_port, wait_for
 from tests.processes.redis_server import RedisServer, tls_config
-from tests.stores.made_up import made_up_model
 
 SECRET = "hunter2"
 
@@ -46,6 +46,18 @@ def test_a_url_that_fails_gives_one_line_without_its_password(url):
     assert SECRET not in "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.parametrize("end", ["/one", "/1/2", "/-1"])
+def test_a_mistyped_database_is_not_taken_for_another(end):
+    with pytest.raises(StoreError, match="malformed"):
+        open_store(f"redis://127.0.0.1:{free_port()}{end}")
+
+
+@pytest.mark.parametrize("end", ["/1", "?db=1"])
+def test_a_cluster_has_no_second_database(end):
+    with pytest.raises(StoreError, match="only database 0"):
+        open_store(f"redis+cluster://127.0.0.1:{free_port()}{end}")
+
+
 def test_a_unix_socket_works():
     with RedisServer("unixsocket redis.sock") as server:
         store = open_store(f"unix://{server.client.config_get('dir')['dir']}/redis.sock?db=2")
@@ -76,16 +88,7 @@ def test_cluster_works_over_tls(tmp_path):
         with redis.from_url(f"rediss://{address}") as client:
             client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
             wait_for(lambda: b"state:ok" in client.execute_command("CLUSTER", "INFO"))
-        assert open_store(f"rediss+cluster://{address}").publish(made_up_model(0)).active
-
-
-def test_a_publish_that_redis_partly_evicts_is_not_activated():
-    with RedisServer("maxmemory 8mb", "maxmemory-policy allkeys-random") as server:
-        store = open_store(server.url)
-        with pytest.raises(StoreError, match="evicted"):
-            store.publish(made_up_model(0, floats=4_000_000))
-        assert store.load_active() is None
-        assert not store.backend.uploads()
+        assert open_store(f"rediss+cluster://{address}&db=0").publish(made_up_model(0)).active
 
 
 @pytest.mark.parametrize("name", ["", "..", "a/b", "a}", "a*", "a:b"])
