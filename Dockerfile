@@ -1,4 +1,4 @@
-# docs/deployment.md says how the image is run, and why it treats Numba's cache as it does.
+# docs/deployment.md says how the image is run.
 FROM python:3.11-slim-bookworm
 
 COPY pyproject.toml requirements.lock README.md /src/

@@ -21,8 +21,9 @@ check-release: .venv/installed-dev
 
 include benchmarks/bench.mk
 
-lock:
-	uv pip compile --quiet --universal --all-extras --python-version 3.11 --no-header --no-annotate \
+lock: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --all-extras --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml -o requirements.lock
 
 $(BIN)/pip:

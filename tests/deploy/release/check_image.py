@@ -33,7 +33,7 @@ def run(command):
 
 
 def kernels(folder):
-    return {path.name for path in folder.rglob("*.nbc")}
+    return {path.name for path in folder.rglob("*.kernel")}
 
 
 def test_it_is_not_root_and_cannot_write(image):
@@ -41,12 +41,18 @@ def test_it_is_not_root_and_cannot_write(image):
     assert "Read-only file system" in run(image.container(entrypoint=["touch", "/var/cache/cyp/x"])).stderr
 
 
-def test_a_missing_tmp_is_explained(image):
-    result = run(image.container(["--help"]))
-    assert (result.returncode, result.stderr) == (
-        1,
-        "cyp: /tmp is not writable; mount a tmpfs or an emptyDir there\n",
-    )
+def test_it_scores_and_serves_with_nowhere_to_write(image, volumes):
+    store = {"CYP_STORE": "/data/store"}
+    for command in (
+        ["simulate", "/data", "--queries", "100"],
+        ["train", "/data/train.csv", "--ads", "/data/ads.csv"],
+    ):
+        subprocess.run(image.container(command, store, volumes), check=True)
+    only_data = {"/data": volumes["/data"]}
+    assert run(image.container(["score", "/data/test.csv"], store, only_data)).stdout.startswith("query,")
+    port = free_port()
+    with serving(image.container(None, store | {"CYP_HOST": "127.0.0.1", "CYP_PORT": port}, only_data), port):
+        pass
 
 
 def test_it_trains_and_serves_without_compiling(image, volumes):
@@ -79,6 +85,5 @@ def test_it_trains_and_serves_without_compiling(image, volumes):
     with serving(image.container(None, settings, volumes), port) as http:  # Redis is gone.
         assert http.get("/v1/model").json()["model_version"] == version
 
-    built = kernels(image.root / "opt/cyp/kernels")
-    assert built
-    assert kernels(volumes["/tmp"]) == built
+    assert kernels(image.root / "opt/cyp")
+    assert not kernels(volumes["/tmp"])  # Where a kernel that it had to compile would be.

@@ -16,9 +16,8 @@ from tests.processes.basics import free_port, wait_for
 
 def test_compose_accepts_its_file(tmp_path):
     command = [program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", "--format", "json"]
-    services = json.loads(subprocess.check_output(command, env=os.environ | {"DATA": str(tmp_path)}))[
-        "services"
-    ]
+    output = subprocess.check_output(command, env=os.environ | {"DATA": str(tmp_path)})
+    services = json.loads(output)["services"]
     assert services.keys() == {"redis", "trainer", "service", "prometheus"}
     for service in services.values():
         assert service["read_only"]
@@ -29,14 +28,17 @@ def test_compose_accepts_its_file(tmp_path):
 @pytest.fixture
 def kubectl(tmp_path):
     """Talks to an API server of its own, which has no nodes."""
-    authority, token = trustme.CA(), secrets.token_hex()
+    authority = trustme.CA()
+    token = secrets.token_hex()
     authority.cert_pem.write_to_path(tmp_path / "authority.pem")
     certificate = authority.issue_cert("127.0.0.1")
     certificate.cert_chain_pems[0].write_to_path(tmp_path / "server.pem")
     certificate.private_key_pem.write_to_path(tmp_path / "key.pem")
     (tmp_path / "tokens.csv").write_text(f"{token},tester,1,system:masters\n")
     (tmp_path / "kubeconfig").touch()
-    etcd, peers, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
+    etcd = f"http://127.0.0.1:{free_port()}"
+    peers = f"http://127.0.0.1:{free_port()}"
+    port = free_port()
     servers = [
         f"etcd --listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls={peers}",
         f"""kube-apiserver --etcd-servers={etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1

@@ -18,7 +18,8 @@ _NETWORK_VARIABLES = ("PIP_INDEX_URL", "PIP_CERT", "http_proxy", "https_proxy", 
 
 def base_folder():
     """Debian 12 with its Python 3.11 and no compiler, in place of the base image."""
-    base, draft = ROOT / ".tools/base", ROOT / ".tools/base.draft"
+    base = ROOT / ".tools/base"
+    draft = ROOT / ".tools/base.draft"
     if not base.exists():
         shutil.rmtree(draft, ignore_errors=True)
         subprocess.run(["debootstrap", *_STAND_IN, draft], check=True, stdout=subprocess.DEVNULL)
@@ -41,7 +42,10 @@ def _instructions():
 
 class Image:
     def __init__(self, root):
-        self.root, self.user, self.workdir, self.settings = root, "0:0", "/", {}
+        self.root = root
+        self.user = "0:0"
+        self.workdir = "/"
+        self.settings = {}
         self.environment = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
         for instruction, rest in _instructions():
             self._follow(instruction, rest)
