@@ -43,7 +43,8 @@ def _write(path: Path, tables: Iterable[pa.Table]) -> int:
 
 
 def _ad_rows(ads: Mapping[str, Ad]) -> pa.Table:
-    return pa.table({"ad_id": list(ads)} | {f: [getattr(ad, f) for ad in ads.values()] for f in AD_FIELDS})
+    fields = {field: [getattr(ad, field) for ad in ads.values()] for field in AD_FIELDS}
+    return pa.table({"ad_id": list(ads), **fields})
 
 
 def _list_rows(log: ClickLog) -> pa.Table:
@@ -56,27 +57,29 @@ def _list_rows(log: ClickLog) -> pa.Table:
             "ads": joined(pa.array(log.lists.ad_ids).take(log.lists.ad)),
             "clicks": joined(pa.array(log.slot_clicks.astype(np.int64)).cast(pa.string())),
             "impressions": log.impressions.astype(np.int64),
-            **_occasions(log.lists),
+            **_time_and_context(log.lists),
         }
     )
 
 
 def _with_truth(market: Market, log: ClickLog) -> pa.Table:
-    return _list_rows(log).append_column("truth", pa.array(market.truth(log.lists).click_yields.round(6)))
+    truth = market.truth(log.lists).click_yields.round(6)
+    return _list_rows(log).append_column("truth", pa.array(truth))
 
 
-def _occasions(lists: Lists) -> dict[str, pa.Array]:
+def _time_and_context(lists: Lists) -> dict[str, pa.Array]:
     if lists.time[0] == NO_TIME:
         return {}
-    contexts = zip(Context._fields, zip(*lists.contexts, strict=True), strict=True)
-    time = {"time": pa.array(lists.time, pa.timestamp("s"))}
-    return time | {name: pa.array(values).take(lists.context) for name, values in contexts}
+    context = {name: pa.array(lists.context_values(name)).take(lists.context) for name in Context._fields}
+    return {"time": pa.array(lists.time, pa.timestamp("s")), **context}
 
 
 def _shown_ads(market: Market, part: Part) -> Iterator[pa.Table]:
-    rng, requests = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    requests = 0
     for log in market.events(part):
-        lists, row = log.lists, log.lists.list_of_slot
+        lists = log.lists
+        row = lists.list_of_slot
         numbers = pa.array(requests + row).cast(pa.string())
         # Most users click in reading order, but some come back up the page.
         delay = (2 + 6 * lists.position + rng.lognormal(1.5, 0.9, len(row))).astype(np.int64)
@@ -87,7 +90,7 @@ def _shown_ads(market: Market, part: Part) -> Iterator[pa.Table]:
             "ad_id": pa.array(lists.ad_ids).take(lists.ad),
             "clicks": log.slot_clicks.astype(np.int64),
             "click_time": pa.array(lists.time[row] + delay, pa.timestamp("s"), mask=log.slot_clicks == 0),
-            **{name: values.take(row) for name, values in _occasions(lists).items()},
+            **{name: values.take(row) for name, values in _time_and_context(lists).items()},
         }
         if part == "test":
             columns["truth"] = market.truth(lists).click_yields.round(6)[row]

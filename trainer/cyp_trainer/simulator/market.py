@@ -9,22 +9,28 @@ import numpy as np
 
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
-from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Context, Lists, Scores
 from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.simulator.advertisers import make_inventory
-from cyp_trainer.simulator.auction import NEW_QUERY_SHARE, Schedule, run_auctions
-from cyp_trainer.simulator.occasions import CONTEXTS, EARLIER, LATER, Period, circumstances, draw_occasions
-from cyp_trainer.simulator.searches import make_searches
-from cyp_trainer.simulator.users import Cascade, Showings, Users
+from cyp_trainer.simulator.advertisers import make_ads
+from cyp_trainer.simulator.auction import NEW_QUERY_SHARE, run_auctions
+from cyp_trainer.simulator.contexts import (
+    CONTEXTS,
+    TEST_PERIOD,
+    TRAIN_PERIOD,
+    Period,
+    draw_contexts,
+    viewing_conditions,
+)
+from cyp_trainer.simulator.queries import make_queries
+from cyp_trainer.simulator.users import Cascade, Users
 
 Part = Literal["train", "test"]
 
-MIN_QUERIES, MAX_QUERIES = 10, 600_000
-MAX_IMPRESSIONS = 100_000
+_PERIODS = {"train": TRAIN_PERIOD, "test": TEST_PERIOD}
+_RELATIVE_TRAFFIC = {"train": 1, "test": 0.44}
+_RANDOM_STREAMS = {"train": 1, "test": 2, "fresh": 3}
 _ADS_PER_QUERY = 1.58
-_LATER_TRAFFIC = 0.44
 _FRESH_IMPRESSIONS = 100
 _BATCH_IMPRESSIONS = 500_000
 
@@ -45,26 +51,24 @@ class Market:
         max_depth: int = 4,
         timed: bool = False,
     ) -> None:
-        for name, value, low, high in (
-            ("queries", queries, MIN_QUERIES, MAX_QUERIES),
-            ("impressions", impressions, 1, MAX_IMPRESSIONS),
-            ("the maximum depth", max_depth, 1, MAX_DEPTH),
-        ):
-            if not low <= value <= high:
-                raise CypError(f"{name} cannot be {value:,}; choose from {low:,} to {high:,}")
+        _check_range("queries", queries, 10, 600_000)
+        _check_range("impressions", impressions, 1, 100_000)
+        _check_range("the maximum depth", max_depth, 1, 10)
         rng = np.random.default_rng(seed)
-        inventory = make_inventory(round(queries * _ADS_PER_QUERY), rng)
-        searches = make_searches(round(queries / (1 - NEW_QUERY_SHARE)), inventory, rng)
-        self.ads: dict[str, Ad] = inventory.ads
-        self.bids: dict[str, float] = dict(zip(self.ads, inventory.bid.tolist(), strict=True))
-        self.queries: list[str] = searches.text
-        self.traffic: np.ndarray = searches.traffic
-        self._seed, self._timed, self._volume = seed, timed, queries * impressions
-        self._users = Users(searches, inventory)
+        ads = make_ads(round(queries * _ADS_PER_QUERY), rng)
+        all_queries = make_queries(round(queries / (1 - NEW_QUERY_SHARE)), ads, rng)
+        self.ads: dict[str, Ad] = ads.by_id
+        self.bids: dict[str, float] = dict(zip(self.ads, ads.bid.tolist(), strict=True))
+        self.queries: list[str] = all_queries.text
+        self.traffic: np.ndarray = all_queries.traffic
+        self._seed = seed
+        self._timed = timed
+        self._train_impressions = queries * impressions
+        self._users = Users(all_queries, ads)
         self._ad_ids = list(self.ads)
         self._ad_index = {ad_id: n for n, ad_id in enumerate(self.ads)}
         self._query_index = {query: n for n, query in enumerate(self.queries)}
-        self._earlier, self._later, self._fresh = run_auctions(self._users, max_depth, rng)
+        self._served = run_auctions(self._users, max_depth, rng)
 
     @cached_property
     def train(self) -> ClickLog:
@@ -76,34 +80,38 @@ class Market:
 
     @cached_property
     def fresh(self) -> ClickLog:
-        """Lists of the later period that neither log has, as if each had been given a short trial."""
-        return self.show(self._lists(self._fresh), _FRESH_IMPRESSIONS, np.random.default_rng([self._seed, 3]))
+        """Lists of the test period that neither log has, as if each had been given a short trial."""
+        return self.show(self._served_lists("fresh"), _FRESH_IMPRESSIONS, self._rng("fresh"))
 
     @cached_property
     def train_ads(self) -> dict[str, Ad]:
         """The ads that the training log shows."""
-        return {ad_id: self.ads[ad_id] for ad_id in self._lists(self._earlier).ad_ids}
+        return {ad_id: self.ads[ad_id] for ad_id in self._served_lists("train").ad_ids}
 
     def pool(self, query: str) -> list[str]:
-        """The ads that are eligible for a query in the later period."""
-        pool = self._users.searches.pool[_look_up(self._query_index, [normalise(query)])[0]]
-        return [self._ad_ids[ad] for ad in self._users.inventory.successor[pool]]
+        """The ads that are eligible for a query in the test period."""
+        pool = self._users.queries.pool[self._query_numbers([query])[0]]
+        return [self._ad_ids[ad] for ad in self._users.ads.successor[pool]]
 
     def lists(self, rows: Sequence[tuple[str, Sequence[str]]]) -> Lists:
         """From pairs of a query and its ad ids."""
-        ads = np.full((len(rows), MAX_DEPTH), -1)
+        depth = max((len(ids) for _, ids in rows), default=0)
+        ads = np.full((len(rows), depth), -1)
         for row, (_, ids) in zip(ads, rows, strict=True):
             row[: len(ids)] = _look_up(self._ad_index, ids)
-        query = _look_up(self._query_index, [normalise(query) for query, _ in rows])
-        return self._lists(Schedule(query, ads, np.ones(len(rows))))
+        return self._lists(self._query_numbers([query for query, _ in rows]), ads)
 
     def truth(self, lists: Lists) -> Scores:
-        """The true click rates. A list with no time is shown in the middle of the later period."""
-        rates = self._cascade(lists, LATER).click_rates()
+        """The true click rates. A list with no time is shown in the middle of the test period."""
+        rates = self._cascade(lists, TEST_PERIOD).click_rates()
         return Scores(rates.sum(axis=1), rates[lists.list_of_slot, lists.position])
 
     def show(
-        self, lists: Lists, impressions: np.ndarray | int, rng: np.random.Generator, period: Period = LATER
+        self,
+        lists: Lists,
+        impressions: np.ndarray | int,
+        rng: np.random.Generator,
+        period: Period = TEST_PERIOD,
     ) -> ClickLog:
         """Shows each list to that many users, and returns their clicks."""
         counts = np.broadcast_to(impressions, len(lists)).astype(np.int64)
@@ -113,41 +121,44 @@ class Market:
 
     def events(self, part: Part) -> Iterator[ClickLog]:
         """A period's traffic in batches, with a row for each impression, timed to the second."""
-        lists, impressions, period, rng = self._traffic(part)
-        ends = np.cumsum(impressions)
+        rng = self._rng(part)
+        lists = self._served_lists(part)
+        ends = np.cumsum(self._draw_impressions(part, rng))
         for start in range(0, ends[-1], _BATCH_IMPRESSIONS):
-            rows = np.searchsorted(ends, np.arange(start, min(start + _BATCH_IMPRESSIONS, ends[-1])), "right")
-            time, context = draw_occasions(len(rows), period, rng)
+            batch = np.arange(start, min(start + _BATCH_IMPRESSIONS, ends[-1]))
+            rows = np.searchsorted(ends, batch, "right")
+            time, context = draw_contexts(len(rows), _PERIODS[part], rng)
             order = np.argsort(time, kind="stable")
-            yield self.show(_on_occasions(lists.take(rows[order]), time[order], context), 1, rng)
+            yield self.show(_in_contexts(lists.take(rows[order]), time[order], context), 1, rng)
 
-    def _traffic(self, part: Part) -> tuple[Lists, np.ndarray, Period, np.random.Generator]:
-        later = part == "test"
-        schedule, rng = (
-            self._later if later else self._earlier,
-            np.random.default_rng([self._seed, 1 + later]),
-        )
-        volume = round(self._volume * (_LATER_TRAFFIC if later else 1))
-        impressions = 1 + rng.multinomial(max(volume - len(schedule.query), 0), schedule.share)
-        return self._lists(schedule), impressions, LATER if later else EARLIER, rng
+    def _draw_impressions(self, part: Part, rng: np.random.Generator) -> np.ndarray:
+        """How often each list of the period is shown: at least once."""
+        share = self._served[part].share
+        total = round(self._train_impressions * _RELATIVE_TRAFFIC[part])
+        return 1 + rng.multinomial(max(total - len(share), 0), share)
 
     def _log(self, part: Part) -> ClickLog:
-        lists, impressions, period, rng = self._traffic(part)
+        rng = self._rng(part)
+        lists = self._served_lists(part)
+        impressions = self._draw_impressions(part, rng)
         if self._timed:
             rows = np.repeat(np.arange(len(lists)), impressions)
-            time, context = draw_occasions(len(rows), period, rng)
+            time, context = draw_contexts(len(rows), _PERIODS[part], rng)
             quarter = time // PERIOD_SECONDS
             shape = (quarter.max() + 1, len(CONTEXTS), len(lists))
             cells = np.ravel_multi_index((quarter, context, rows), shape)
             cells, impressions = np.unique(cells, return_counts=True)
             quarter, context, rows = np.unravel_index(cells, shape)
-            lists = _on_occasions(lists.take(rows), quarter * PERIOD_SECONDS, context)
-        return self.show(lists, impressions, rng, period)
+            lists = _in_contexts(lists.take(rows), quarter * PERIOD_SECONDS, context)
+        return self.show(lists, impressions, rng, _PERIODS[part])
 
-    def _lists(self, schedule: Schedule) -> Lists:
-        shown = schedule.ads >= 0
-        queries, query = np.unique(schedule.query, return_inverse=True)
-        ads, ad = np.unique(schedule.ads[shown], return_inverse=True)
+    def _served_lists(self, part: str) -> Lists:
+        return self._lists(self._served[part].query, self._served[part].ads)
+
+    def _lists(self, query_numbers: np.ndarray, ad_numbers: np.ndarray) -> Lists:
+        shown = ad_numbers >= 0
+        queries, query = np.unique(query_numbers, return_inverse=True)
+        ads, ad = np.unique(ad_numbers[shown], return_inverse=True)
         return Lists(
             queries=[self.queries[n] for n in queries.tolist()],
             contexts=[Context()],
@@ -160,14 +171,25 @@ class Market:
         )
 
     def _cascade(self, lists: Lists, period: Period) -> Cascade:
-        query = _look_up(self._query_index, [normalise(query) for query in lists.queries])[lists.query]
+        query = self._query_numbers(lists.queries)[lists.query]
         ads = np.full((len(lists), lists.depth.max(initial=0)), -1)
         ads[lists.list_of_slot, lists.position] = _look_up(self._ad_index, lists.ad_ids)[lists.ad]
-        occasion = circumstances(lists.time, lists.contexts, lists.context, period)
-        return self._users.cascade(Showings(query, ads, *occasion))
+        return self._users.cascade(query, ads, viewing_conditions(lists, period))
+
+    def _query_numbers(self, queries: Sequence[str]) -> np.ndarray:
+        return _look_up(self._query_index, [normalise(query) for query in queries])
+
+    def _rng(self, part: str) -> np.random.Generator:
+        """Each log has its own, so that it is the same whichever is asked for first."""
+        return np.random.default_rng([self._seed, _RANDOM_STREAMS[part]])
 
 
-def _on_occasions(lists: Lists, time: np.ndarray, context: np.ndarray) -> Lists:
+def _check_range(name: str, value: int, low: int, high: int) -> None:
+    if not low <= value <= high:
+        raise CypError(f"{name} cannot be {value:,}; choose from {low:,} to {high:,}")
+
+
+def _in_contexts(lists: Lists, time: np.ndarray, context: np.ndarray) -> Lists:
     return replace(lists, time=time, contexts=CONTEXTS, context=context.astype(np.int32))
 
 

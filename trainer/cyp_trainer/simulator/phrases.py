@@ -1,5 +1,6 @@
 """The words of queries and ads, and what each means to a user."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,12 @@ import numpy as np
 
 class Phrase(NamedTuple):
     text: str
-    pull: float = 0.0  # added to the log odds of a click
+    effect: float = 0.0  # added to the log odds of a click
     price: int = 0  # -1 speaks of low prices, +1 of quality
     research: bool = False  # the user wants to read, not to buy
 
 
-def column(phrases: list[Phrase], field: str) -> np.ndarray:
+def values_of(phrases: list[Phrase], field: str) -> np.ndarray:
     return np.array([getattr(phrase, field) for phrase in phrases])
 
 
@@ -55,9 +56,9 @@ QUERY_ENDINGS += [Phrase(f"in {city}") for city in _CITIES.split(", ")]
 
 # Four for each price tier, in the order of the tiers.
 ADJECTIVES = [
-    *(Phrase(text, price=-1) for text in ("Cheap", "Discount", "Budget", "Bargain")),
-    *(Phrase(text) for text in ("New", "Popular", "Great", "Reliable")),
-    *(Phrase(text, price=1) for text in ("Luxury", "Premium", "Finest", "Exclusive")),
+    *("Cheap", "Discount", "Budget", "Bargain"),
+    *("New", "Popular", "Great", "Reliable"),
+    *("Luxury", "Premium", "Finest", "Exclusive"),
 ]
 TITLES = [
     Phrase("{adjective} {item} - {brand}"),
@@ -117,6 +118,5 @@ _STARTS = (
 )
 _MIDDLES = "a,e,i,o,u,ba,bo,da,di,fi,ga,ki,ko,la,li,ma,mi,na,ni,pa,ri,ro,sa,ta,ti,va,vi,ve,za,zo"
 _ENDS = "ra,na,via,lo,dex,mont,ford,wick,ton,ly,sa,nix,ria,do,vo,line,mere,field,tis,cor,gate,by,den,zen"
-BRANDS = sorted(
-    {a + b + c for a in _STARTS.split(",") for b in _MIDDLES.split(",") for c in _ENDS.split(",")}
-)
+_SYLLABLES = product(_STARTS.split(","), _MIDDLES.split(","), _ENDS.split(","))
+BRANDS = sorted(set(map("".join, _SYLLABLES)))

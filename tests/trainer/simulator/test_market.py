@@ -1,4 +1,5 @@
 import csv
+import hashlib
 from collections import defaultdict
 
 import numpy as np
@@ -9,7 +10,7 @@ from cyp_cli.main import app
 from cyp_model.errors import CypError
 from cyp_model.lists import Context
 from cyp_trainer.simulator import Market
-from cyp_trainer.simulator.occasions import DAY, OPENING
+from cyp_trainer.simulator.contexts import DAY, OPENING
 from cyp_trainer.simulator.users import Cascade
 from tests.builders import make_lists
 
@@ -38,7 +39,8 @@ def test_the_cascade_worked_by_hand():
 
 
 def test_sampled_clicks_follow_the_truth(market):
-    lists, users = market.fresh.lists, 100_000
+    lists = market.fresh.lists
+    users = 100_000
     rates = market.truth(lists).click_rates
     clicks = market.show(lists, users, np.random.default_rng(0)).slot_clicks
     surprise = (clicks - users * rates) / np.sqrt(users * rates * (1 - rates))
@@ -81,7 +83,8 @@ def test_placement_device_and_weekday_matter(market):
 
 
 def test_the_later_period_has_new_ads_and_queries_and_fresh_lists_were_never_shown(market):
-    train, test = market.train.lists, market.test.lists
+    train = market.train.lists
+    test = market.test.lists
     assert len(train.queries) == 1_000 and market.train.impressions.sum() == 600_000
     assert 0.1 < len(set(test.ad_ids) - set(market.train_ads)) / len(test.ad_ids) < 0.4
     assert 0.1 < len(set(test.queries) - set(train.queries)) / len(test.queries) < 0.3
@@ -112,9 +115,19 @@ def test_the_seed_decides_the_files(tmp_path):
     assert a == b and len(a) == 5 and all(a[name] != c[name] for name in a)
 
 
+@pytest.mark.parametrize(
+    ("shape", "digest"), [("lists", "768dee1ad768"), ("timed", "5ca7299e6969"), ("events", "8d969f51b083")]
+)
+def test_a_seed_gives_the_files_that_the_first_release_gave(tmp_path, shape, digest):
+    simulate(tmp_path, "--seed", "1", "--shape", shape)
+    content = (tmp_path / "train.csv").read_bytes() + (tmp_path / "ads.csv").read_bytes()
+    assert hashlib.sha256(content).hexdigest().startswith(digest)
+
+
 def test_files_hold_the_market_and_training_holds_no_truth(tmp_path):
     simulate(tmp_path)
-    train, test = read(tmp_path / "train.csv"), read(tmp_path / "test.csv")
+    train = read(tmp_path / "train.csv")
+    test = read(tmp_path / "test.csv")
     assert list(train[0]) == ["query", "ads", "clicks", "impressions"]
     truth = Market(50).truth(make_lists([(row["query"], row["ads"].split("|")) for row in test]))
     assert [float(row["truth"]) for row in test] == pytest.approx(truth.click_yields, abs=1e-6)
