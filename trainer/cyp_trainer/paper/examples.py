@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
 from cyp_trainer.evaluation.choices import Choices
 from cyp_trainer.paper.parameters import Bags
 
@@ -13,7 +14,6 @@ from cyp_trainer.paper.parameters import Bags
 MAX_BLOCK = 64
 # However often a list was shown, the model's own error leaves it worth at most this many clicks.
 MOST_CLICKS = 10.0
-PRIOR_CLICKS = 5.0
 # Yields are scaled to this mean, so that the priors and the margin of 1 mean the same on every log.
 MEAN_TARGET = 2.0
 
@@ -49,11 +49,8 @@ def pool(log: ClickLog, rng: np.random.Generator) -> tuple[ClickLog, np.ndarray]
     order = np.lexsort((rng.random(len(choice)), choice))
     choice, impressions, distinct = choice[order], choices.impressions[order], lists.take(choices.row[order])
 
-    # Where the log has only a list's total, the COEC and CTR terms share it out by reciprocal position.
-    row, share = lists.list_of_slot, 1 / (1 + lists.position)
-    shared_out = share * (log.clicks / np.bincount(row, share))[row]
     rates = np.zeros((lists.depth.max(), len(lists)))
-    rates[lists.position, row] = np.where(np.isnan(log.slot_clicks), shared_out, log.slot_clicks)
+    rates[lists.position, lists.list_of_slot] = clicks_by_slot(log)
     clicks = np.array([choices.pooled(at / log.impressions)[order] for at in rates]) * impressions
 
     queries, query = _renumber(distinct.queries, distinct.query)
@@ -88,11 +85,10 @@ class History:
         lists, row = log.lists, log.lists.list_of_slot
         self._log, self._query, self._shown = log, lists.query[row].astype(np.int64), log.impressions[row]
         self._pairs, self._pair = np.unique(self._query << 32 | lists.ad, return_inverse=True)
-        self._expected = self._shown
-        for group in (lists.position * lists.depth.max() + lists.depth[row], self._query):
-            clicks, expected = np.bincount(group, log.slot_clicks), np.bincount(group, self._expected)
-            overall = (clicks.sum() + 0.5) / (expected.sum() + 1)
-            self._expected = self._expected * ((clicks + 1) / (expected + 1 / overall))[group]
+        expected = self._shown * reference_rates(log)
+        query_clicks = np.bincount(self._query, log.slot_clicks)
+        query_coec = coec(query_clicks, np.bincount(self._query, expected), prior_clicks=1)
+        self._expected = expected * query_coec[self._query]
         self._totals = np.bincount(lists.ad, log.slot_clicks), np.bincount(lists.ad, self._expected)
         self.coec = _log_coec(*self._totals)
 
@@ -112,7 +108,7 @@ class History:
 
 
 def _log_coec(clicks: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    return np.log((clicks + PRIOR_CLICKS) / (expected + PRIOR_CLICKS)).astype(np.float32)
+    return np.log(coec(clicks, expected)).astype(np.float32)
 
 
 def make_examples(

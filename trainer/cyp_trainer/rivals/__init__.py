@@ -7,8 +7,8 @@ That raises Unsupported if the log cannot support the method.
 
 from collections.abc import Callable
 
+from cyp_trainer.rivals.appeal import fit_coec
 from cyp_trainer.rivals.browsing import fit_bbm, fit_ubm
-from cyp_trainer.rivals.coec import fit_coec
 from cyp_trainer.rivals.crf import fit_crf
 from cyp_trainer.rivals.factorisation import fit_mfcm, fit_pmf
 from cyp_trainer.rivals.temporal import fit_tcm

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from cyp_model.limits import MAX_DEPTH
-from cyp_trainer.rivals.coec import Appeal
+from cyp_trainer.rivals.appeal import Appeal
 from cyp_trainer.rivals.slots import Slots
 from cyp_trainer.rivals.training import Scorer, Training
 
@@ -24,12 +23,15 @@ GRID = (EDGES[1:] + EDGES[:-1]) / 2
 def browse(slots: Slots, relevance: np.ndarray, examination: np.ndarray) -> np.ndarray:
     """Each slot's click rate, summed over where the last click may have been."""
     rates = np.zeros(len(slots))
-    last = np.zeros((slots.row.max(initial=0) + 1, MAX_DEPTH + 1))
+    depth = slots.depth.max(initial=0)
+    examination = _extended(examination, depth)
+    last = np.zeros((slots.row.max(initial=0) + 1, depth + 1))
     last[:, 0] = 1
     for position, at in _by_position(slots):
         row = slots.row[at]
         clicked = last[row, : position + 1] * relevance[at, None] * examination[position, : position + 1]
-        rates[at] = last[row, position + 1] = clicked.sum(1)
+        rates[at] = clicked.sum(1)
+        last[row, position + 1] = rates[at]
         last[row, : position + 1] -= clicked
     return rates
 
@@ -56,7 +58,8 @@ def split_by_last_click(
         clicked = before * relevance[at, None] * examination[position, : position + 1]
         clicks = _share(training.clicks[at], clicked)
         skips = _share(training.shown[at] - training.clicks[at], before - clicked)
-        last[row, : position + 1], last[row, position + 1] = skips, training.clicks[at]
+        last[row, : position + 1] = skips
+        last[row, position + 1] = training.clicks[at]
         yield position, at, clicks, skips
 
 
@@ -64,9 +67,11 @@ def _share(counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return weights * (counts / weights.sum(1))[:, None]
 
 
-def _extend(examination: np.ndarray, depth: int) -> np.ndarray:
+def _extended(examination: np.ndarray, depth: int) -> np.ndarray:
     """A position past the log's deepest is examined like it, at the same distance from a click."""
-    for position in range(depth, MAX_DEPTH):
+    known = len(examination)
+    examination = np.pad(examination, (0, max(depth - known, 0)))
+    for position in range(known, depth):
         examination[position, 0] = examination[position - 1, 0]
         examination[position, 1:] = examination[position - 1, :-1]
     return examination
@@ -77,22 +82,21 @@ class UserBrowsing:
 
     def __init__(self, training: Training) -> None:
         slots = training.slots
-        rates = (np.bincount(slots.position, training.clicks) + 1) / (
-            np.bincount(slots.position, training.shown) + 2
-        )
-        gamma = np.full((MAX_DEPTH, MAX_DEPTH), 0.5)
-        gamma[: len(rates)] = 0.95 * rates[:, None] / rates.max()
+        shown = np.bincount(slots.position, training.shown)
+        rates = (np.bincount(slots.position, training.clicks) + 1) / (shown + 2)
+        gamma = np.outer(0.95 * rates / rates.max(), np.ones(len(rates)))
         examined = training.shown * gamma[slots.position, 0]
         for _ in range(ITERATIONS):
             self.mean = training.clicks.sum() / examined.sum()
             self.appeal = Appeal(slots, training.clicks, examined * self.mean)
             alpha = (self.mean * self.appeal.fitted).clip(*ALPHA_RANGE)
             for position, at, clicks, skips in split_by_last_click(training, alpha, gamma):
-                now, attracts = gamma[position, : position + 1], alpha[at, None]
+                now = gamma[position, : position + 1]
+                attracts = alpha[at, None]
                 seen = clicks + skips * now * (1 - attracts) / (1 - now * attracts)
                 examined[at] = seen.sum(1)
                 now[:] = (seen.sum(0) + 1) / ((clicks + skips).sum(0) + 2)
-        self.examination = _extend(gamma, len(rates))
+        self.examination = gamma
 
     def relevance(self, slots: Slots) -> np.ndarray:
         return (self.mean * self.appeal.of(slots)).clip(*ALPHA_RANGE)
@@ -104,8 +108,10 @@ class BayesianBrowsing:
     PASSES = 3  # The first splits the counts evenly, and later ones by the fitted model.
 
     def __init__(self, training: Training) -> None:
-        self.pairs = pairs = training.slots.by(("query", "ad"))
-        beta = np.ones((MAX_DEPTH, MAX_DEPTH))
+        pairs = training.slots.by(("query", "ad"))
+        depth = training.slots.depth.max()
+        beta = np.ones((depth, depth))
+        self.pairs = pairs
         self.means = np.full(len(pairs), 0.5)
         for _ in range(self.PASSES):
             # p(R) is proportional to R ** clicks times the product of (1 - beta R) ** skips.
@@ -116,7 +122,7 @@ class BayesianBrowsing:
                 by_pair = np.column_stack([np.bincount(pairs.index[at], s, len(pairs)) for s in skips.T])
                 log_posterior += by_pair @ np.log1p(-np.outer(now, GRID))
             self.means = softmax(log_posterior, axis=1) @ GRID
-        self.examination = _extend(beta, training.slots.depth.max())
+        self.examination = beta
 
     def relevance(self, slots: Slots) -> np.ndarray:
         return self.means[self.pairs.find(slots)]

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from cyp_model.lists import Lists
-from cyp_trainer.rivals.history import APPEAL, FOLDS, LOG_COLUMNS, PRIOR, History
+from cyp_trainer.rivals.ad_text import AdText
+from cyp_trainer.rivals.click_history import APPEAL, FOLDS, LOG_COLUMNS, PRIOR, ClickHistory
 from cyp_trainer.rivals.slots import Slots
 from cyp_trainer.rivals.training import Scorer, Training, Unsupported
-from cyp_trainer.rivals.wording import Wording
 
 RIDGE = 5.0
 
@@ -32,17 +32,17 @@ def _poisson_regression(x: np.ndarray, clicks: np.ndarray, expected: np.ndarray)
 def fit_crf(training: Training) -> Scorer:
     if training.slots.depth.max() < 2:
         raise Unsupported("it models the relations between ads, and no list in the log has two")
-    wording = Wording(training)
-    history = History(training, wording)
+    text = AdText(training)
+    history = ClickHistory(training, text)
 
     def features(slots: Slots, lists: Lists, past: np.ndarray) -> np.ndarray:
         upper, lower = slots.neighbours()
         likeness = [np.ones(len(upper)), -np.abs(past[upper, APPEAL] - past[lower, APPEAL])]
         edges = [
             np.bincount(upper, s, len(slots)) + np.bincount(lower, s, len(slots))
-            for s in likeness + wording.relations(slots)
+            for s in likeness + text.relations(slots)
         ]
-        match = wording.query_match(slots, lists)[1:]
+        match = text.query_match(slots, lists)[1:]
         return np.column_stack([np.ones(len(slots)), past[:, APPEAL:LOG_COLUMNS], *match, *edges])
 
     past = history.out_of_fold(training.folds(training.slots.row, FOLDS))

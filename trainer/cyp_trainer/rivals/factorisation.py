@@ -44,7 +44,8 @@ class Factorisation:
         """Alternating least squares, one coordinate at a time. Returns the new residual."""
 
         def solve(side: int, values: np.ndarray, x: np.ndarray | float, prior: float) -> None:
-            groups, weighted = self.sides[side], weight * x
+            groups = self.sides[side]
+            weighted = weight * x
             step = (groups.total(weighted * residual) - prior * values) / (groups.total(weighted * x) + prior)
             values += step
             residual[:] -= step[groups.index] * x
@@ -53,9 +54,8 @@ class Factorisation:
             solve(side, self.biases[side], 1.0, bias_prior)
         for k in range(RANK):
             for side, other in ((0, 1), (1, 0)):
-                solve(
-                    side, self.factors[side][k], self.factors[other][k][self.sides[other].index], factor_prior
-                )
+                partner = self.factors[other][k][self.sides[other].index]
+                solve(side, self.factors[side][k], partner, factor_prior)
         return residual
 
     def _relevance(self, query: np.ndarray, ad: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 UNSEEN = 0  # The code of a query or an ad that training did not know, and of a missing advertiser.
-Level = tuple[str] | tuple[str, str]
+Grouping = tuple[str] | tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,15 +16,15 @@ class Slots:
     advertiser: np.ndarray
     position: np.ndarray
     depth: np.ndarray
-    _groups: dict[Level, "Groups"] = field(default_factory=dict)
+    _groups: dict[Grouping, "Groups"] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.row)
 
-    def key(self, level: Level) -> np.ndarray:
+    def key(self, level: Grouping) -> np.ndarray:
         return getattr(self, level[0]).astype(np.int64) << 32 | getattr(self, level[-1])
 
-    def by(self, level: Level) -> "Groups":
+    def by(self, level: Grouping) -> "Groups":
         if level not in self._groups:
             self._groups[level] = Groups(self, level)
         return self._groups[level]
@@ -39,7 +39,7 @@ class Slots:
 class Groups:
     """The values that a level takes in training. One last, empty group stands for all others."""
 
-    def __init__(self, slots: Slots, level: Level) -> None:
+    def __init__(self, slots: Slots, level: Grouping) -> None:
         self.level = level
         self.keys, self.index = np.unique(slots.key(level), return_inverse=True)
 

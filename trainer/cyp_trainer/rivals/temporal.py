@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from cyp_model.lists import Lists
 from cyp_trainer.reading import Events
+from cyp_trainer.rivals.appeal import fit_coec
 from cyp_trainer.rivals.browsing import EDGES, GRID
-from cyp_trainer.rivals.coec import fit_coec
 from cyp_trainer.rivals.slots import Slots
 from cyp_trainer.rivals.training import Scorer, Training, Unsupported
 
@@ -24,9 +24,11 @@ MARGIN = 1e-4  # Keeps the chance of going on inside (0, 1), so that no order of
 
 def sequence_probabilities(gamma: float, alpha: float, beta: float) -> np.ndarray:
     """Indexed by the click sequence, then by the grids of U, R1 and R2."""
-    r1, r2 = GRID[:, None], GRID[None, :]
+    r1 = GRID[:, None]
+    r2 = GRID[None, :]
     second_first = r2 - r1 > ADVANTAGES[:, None, None]
-    first, second = gamma * ~second_first * r1, gamma * second_first * r2
+    first = gamma * ~second_first * r1
+    second = gamma * second_first * r2
     then_second = np.clip(beta - alpha * r1 - r2, MARGIN, 1 - MARGIN) * r2
     then_first = np.clip(beta - alpha * r2 - r1, MARGIN, 1 - MARGIN) * r1
     alone = [first * (1 - then_second), second * (1 - then_first)]
@@ -35,7 +37,8 @@ def sequence_probabilities(gamma: float, alpha: float, beta: float) -> np.ndarra
 
 def _sequences(events: Events, top: np.ndarray) -> np.ndarray:
     """Clicks at the same time, or with no time, count as top-down."""
-    first, second = events.log.slot_clicks[top] > 0, events.log.slot_clicks[top + 1] > 0
+    first = events.log.slot_clicks[top] > 0
+    second = events.log.slot_clicks[top + 1] > 0
     upward = events.click_time[top + 1] < events.click_time[top]
     return first * FIRST + second * SECOND + (first & second & upward)
 
@@ -60,37 +63,36 @@ def fit_parameters(counts: np.ndarray) -> tuple[float, float, float]:
 
 class TemporalClicks:
     def __init__(self, slots: Slots, events: Events) -> None:
-        self.pairs = pairs = slots.by(("query", "ad"))
+        self.pairs = slots.by(("query", "ad"))
         top = np.flatnonzero((slots.position == 0) & (slots.depth > 1))
         sequence = _sequences(events, top)
         self.gamma, self.alpha, self.beta = fit_parameters(np.bincount(sequence, minlength=5))
-        self.table = table = sequence_probabilities(self.gamma, self.alpha, self.beta)
+        table = sequence_probabilities(self.gamma, self.alpha, self.beta)
+        self.table = table
 
         def evidence(at: np.ndarray, outcome: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
             kinds = len(likelihood)
-            counts = np.bincount(pairs.index[at] * kinds + outcome, minlength=len(pairs) * kinds)
+            counts = np.bincount(self.pairs.index[at] * kinds + outcome, minlength=len(self.pairs) * kinds)
             return counts.reshape(-1, kinds) @ np.log(likelihood.clip(1e-6))
 
         # Each posterior is in closed form: in each impression, the other two unknowns are integrated out.
         only = np.flatnonzero(slots.depth == 1)
         log_posterior = np.log(PRIOR) + evidence(top, sequence, table.mean(1) @ PRIOR)
         log_posterior += evidence(top + 1, sequence, PRIOR @ table.mean(1))
-        log_posterior += evidence(
-            only, events.log.slot_clicks[only] > 0, np.array([1 - self.gamma * GRID, self.gamma * GRID])
-        )
+        skip_or_click = np.array([1 - self.gamma * GRID, self.gamma * GRID])
+        log_posterior += evidence(only, events.log.slot_clicks[only] > 0, skip_or_click)
         self.relevance = softmax(log_posterior, axis=1)
         self.advantage = softmax(evidence(top, sequence, table @ PRIOR @ PRIOR), axis=1)
 
     def top_two(self, slots: Slots, rates: np.ndarray) -> np.ndarray:
         """Writes the click rates of the top two positions into `rates`."""
         pair = self.pairs.find(slots)
-        only, top = slots.depth == 1, np.flatnonzero((slots.position == 0) & (slots.depth > 1))
+        only = slots.depth == 1
+        top = np.flatnonzero((slots.position == 0) & (slots.depth > 1))
         rates[only] = self.gamma * self.relevance[pair[only]] @ GRID
-        r1, r2, advantage = (
-            self.relevance[pair[top]],
-            self.relevance[pair[top + 1]],
-            self.advantage[pair[top]],
-        )
+        r1 = self.relevance[pair[top]]
+        r2 = self.relevance[pair[top + 1]]
+        advantage = self.advantage[pair[top]]
         both = self.table[FIRST_THEN_SECOND] + self.table[SECOND_THEN_FIRST]
         for at, alone in ((top, FIRST), (top + 1, SECOND)):
             given_u = [np.einsum("nr,nr->n", r1 @ clicked, r2) for clicked in self.table[alone] + both]

@@ -9,6 +9,7 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Lists, Scores
 from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.coec import ReferenceRates
 from cyp_trainer.reading import Events
 from cyp_trainer.rivals.slots import UNSEEN, Slots
 
@@ -37,7 +38,8 @@ class Training:
             raise Unsupported("it needs the clicks of each ad, and the log has only list totals")
         if not log.clicks.any():
             raise Unsupported("the log has no clicks")
-        self.seed, self.events = seed, events
+        self.seed = seed
+        self.events = events
         self._queries = codes_of(log.lists.queries)
         self._ad_ids = codes_of([*log.lists.ad_ids, *ads])
         self.ads = [Ad(), *(ads.get(ad_id, Ad()) for ad_id in self._ad_ids)]
@@ -47,6 +49,11 @@ class Training:
         self.slots = self.encode(log.lists)
         self.shown = log.impressions[self.slots.row]
         self.clicks = np.minimum(log.slot_clicks, self.shown)
+        self._reference = ReferenceRates(self.slots.position, self.slots.depth, self.clicks, self.shown)
+        self.expected = self.shown * self.reference_rate(self.slots)
+
+    def reference_rate(self, slots: Slots) -> np.ndarray:
+        return self._reference.at(slots.position, slots.depth)
 
     def encode(self, lists: Lists) -> Slots:
         row = lists.list_of_slot

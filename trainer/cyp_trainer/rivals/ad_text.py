@@ -8,6 +8,7 @@ from scipy.sparse.linalg import lsqr
 
 from cyp_model.features.tokens import words
 from cyp_model.lists import Lists
+from cyp_trainer.coec import coec
 from cyp_trainer.rivals.slots import UNSEEN, Slots
 from cyp_trainer.rivals.training import Training, codes_of
 
@@ -25,12 +26,13 @@ def _brand(domain: str | None) -> list[str]:
     return [word for word in words(domain or "") if word not in ("http", "https", "www")][:1]
 
 
-class Wording:
+class AdText:
     def __init__(self, training: Training) -> None:
         texts = [words(f"{ad.title or ''} {ad.body or ''}") for ad in training.ads]
         brands = [_brand(ad.domain) for ad in training.ads]
         self._codes = codes_of(word for text in texts + brands for word in text)
-        self._words, self._brands = _bags(texts, self._codes), _bags(brands, self._codes)
+        self._words = _bags(texts, self._codes)
+        self._brands = _bags(brands, self._codes)
         weighted = self._words * (1 + np.log((1 + len(texts)) / (1 + self._words.sum(0))))
         self._tf_idf = (weighted / np.sqrt((weighted**2).sum(1)).clip(1)[:, None]).tocsr()
 
@@ -38,7 +40,8 @@ class Wording:
         """The query's length, its share found in the ad, and whether it names this brand, or any."""
         texts = [words(query) for query in lists.queries]
         query = lists.query[slots.row]
-        terms, length = _bags(texts, self._codes)[query], np.array([len(set(text)) for text in texts])[query]
+        terms = _bags(texts, self._codes)[query]
+        length = np.array([len(set(text)) for text in texts])[query]
         return [
             length,
             (terms * self._words[slots.ad]).sum(1) / length.clip(1),
@@ -59,9 +62,10 @@ class Wording:
 
     def lift(self, ad: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """Every ad's log COEC as a ridge regression on its words predicts it."""
-        clicks, expected = (np.bincount(ad, values, self._tf_idf.shape[0]) for values in (clicks, expected))
+        clicks = np.bincount(ad, clicks, self._tf_idf.shape[0])
+        expected = np.bincount(ad, expected, len(clicks))
         trust = np.sqrt(expected / (expected + 10))
-        lift = np.log((clicks + 1) / (expected + 1))
+        lift = np.log(coec(clicks, expected, prior_clicks=1))
         lift -= (trust**2 @ lift) / max(trust @ trust, 1e-9)
         design = (self._tf_idf * trust[:, None]).tocsr()
         return self._tf_idf @ lsqr(design, trust * lift, RIDGE**0.5, atol=1e-3, btol=1e-3)[0]

@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cyp_trainer.rivals.coec import Appeal, SlotPrior
-from cyp_trainer.rivals.slots import Groups, Level, Slots
+from cyp_trainer.coec import coec
+from cyp_trainer.rivals.ad_text import AdText
+from cyp_trainer.rivals.appeal import Appeal
+from cyp_trainer.rivals.slots import Grouping, Groups, Slots
 from cyp_trainer.rivals.training import Training
-from cyp_trainer.rivals.wording import Wording
 
 FOLDS = 10
-LEVELS: tuple[Level, ...] = (
+PRIOR_CLICKS = 2.0
+LEVELS: tuple[Grouping, ...] = (
     ("query",),
     ("ad",),
     ("advertiser",),
@@ -24,18 +26,20 @@ PRIOR, APPEAL, WORDS = range(3)
 LOG_COLUMNS = 3 + len(LEVELS)
 
 
-class History:
-    def __init__(self, training: Training, wording: Wording) -> None:
-        self._training, self._wording = training, wording
-        self._prior = SlotPrior(training.slots, training.clicks, training.shown)
-        self._expected = training.shown * self._prior.of(training.slots)
+class ClickHistory:
+    """Its methods return a row of those columns for each slot."""
+
+    def __init__(self, training: Training, text: AdText) -> None:
+        self._training = training
+        self._text = text
 
     def of(self, slots: Slots) -> np.ndarray:
-        return self._columns(True, self._prior.of(slots), slots.ad, lambda groups: groups.find(slots))
+        prior = self._training.reference_rate(slots)
+        return self._columns(True, prior, slots.ad, lambda groups: groups.find(slots))
 
     def out_of_fold(self, fold: np.ndarray) -> np.ndarray:
         slots = self._training.slots
-        prior = self._prior.of(slots)
+        prior = self._training.reference_rate(slots)
         table = np.empty((len(slots), LOG_COLUMNS + len(LEVELS)))
         for at in (fold == k for k in np.unique(fold)):
             table[at] = self._columns(~at, prior[at], slots.ad[at], lambda groups: groups.index[at])  # noqa: B023
@@ -45,14 +49,16 @@ class History:
         self, past: np.ndarray | bool, prior: np.ndarray, ad: np.ndarray, find: Callable[[Groups], np.ndarray]
     ) -> np.ndarray:
         slots = self._training.slots
-        clicks, expected = self._training.clicks * past, self._expected * past
+        clicks = self._training.clicks * past
+        expected = self._training.expected * past
         levels = Appeal(slots, clicks, expected).levels
-        appeal = np.sum([np.log(coec[find(groups)]) for groups, coec in levels], axis=0)
+        appeal = np.sum([np.log(ratio[find(groups)]) for groups, ratio in levels], axis=0)
         queries, query_coec = levels[0]
-        lift = self._wording.lift(slots.ad, clicks, expected * query_coec[queries.index])
-        coecs, amounts = [], []
+        lift = self._text.lift(slots.ad, clicks, expected * query_coec[queries.index])
+        coecs = []
+        amounts = []
         for groups in map(slots.by, LEVELS):
             at = find(groups)
             amounts.append(groups.total(expected)[at])
-            coecs.append(np.log((groups.total(clicks)[at] + 2) / (amounts[-1] + 2)))
+            coecs.append(np.log(coec(groups.total(clicks)[at], amounts[-1], PRIOR_CLICKS)))
         return np.column_stack([np.log(prior), appeal, lift[ad], *coecs, *amounts])
