@@ -1,72 +1,96 @@
-"""The options of every command that reads files."""
+"""The options of every command that reads files, declared once."""
 
-import re
+import functools
+import inspect
+from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from cyp_model.errors import CypError
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `cyp serve` and `cyp --help` load no training library.
     from cyp_model.ads import Ad
     from cyp_trainer.clicklog import ClickLog
     from cyp_trainer.reading import ReadOptions
 
-DEFAULT_BAD_ROWS_FILE = Path("cyp-bad-rows.csv")
 MIN_MEMORY_LIMIT = 500 * 10**6
+FOR_LOGS_ONLY = ("since", "until", "memory_limit", "trust_log")
 
-Columns = Annotated[
-    list[str] | None,
-    typer.Option("--column", metavar="OURS=THEIRS", help="What the files call a column. Repeat for more."),
-]
-SkipBadRows = Annotated[
-    bool, typer.Option("--skip-bad-rows", help="Count bad rows and write them to a file, and go on.")
-]
-BadRowsFile = Annotated[Path, typer.Option("--bad-rows-file", metavar="FILE", help="Where skipped rows go.")]
-Since = Annotated[
-    str | None, typer.Option("--since", metavar="DAY", help="The first day (UTC) or time to read.")
-]
-Until = Annotated[
-    str | None,
-    typer.Option("--until", metavar="DAY", help="The last day (UTC) to read, or the time to stop before."),
-]
-DateOrder = Annotated[
-    Literal["dmy", "mdy"] | None, typer.Option("--date-order", help="How to read a date such as 01/02/2024.")
-]
-MemoryLimit = Annotated[
-    str | None,
-    typer.Option(
-        "--memory-limit",
-        metavar="SIZE",
-        envvar="CYP_MEMORY_LIMIT",
-        help="Such as 4GB. Past it, aggregation spills to TMPDIR.",
+Command = Callable[..., None]
+
+
+def _read_options(
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=THEIRS", help="What the files call a column. Repeat for more."),
+    ] = None,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Count bad rows and write them to a file, and go on.")
+    ] = False,
+    bad_rows_file: Annotated[Path, typer.Option(metavar="FILE", help="Where skipped rows go.")] = Path(
+        "cyp-bad-rows.csv"
     ),
-]
-
-
-def read_options(
-    columns: list[str] | None = None,
-    skip_bad_rows: bool = False,
-    bad_rows_file: Path = DEFAULT_BAD_ROWS_FILE,
-    date_order: Literal["dmy", "mdy"] | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    memory_limit: str | None = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 01/02/2024.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of text that is not Unicode, such as cp1251 or gbk.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DAY", help="The first day (UTC) or time to read.")
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="DAY", help="The last day (UTC) to read, or the time to stop before."),
+    ] = None,
+    memory_limit: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", envvar="CYP_MEMORY_LIMIT", help="Such as 4GB. The rest spills to TMPDIR."
+        ),
+    ] = None,
+    trust_log: Annotated[
+        bool, typer.Option("--trust-log", help="Read a log even if its counts look implausible.")
+    ] = False,
 ) -> "ReadOptions":
     from cyp_trainer.reading import ReadOptions
 
     return ReadOptions(
-        columns=dict(map(_rename, columns or [])),
+        columns=dict(map(_rename, column or [])),
         skip_bad_rows=skip_bad_rows,
         bad_rows_file=bad_rows_file,
         date_order=date_order,
+        encoding=encoding,
         since=None if since is None else _moment("--since", since, days_later=0),
         until=None if until is None else _moment("--until", until, days_later=1),
         memory_limit=None if memory_limit is None else _size(memory_limit),
+        trust_log=trust_log,
         warn=warn,
     )
+
+
+def with_read_options(without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command the options above, and passes them to it as its argument `read_options`."""
+    shared = inspect.signature(_read_options).parameters.values()
+    added = [option for option in shared if option.name not in without]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {option.name: arguments.pop(option.name) for option in added}
+            command(read_options=_read_options(**given), **arguments)
+
+        own = dict(inspect.signature(command).parameters)
+        del own["read_options"]
+        signature = inspect.Signature([*own.values(), *added])
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        run.__annotations__ = {name: option.annotation for name, option in signature.parameters.items()}
+        return run
+
+    return decorate
 
 
 def ads_for(log: "ClickLog", path: str | None, options: "ReadOptions") -> "dict[str, Ad]":
@@ -75,7 +99,8 @@ def ads_for(log: "ClickLog", path: str | None, options: "ReadOptions") -> "dict[
 
     ads = read_ads(path, options)
     logged = log.lists.ad_ids
-    if path and (missing := [ad_id for ad_id in logged if ad_id not in ads]):
+    missing = [ad_id for ad_id in logged if ad_id not in ads]
+    if path and missing:
         warn(f"{path} lacks {len(missing):,} of the log's {len(logged):,} ads, such as {missing[0]!r}.")
     return ads
 
@@ -85,10 +110,11 @@ def warn(line: str) -> None:
 
 
 def _rename(pair: str) -> tuple[str, str]:
-    from cyp_trainer.reading.columns import AD_COLUMNS, LOG_COLUMNS
+    from cyp_model.schema import DEFAULT_SCHEMA
+    from cyp_trainer.reading.columns import LOG_COLUMNS
 
     ours, _, theirs = (part.strip() for part in pair.partition("="))
-    known = dict.fromkeys((*LOG_COLUMNS, *AD_COLUMNS))
+    known = [*LOG_COLUMNS, *(column.name for column in DEFAULT_SCHEMA.columns)]
     if ours not in known or not theirs:
         raise CypError(f"--column {pair!r} is not OURS=THEIRS. OURS is one of {', '.join(known)}.")
     return ours, theirs
@@ -105,8 +131,10 @@ def _moment(option: str, text: str, days_later: int) -> int:
 
 
 def _size(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])(I?)B?", text.strip().upper())
-    size = int(float(match[1]) * (1024 if match[3] else 1000) ** ("MGT".index(match[2]) + 2)) if match else 0
-    if size < MIN_MEMORY_LIMIT:
+    import duckdb
+
+    with_unit = text.strip().upper().removesuffix("B") + "B"  # Kubernetes writes 4Gi.
+    ((size,),) = duckdb.execute("SELECT try(parse_formatted_bytes(?))", [with_unit]).fetchall()
+    if size is None or size < MIN_MEMORY_LIMIT:
         raise CypError(f"--memory-limit {text!r} is not a size of 500MB or more. Write it like 4GB.")
-    return size
+    return int(size)

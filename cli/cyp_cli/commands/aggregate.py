@@ -4,17 +4,22 @@ import json
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from cyp_cli import options, reading
 
+if TYPE_CHECKING:
+    from cyp_trainer.reading import ReadOptions
+
 app = typer.Typer()
 
 
 @app.command()
+@reading.with_read_options()
 def aggregate(
+    read_options: "ReadOptions",
     logs: options.Logs,
     out: Annotated[
         Path, typer.Option("--out", "-o", help="A folder with a file for each day, or one .parquet file.")
@@ -33,22 +38,14 @@ def aggregate(
     force: Annotated[
         bool, typer.Option("--force", help="Replace a day even with a small part of it.")
     ] = False,
-    columns: reading.Columns = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
-    date_order: reading.DateOrder = None,
-    since: reading.Since = None,
-    until: reading.Until = None,
-    memory_limit: reading.MemoryLimit = None,
     as_json: options.Json = False,
 ) -> None:
     """Sum large logs into compact Parquet for `cyp train`. A day that is read again is replaced."""
     from cyp_trainer import aggregation
     from cyp_trainer.aggregation.spark import open_spark
 
-    read = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit)
     with open_spark(master) if engine == "spark" else nullcontext() as spark:
-        summary = aggregation.aggregate(logs, out, read, spark, late_hours=late_hours, force=force)
+        summary = aggregation.aggregate(logs, out, read_options, spark, late_hours=late_hours, force=force)
     if as_json:
         print(json.dumps(asdict(summary)))
         return

@@ -18,34 +18,27 @@ MAX_EVENTS = 20_000_000  # Single impressions are held in memory.
 
 
 @app.command()
+@reading.with_read_options()
 def compare(
+    read_options: "ReadOptions",
     train: Annotated[str, typer.Argument(help="The log to learn from: a file, folder or glob.")],
     test: Annotated[str, typer.Argument(help="A later log to judge on.")],
     ads: options.AdsFile = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
     report: options.Report = None,
-    columns: reading.Columns = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
-    date_order: reading.DateOrder = None,
-    since: reading.Since = None,
-    until: reading.Until = None,
-    memory_limit: reading.MemoryLimit = None,
 ) -> None:
     """Fit the default model, the paper's variants and their rivals on one log, and judge them on another."""
     from cyp_trainer.compare import compare as run
     from cyp_trainer.reading import read_log
     from cyp_trainer.report import write_report
 
-    how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit)
-
     with progress_bar() as progress:
         progress("Reading", 0)
-        log = read_log(train, how)
-        events = _events(train, log, how)
-        later = read_log(test, how)
-        comparison = run(log, later, reading.ads_for(later, ads, how), events, seed, progress)
+        log = read_log(train, read_options)
+        events = _events(train, log, read_options)
+        later = read_log(test, read_options)
+        comparison = run(log, later, reading.ads_for(later, ads, read_options), events, seed, progress)
     if as_json:
         print(json.dumps(comparison.to_json(), indent=2))
     else:

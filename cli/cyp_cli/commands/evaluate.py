@@ -1,16 +1,22 @@
 import json
 import sys
+from typing import TYPE_CHECKING
 
 import typer
 
 from cyp_cli import reading
 from cyp_cli.options import DEFAULT_NAME, DEFAULT_STORE, AdsFile, Json, Logs, Name, Report, Store, Version
 
+if TYPE_CHECKING:
+    from cyp_trainer.reading import ReadOptions
+
 app = typer.Typer()
 
 
 @app.command()
+@reading.with_read_options()
 def evaluate(
+    read_options: "ReadOptions",
     logs: Logs,
     ads_file: AdsFile = None,
     as_json: Json = False,
@@ -18,13 +24,6 @@ def evaluate(
     store: Store = DEFAULT_STORE,
     name: Name = DEFAULT_NAME,
     version: Version = None,
-    columns: reading.Columns = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
-    date_order: reading.DateOrder = None,
-    since: reading.Since = None,
-    until: reading.Until = None,
-    memory_limit: reading.MemoryLimit = None,
 ) -> None:
     """Judge the active model on a later log.
 
@@ -35,14 +34,11 @@ def evaluate(
     from cyp_trainer.evaluation.assessment import assess
     from cyp_trainer.reading import read_events, read_log
 
-    options = reading.read_options(
-        columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit
-    )
     ranker = Ranker(open_store(store, name).load(version), warm_options=False)
-    log, events = read_log(logs, options), None
+    log, events = read_log(logs, read_options), None
     if "propensity" in log.source["columns"] and log.impressions.sum() <= log.source["rows"]:
-        events = read_events(logs, options.again())
-    ads = reading.ads_for(log, ads_file, options)
+        events = read_events(logs, read_options.again())
+    ads = reading.ads_for(log, ads_file, read_options)
     result = assess(ranker, log, ads, events)
 
     for warning in result.warnings:

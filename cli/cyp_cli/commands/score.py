@@ -8,21 +8,20 @@ from cyp_model.startup import leave_out_scipy
 
 if TYPE_CHECKING:
     from cyp_model import Ranker
+    from cyp_trainer.reading import ReadOptions
 
 app = typer.Typer()
 
 
 @app.command()
+@reading.with_read_options(without=reading.FOR_LOGS_ONLY)
 def score(
+    read_options: "ReadOptions",
     lists: Annotated[str, typer.Argument(metavar="LISTS", help="A file with a query and ads in each row.")],
     ads: options.AdsFile = None,
     model: options.Version = None,
     store: options.Store = options.DEFAULT_STORE,
     name: options.Name = options.DEFAULT_NAME,
-    columns: reading.Columns = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
-    date_order: reading.DateOrder = None,
 ) -> None:
     """Print each list's predicted click yield as CSV, in the order of the input."""
     from concurrent.futures import ThreadPoolExecutor
@@ -36,9 +35,9 @@ def score(
         return Ranker(stored, warm_options=False)
 
     leave_out_scipy()
-    how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order)
     stored = open_store(store, name).load(model)
     with ThreadPoolExecutor(1) as aside:  # Starting Numba takes as long as reading a million lists.
         ranker = aside.submit(load)
-        rows, given = read_lists(lists, how), read_ads(ads, how)
+        rows = read_lists(lists, read_options)
+        given = read_ads(ads, read_options)
     write_scores(rows, ranker.result().score(rows, given).click_yields, sys.stdout.buffer)

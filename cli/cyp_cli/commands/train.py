@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from cyp_model.errors import ModelError
 if TYPE_CHECKING:
     from cyp_model.stores import Store
     from cyp_trainer.gate import Gate
+    from cyp_trainer.reading import ReadOptions
 
 app = typer.Typer()
 
@@ -19,7 +21,9 @@ Activate = Annotated[bool, typer.Option(help="With --no-activate, publish the mo
 
 
 @app.command()
+@reading.with_read_options()
 def train(
+    read_options: "ReadOptions",
     logs: options.Logs,
     ads: options.AdsFile = None,
     preset: model_options.Preset = None,
@@ -39,13 +43,6 @@ def train(
     as_json: options.Json = False,
     store: options.Store = options.DEFAULT_STORE,
     name: options.Name = options.DEFAULT_NAME,
-    columns: reading.Columns = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    bad_rows_file: reading.BadRowsFile = reading.DEFAULT_BAD_ROWS_FILE,
-    date_order: reading.DateOrder = None,
-    since: reading.Since = None,
-    until: reading.Until = None,
-    memory_limit: reading.MemoryLimit = None,
 ) -> None:
     """Fit a model to click logs, and publish it. Exits with 3 if it is refused as worse."""
     from cyp_model.stores import open_store
@@ -66,13 +63,13 @@ def train(
         rank=rank,
         epochs=epochs,
     )
-    how = reading.read_options(columns, skip_bad_rows, bad_rows_file, date_order, since, until, memory_limit)
+    read_options = replace(read_options, trust_log=read_options.trust_log or force)
     models = open_store(store, name)
     gate = _gate(models, enforced=activate and not force)
     with progress_bar() as progress:
         progress("Reading", 0)
-        log = read_log(logs, how)
-        model = fit(log, reading.ads_for(log, ads, how), settings, gate, progress)
+        log = read_log(logs, read_options)
+        model = fit(log, reading.ads_for(log, ads, read_options), settings, gate, progress)
     published = models.publish(model, activate)
 
     notes, objections = (gate.notes, gate.objections) if gate else ([], [])

@@ -82,7 +82,7 @@ def contents(log):
     for row in range(len(log)):
         key = (lists.queries[lists.query[row]], "|".join(lists.ads_of(row)))
         if lists.time[row] != NO_TIME:
-            key += (lists.time[row], lists.contexts[lists.context[row]].device)
+            key += (lists.time[row], lists.context_values("device")[lists.context[row]])
         slots = log.slot_clicks[lists.starts[row] : lists.starts[row + 1]]
         assert key not in found
         found[key] = (log.clicks[row] if np.isnan(slots).any() else slots.tolist(), log.impressions[row])

@@ -78,7 +78,7 @@ def test_skipped_rows_are_counted_by_cause_and_written_out(tmp_path):
         assert (row["row"], row["content"]) == (str(number), text)
         assert cause in row["cause"]
         assert log.source["skipped_rows"][row["cause"]] == 1
-    assert len(warnings) == len(BAD_LISTS)
+    assert sum(line.startswith("Rows skipped") for line in warnings) == len(BAD_LISTS)
 
 
 def test_a_request_is_skipped_whole(tmp_path):

@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import ReadOptions, read_lists, read_log, times, values
+from cyp_trainer.reading import ReadOptions, read_lists, read_log, values
 from tests.trainer.reading.files import MIDNIGHT, contents, write
 
 CLEAN = "query,ads,clicks,impressions\ncafé,007|7,3|1,1234\nNA,1234567890123456789,0,3\n,7,1,5\ntotal,7,2,9\n"
@@ -89,13 +89,12 @@ def test_windows_text_is_found_past_a_long_ascii_start(tmp_path):
     assert read_lists(tmp_path / "lists.csv").queries[-1] == "5 €"
 
 
-def test_text_rich_in_accents_is_read_and_another_script_is_refused(tmp_path):
+def test_text_rich_in_accents_or_in_another_script_is_read(tmp_path):
     path = tmp_path / "lists.csv"
     path.write_bytes(("query,ads\n" + "été à côté,1\nräksmörgås,2\n" * 50).encode("cp1252"))
     assert read_lists(path).queries == ["été à côté", "räksmörgås"]
     path.write_bytes(("query,ads\n" + "北京酒店预订,1\n" * 50).encode("gbk"))
-    with pytest.raises(CypError, match="Save it as UTF-8"):
-        read_lists(path)
+    assert read_lists(path).queries == ["北京酒店预订"]
 
 
 def evaluate(sql, cells):
@@ -140,7 +139,7 @@ def test_spellings_of_times():
     moments |= dict.fromkeys(["2024-01-01", "20240101", "1/1/2024 12:00 AM", "Jan 1, 2024"], MIDNIGHT)
     moments |= {"1/1/2024 12:00 PM": MIDNIGHT + 43200, "45292.5": MIDNIGHT + 43200}
     moments |= dict.fromkeys(["2024-01-02 15:04 EST", "2024-02-30", "soon", "15:04"])
-    assert evaluate(f"({times.parse('cell', 'VARCHAR', 'mdy')}) // 1000000", moments) == moments
+    assert evaluate(f"({values.time('cell', 'VARCHAR', 'mdy')}) // 1000000", moments) == moments
 
 
 def test_day_and_month_are_never_guessed(tmp_path):

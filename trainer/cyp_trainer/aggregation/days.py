@@ -7,7 +7,7 @@ from cyp_trainer.reading.impressions import window
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import ALL_CLICKED, HAS_GAP, Grouping
 from cyp_trainer.reading.rows import Survey
-from cyp_trainer.reading.times import DAY, HOUR
+from cyp_trainer.reading.values import DAY, HOUR
 from cyp_trainer.reading.workspace import Workspace
 
 UNDATED = -1

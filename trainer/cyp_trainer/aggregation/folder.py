@@ -15,9 +15,8 @@ from pathlib import Path
 
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation.days import day_name
-from cyp_trainer.reading.paths import STATE
-from cyp_trainer.reading.sources import path_literal
-from cyp_trainer.reading.workspace import Workspace, literal
+from cyp_trainer.reading.files import STATE
+from cyp_trainer.reading.workspace import Workspace, literal, path_literal
 
 MIN_ROWS_TO_JUDGE = 100
 MAX_SHARE_LOST = 0.5

@@ -12,7 +12,7 @@ from cyp_trainer.aggregation.folder import Folder, open_folder, read_parquet, wr
 from cyp_trainer.aggregation.matching import IS_WHOLE, join_parts
 from cyp_trainer.aggregation.states import draft_states
 from cyp_trainer.reading import rows
-from cyp_trainer.reading.impressions import COLUMNS, summed, window
+from cyp_trainer.reading.impressions import list_columns, summed, window
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.workspace import Workspace, open_workspace
@@ -71,12 +71,12 @@ def aggregate(
 
 
 def _into_file(work: Workspace, engine: Engine, survey: rows.Survey, out: Path) -> Summary:
-    rows.refuse_clicks_only(survey)
+    rows.refuse_clicks_only(work, survey)
     engine.gather(work, survey, Grouping(window(work.options)))
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
         draft = Path(drafts) / out.name
-        written = _write_lists(work, f"SELECT {COLUMNS} FROM impressions", draft, out)
+        written = _write_lists(work, f"SELECT {list_columns(work)} FROM impressions", draft, out)
         if not written.lists:
             raise CypError(rows.NOTHING_LEFT)
         draft.replace(out)
@@ -104,7 +104,9 @@ def _publish(work: Workspace, folder: Folder, drafts: dict[str, Path]) -> Summar
     for day in sorted(touched):
         name = day_name(day)
         source = f"(FROM {joined} WHERE {is_on({day})} AND {IS_WHOLE})"
-        written = _write_lists(work, summed(source), folder.drafts / name, folder.path / f"{name}.parquet")
+        written = _write_lists(
+            work, summed(work, source), folder.drafts / name, folder.path / f"{name}.parquet"
+        )
         files[name] = folder.drafts / name if written.lists else None
         summary.files += [written] if written.lists else []
     (summary.waiting,) = work.one(

@@ -22,7 +22,7 @@ from typing import Any
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation import tasks
 from cyp_trainer.aggregation.engines import find_inputs
-from cyp_trainer.reading import faults
+from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import NOTHING_LEFT, Survey
@@ -55,7 +55,7 @@ class SparkEngine:
     _buckets: int = 1
 
     def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
-        self._inputs, size = self._open(names, out)
+        self._inputs, size = self._open(names, out, work.options)
         self._buckets = max(self.session.sparkContext.defaultParallelism, size // BUCKET_BYTES, 2)
         self._parsed = _kept(self._inputs.flatMap(partial(tasks.parse, _sent(work), self._buckets)))
         return sum(_collect_notes(work, self._parsed), Survey())
@@ -65,15 +65,15 @@ class SparkEngine:
         known = self.session.sparkContext.broadcast(work.arrow("FROM known"))
         task = partial(tasks.group, options, replace(survey, unclicked=Counter()), grouping, known, buckets)
         grouped = _kept(_shuffled(self._parsed, buckets).flatMap(task))
-        if bad_rows := _collect_notes(work, grouped):
-            located = self._inputs.flatMap(partial(tasks.locate, options, bad_rows))
-            faults.settle(work, sorted(itertools.chain.from_iterable(_collect_notes(work, located))))
+        if faulty := _collect_notes(work, grouped):
+            located = self._inputs.flatMap(partial(tasks.locate, options, faulty))
+            bad_rows.settle(work, sorted(itertools.chain.from_iterable(_collect_notes(work, located))))
         sums = _kept(_shuffled(grouped, buckets).flatMap(partial(tasks.add_up, options)))
         _collect_notes(work, sums)
         if not tasks.receive(work, sums.filter(tasks.is_parcel).values().toLocalIterator()):
             raise CypError(NOTHING_LEFT)
 
-    def _open(self, names: list[str], out: Path) -> tuple[Any, int]:
+    def _open(self, names: list[str], out: Path, options: ReadOptions) -> tuple[Any, int]:
         """Paths must be mounted on the executors too. A URL is fetched by Spark, and sent as bytes."""
         context = self.session.sparkContext
         if any("://" in name for name in names):
@@ -87,7 +87,7 @@ class SparkEngine:
                 lambda file: [tasks.Input(numbers[file.path], file.path, bytes(file.content))]
             )
             return inputs, sum(sizes.values())
-        paths = find_inputs(names, out)
+        paths = find_inputs(names, out, options)
         size = sum(path.stat().st_size for path in paths)
         inputs = [tasks.Input(number, str(path.absolute())) for number, path in enumerate(paths)]
         count = min(len(inputs), max(context.defaultParallelism, size // BUCKET_BYTES, 2))

@@ -10,9 +10,9 @@ from cyp_trainer.aggregation.days import DAY_OF, around, day_name, days_in, is_o
 from cyp_trainer.aggregation.engines import Engine
 from cyp_trainer.aggregation.folder import Folder, read_parquet, write_parquet
 from cyp_trainer.reading import rows
-from cyp_trainer.reading.impressions import COLUMNS, KEYS, window
-from cyp_trainer.reading.times import DAY
-from cyp_trainer.reading.workspace import Workspace
+from cyp_trainer.reading.impressions import list_columns, window
+from cyp_trainer.reading.values import DAY
+from cyp_trainer.reading.workspace import Workspace, identifiers
 
 MAX_UNSORTED_DAYS = 14
 CLICKED_ADS = (
@@ -58,9 +58,10 @@ def _draft_day(work: Workspace, folder: Folder, day: int, own: set[int], hours: 
     """The day's rows, the strays nearest to it, and its clicks on earlier days, for a repair of those."""
     draft = folder.drafts / f"state-{day}"
     sql = f"""
-        SELECT request_id, {COLUMNS} FROM gathered WHERE {is_on(own)} AND {window(work.options)}
+        SELECT request_id, {list_columns(work)} FROM gathered WHERE {is_on(own)} AND {window(work.options)}
         UNION ALL
-        SELECT request_id, last_time, {KEYS}, {CLICKED_ADS}, clicks, impressions FROM crossing
+        SELECT request_id, last_time, {identifiers(work.setting)}, {CLICKED_ADS}, clicks, impressions
+        FROM crossing
         WHERE last_time // {DAY} = {day} AND list_sum(clicks) > 0
     """
     write_parquet(work, sql, draft, note=json.dumps(sorted(hours.items())))
@@ -75,7 +76,7 @@ def _draft_late_clicks(
     if work.one(f"SELECT count(*) FROM gathered ANTI JOIN {shown} AS shown USING (request_id)")[0]:
         raise CypError(rows.CLICKS_ONLY)
     name = f"{day_name(min(present))}-clicks"
-    sql = f"SELECT request_id, {COLUMNS} FROM gathered"
+    sql = f"SELECT request_id, {list_columns(work)} FROM gathered"
     if stored := folder.state_files().get(name):
         sql += f" UNION FROM {read_parquet([stored])}"
     write_parquet(work, sql, folder.drafts / name)

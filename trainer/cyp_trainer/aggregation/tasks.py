@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation.folder import read_parquet
-from cyp_trainer.reading import faults, impressions, rows
-from cyp_trainer.reading.columns import LOG
+from cyp_trainer.reading import bad_rows, impressions, rows
+from cyp_trainer.reading.columns import log_layout
+from cyp_trainer.reading.files import File
+from cyp_trainer.reading.formats import open_cells
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.records import File
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import Survey
-from cyp_trainer.reading.tables import open_tables
 from cyp_trainer.reading.workspace import Workspace, literal, open_workspace
 
 Parcel = tuple[str, bytes]  # the view that some rows belong to, and the rows as Parquet
@@ -65,10 +65,10 @@ def group(
 ) -> Output:
     def body(work: Workspace) -> pa.Table | None:
         work.database.from_arrow(known.value).create("known")
-        bad_rows = impressions.gather(work, replace(survey, shapes=receive(work, parcels)), grouping)
+        faulty = impressions.gather(work, replace(survey, shapes=receive(work, parcels)), grouping)
         _deal(work, "impressions", "FROM impressions", "query", buckets)
         limit = "" if options.skip_bad_rows else "ORDER BY file, record LIMIT 1"
-        return work.arrow(f"FROM ({bad_rows}) {limit}") if bad_rows else None
+        return work.arrow(f"FROM ({faulty}) {limit}") if faulty else None
 
     return _run(options, body)
 
@@ -76,25 +76,23 @@ def group(
 def add_up(options: ReadOptions, parcels: Iterable[Parcel]) -> Output:
     def body(work: Workspace) -> None:
         receive(work, parcels)
-        sums = impressions.summed("(FROM impressions WHERE request_id IS NULL)")
+        sums = impressions.summed(work, "(FROM impressions WHERE request_id IS NULL)")
         kept_apart = "FROM impressions WHERE request_id IS NOT NULL"
         _deal(work, "impressions", f"({kept_apart}) UNION ALL BY NAME ({sums})", "0", 1)
 
     return _run(options, body)
 
 
-def locate(options: ReadOptions, bad_rows: list[pa.Table], inputs: list[Input]) -> Output:
+def locate(options: ReadOptions, faulty: list[pa.Table], inputs: list[Input]) -> Output:
     """Finds the bad rows' lines in the files."""
 
-    def body(work: Workspace) -> list[faults.BadRow]:
-        work.database.from_arrow(pa.concat_tables(bad_rows)).filter(f"file IN {list(work.files)}").create(
-            "bad"
-        )
+    def body(work: Workspace) -> list[bad_rows.BadRow]:
+        work.database.from_arrow(pa.concat_tables(faulty)).filter(f"file IN {list(work.files)}").create("bad")
         spoilt = set(work.arrow("SELECT DISTINCT file FROM bad")[0].to_pylist())
         work.files = {number: work.files[number] for number in spoilt}
-        list(open_tables(work, LOG))
+        list(open_cells(work, log_layout(work.options)))
         work.counts.clear()  # The first reading counted these.
-        return list(faults.locate(work, "FROM bad"))
+        return list(bad_rows.locate(work, "FROM bad"))
 
     return _run(options, body, inputs)
 

@@ -18,7 +18,7 @@ from cyp_trainer.evaluation.off_policy import PolicyValue
 from cyp_trainer.evaluation.replay import replay
 from cyp_trainer.evaluation.slices import Slice, judge_slice, slices_of
 from cyp_trainer.evaluation.tables import Table
-from cyp_trainer.reading.events import Events
+from cyp_trainer.reading import Events
 
 _NARROW = ("rgcy@1", "rmse", "calibration")
 _WIDE = ("precision@1", "map", *_NARROW, "pr_auc")

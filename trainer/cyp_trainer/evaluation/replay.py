@@ -15,7 +15,7 @@ from cyp_model.lists import NO_TIME
 from cyp_model.options.log_row import request_of
 from cyp_model.requests.messages import ComposedList, RankRequest
 from cyp_trainer.evaluation.off_policy import PolicyValue, estimate_policy
-from cyp_trainer.reading.events import Events
+from cyp_trainer.reading import Events
 
 
 def replay(ranker: Ranker, events: Events, ads: Mapping[str, Ad]) -> PolicyValue:

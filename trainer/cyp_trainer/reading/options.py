@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from cyp_model.errors import CypError
+from cyp_model.limits import MAX_DEPTH
+from cyp_model.schema import DEFAULT_SCHEMA, Schema
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -19,6 +23,22 @@ class ReadOptions:
     # Every file that one command reads adds to the same bad-rows file. It is replaced by the first.
     started_files: set[Path] = field(default_factory=set, repr=False, compare=False)
     warn: Callable[[str], None] = logging.getLogger("cyp").warning
+    encoding: str | None = None  # of text that is not Unicode; detected by default
+    trust_log: bool = False  # passes every check of a log's plausibility
+    schema: Schema = DEFAULT_SCHEMA  # the columns of requests and ads
+    max_depth: int = MAX_DEPTH  # A longer list is a bad row.
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise CypError(
+                f"--encoding {self.encoding!r} is not known. Write it like cp1251 or gbk."
+            ) from None
+
+    @property
+    def has_window(self) -> bool:
+        return self.since is not None or self.until is not None
 
     def again(self) -> "ReadOptions":
         """For a second reading of the first files, which meets their bad rows again and replaces them."""

@@ -3,141 +3,263 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from cyp_model.limits import MAX_DEPTH, MAX_ID_LENGTH, MAX_QUERY_LENGTH
-from cyp_trainer.reading import times, values
-from cyp_trainer.reading.columns import DECISION, SETTING, has_row_per_ad
-from cyp_trainer.reading.faults import Checks, first_fault
-from cyp_trainer.reading.sources import Table
-from cyp_trainer.reading.workspace import Workspace
+from cyp_model.errors import CypError
+from cyp_model.limits import MAX_ID_LENGTH, MAX_QUERY_LENGTH
+from cyp_trainer.reading import values
+from cyp_trainer.reading.bad_rows import Checks, first_fault
+from cyp_trainer.reading.columns import DECISION, has_row_per_ad
+from cyp_trainer.reading.formats import Cells
+from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 
 NOT_A_COUNT = "is not a whole number, or is ambiguous as 1.000 is"
-TOO_DEEP = f"the list has over {MAX_DEPTH} ads"
+NUMERIC_DATE = r"^ *(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
+PLAIN_IDS = r"[\w.:/-]+(\|[\w.:/-]+)*"  # These need no trimming, and none is blank or rounded.
+JOINED_IDS = r"[^\s,;]+([,;] ?[^\s,;]+)+"
+AD_ID_CHECKS = [
+    ("coalesce(ad_id, '') = ''", "an ad id is blank"),
+    (values.is_longer("ad_id", MAX_ID_LENGTH), f"an ad id is over {MAX_ID_LENGTH} characters"),
+]
+ROUNDED_AD_ID = (values.is_rounded("ad_id"), f"an ad id {values.ROUNDED}")
 
 
 @dataclass
 class Parser:
-    """`fields` and `flags` are SQL on the cells. `checks` are SQL on the fields and flags."""
+    """Gathers SQL. Flags read the cells, fields also the flags, and checks flags and fields."""
 
     work: Workspace
-    table: Table
-    fields: dict[str, str] = field(default_factory=dict)
+    cells: Cells
     flags: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, str] = field(default_factory=dict)
     checks: Checks = field(default_factory=list)
 
     @property
     def types(self) -> dict[str, str]:
-        return self.table.types
+        return self.cells.types
+
+    def flag(self, name: str, condition: str) -> str:
+        """Returns the flag's name in SQL. The question mark keeps it apart from a schema's columns."""
+        quoted = identifier(f"{name}?")
+        self.flags[quoted] = condition
+        return quoted
+
+    def filled(self, name: str) -> str:
+        """A flag for whether the row has anything in the column."""
+        return self.flag(name, values.is_filled(name, self.types[name]) if name in self.types else "false")
 
     def text(self, name: str, checks: Checks, blank: str = "''") -> None:
+        cell = identifier(name)
         if name not in self.types:
             self.fields[name] = f"{blank}::VARCHAR"
-        elif not self.table.staged and self.types[name] == "VARCHAR" and self._is_clean(name, checks):
-            self.fields[name] = name
+        elif not self.cells.staged and self.types[name] == "VARCHAR" and self._is_clean(name, checks):
+            self.fields[name] = cell
         else:
-            self.fields[name] = values.text(name, self.types[name], blank)
+            self.fields[name] = values.text(cell, self.types[name], blank)
             self.checks += checks
 
     def _is_clean(self, name: str, checks: Checks) -> bool:
         """Parquet is read several times. One look at a column spares tidying and checking it each time."""
-        cells = f"({self.table.sql})"
-        if name == "request_id":
-            return is_clean(self.work, cells, f"{name} IS NULL OR NOT ({values.is_plain(name)})", checks)
-        distinct = self.work.new_name("distinct")
-        self.work.run(f"CREATE TABLE {distinct} AS SELECT DISTINCT {name} FROM {cells}")
-        if is_clean(self.work, distinct, values.is_untidy(name), checks):
-            self.table.distinct[name] = distinct
-        return name in self.table.distinct
+        cell = identifier(name)
+        source = f"({self.cells.sql})"
+        is_untidy = f"{cell} IS NULL OR NOT ({values.is_plain(cell)})"
+        if name != "request_id":  # The other columns repeat their values.
+            source = self.work.new_name("distinct")
+            self.work.run(f"CREATE TABLE {source} AS SELECT DISTINCT {cell} FROM ({self.cells.sql})")
+            is_untidy = f"{cell} IS DISTINCT FROM {values.text(cell, 'VARCHAR')}"
+        flaws = " OR ".join([is_untidy, *(condition for condition, _ in checks)])
+        if self.work.has_rows(f"FROM {source} WHERE {flaws}"):
+            return False
+        self.cells.distinct[name] = source
+        return True
 
-    def flag(self, name: str) -> str:
-        """Whether the row has anything in the column."""
-        filled = values.is_filled(name, self.types[name]) if name in self.types else "false"
-        self.flags[f"has_{name}"] = filled
-        return f"has_{name}"
+    def sql(self) -> str:
+        flags = [f"{condition} AS {name}" for name, condition in self.flags.items()]
+        fields = [f"{value} AS {identifier(name)}" for name, value in self.fields.items()]
+        return f"""
+            SELECT {identifiers(self.fields)}, file, record, {first_fault(self.checks)} AS fault FROM (
+                SELECT {", ".join([*fields, *self.flags])}, file, record, fault
+                FROM (SELECT {", ".join(["*", *flags])} FROM ({self.cells.sql})))
+        """
 
 
-def parse(work: Workspace, table: Table, extras: Collection[str]) -> str:
-    """A column that the file lacks is blank. `extras` are read only for those who ask."""
-    parser = Parser(work, table)
-    _setting(parser)
-    for name in ("time", "click_time") if "click_time" in extras else ("time",):
-        _time(parser, name, times.date_order(work, table, name) if name in table.types else None)
+def parse_log(work: Workspace, cells: Cells, extras: Collection[str] = ()) -> str:
+    """SQL for the rows of a log or of lists to score, with file, record and fault.
+
+    A column that the file lacks is blank. `extras` are read only for those who ask.
+    """
+    parser = Parser(work, cells)
+    parser.text("query", [_length_check("query", MAX_QUERY_LENGTH)])
+    for column in work.options.schema.at("request"):
+        parser.text(column.name, [_length_check(column.name, column.max_length)])
+    _request_id(parser)
+    _time(parser, "time")
+    if "click_time" in extras:
+        _time(parser, "click_time")
     _impressions(parser)
     if "propensity" in extras:
         _decision(parser)
-    (_per_ad if has_row_per_ad(table.types) else _per_list)(parser)
-    computed = ", ".join(f"{sql} AS {name}" for name, sql in (parser.fields | parser.flags).items())
-    return f"""
-        SELECT {", ".join(parser.fields)}, file, record, {first_fault(parser.checks)} AS fault
-        FROM (SELECT {computed}, file, record, fault FROM ({table.sql}))
-    """
-
-
-def _setting(parser: Parser) -> None:
-    for name in SETTING:
-        parser.text(name, text_checks(name))
-    needed = [("request_id IS NULL", "request_id is blank")] if has_row_per_ad(parser.types) else []
-    if values.is_integer(parser.types.get("request_id", "")):
-        parser.fields["request_id"] = "request_id"  # Numbers are quicker to group by than their digits.
-        parser.checks += needed
+    if has_row_per_ad(cells.types):
+        _shown_ad(parser)
     else:
-        rounded = (values.is_rounded("request_id"), f"request_id {values.ROUNDED}")
-        parser.text("request_id", [*needed, rounded], blank="NULL")
+        _ads(parser)
+        _clicks_by_list(parser)
+    return parser.sql()
 
 
-def _time(parser: Parser, name: str, order: str | None) -> None:
+def parse_ads(work: Workspace, cells: Cells) -> str:
+    """SQL for the rows of an ads file, with file, record and fault. A blank or absent column is NULL."""
+    parser = Parser(work, cells)
+    parser.text("ad_id", [*AD_ID_CHECKS, ROUNDED_AD_ID])
+    for column in work.options.schema.at("ad"):
+        parser.fields[column.name] = "NULL::VARCHAR"
+        if column.name in cells.types:
+            cell = identifier(column.name)
+            parser.fields[column.name] = values.text(cell, cells.types[column.name], blank="NULL")
+            parser.checks.append(_length_check(column.name, column.max_length))
+            if column.is_label:
+                parser.checks.append((values.is_rounded(cell), f"{column.name} {values.ROUNDED}"))
+    return parser.sql()
+
+
+def _length_check(name: str, limit: int) -> tuple[str, str]:
+    return values.is_longer(identifier(name), limit), f"{name} is over {limit} characters"
+
+
+def _request_id(parser: Parser) -> None:
+    kind = parser.types.get("request_id", "")
+    checks = [("request_id IS NULL", "request_id is blank")] if has_row_per_ad(parser.types) else []
+    if parser.cells.is_spreadsheet or values.is_fraction(kind):
+        checks.append((values.is_rounded("request_id"), f"request_id {values.ROUNDED}"))
+    if values.is_integer(kind):
+        parser.fields["request_id"] = "request_id"  # Numbers are quicker to group by than their digits.
+        parser.checks += checks
+    else:
+        parser.text("request_id", checks, blank="NULL")
+
+
+def _time(parser: Parser, name: str) -> None:
     kind = parser.types.get(name)
-    parser.fields[name] = times.parse(name, kind, order) if kind else "NULL::BIGINT"
-    unread = f"{parser.flag(name)} AND NOT {times.is_plausible(name)}"
+    if kind is None:
+        parser.fields[name] = "NULL::BIGINT"
+        return
+    is_unset = parser.flag(f"{name} is unset", values.is_unset_clock(name) if kind == "VARCHAR" else "false")
+    parser.fields[name] = f"if({is_unset}, NULL, {values.time(name, kind, _date_order(parser, name))})"
+    unread = f"{parser.filled(name)} AND NOT {is_unset} AND NOT {values.is_plausible(name)}"
     parser.checks.append((unread, f"{name} is not a known spelling of a time, such as 2024-01-31T18:00:00Z"))
+
+
+def _date_order(parser: Parser, name: str) -> str | None:
+    """Whether 01/02/2024 has the day or the month first. A number past 12 in the column settles it."""
+    if parser.work.options.date_order or parser.types[name] != "VARCHAR":
+        return parser.work.options.date_order
+    first = f"regexp_extract({name}, '{NUMERIC_DATE}', 1)::INTEGER"
+    second = f"regexp_extract({name}, '{NUMERIC_DATE}', 2)::INTEGER"
+    most_first, most_second, example = parser.work.one(f"""
+        SELECT max({first}), max({second}), min({name}) FILTER ({first} <> {second}) FROM ({parser.cells.sql})
+        WHERE regexp_matches({name}, '{NUMERIC_DATE}')
+    """)
+    if most_first is None:
+        return None
+    if example and (most_first > 12) == (most_second > 12):
+        raise CypError(
+            f"{parser.cells.name}: {name} {example!r} may have the day or the month first. "
+            "Give --date-order dmy or --date-order mdy."
+        )
+    return "dmy" if most_first > 12 else "mdy"
 
 
 def _impressions(parser: Parser) -> None:
     parser.fields["impressions"] = "1::BIGINT"
-    if kind := parser.types.get("impressions"):
-        filled, count = values.is_filled("impressions", kind), values.count("impressions", kind)
-        parser.fields["impressions"] = f"CASE WHEN {filled} THEN {count} ELSE 1 END"
+    if "impressions" in parser.types:
+        count = values.count("impressions", parser.types["impressions"])
+        parser.fields["impressions"] = f"if({parser.filled('impressions')}, {count}, 1)"
         parser.checks.append(("impressions IS NULL", f"impressions {NOT_A_COUNT}"))
 
 
 def _decision(parser: Parser) -> None:
     types = parser.types
     parser.fields["propensity"] = values.fraction("propensity") if "propensity" in types else "NULL::DOUBLE"
-    unread = f"{parser.flag('propensity')} AND NOT coalesce(propensity > 0 AND propensity < 1 + 1e-6, false)"
+    is_chance = "coalesce(propensity > 0 AND propensity < 1 + 1e-6, false)"
+    unread = f"{parser.filled('propensity')} AND NOT {is_chance}"
     parser.checks.append((unread, "propensity is not a number above 0 and at most 1"))
     for name in DECISION:
         parser.fields[name] = values.json_text(name, types[name]) if name in types else "NULL::VARCHAR"
 
 
-def _per_ad(parser: Parser) -> None:
+def _depth_check(parser: Parser, depth: str) -> tuple[str, str]:
+    limit = parser.work.options.max_depth
+    return f"{depth} > {limit}", f"the list has over {limit} ads"
+
+
+def _shown_ad(parser: Parser) -> None:
     types = parser.types
-    parser.text("ad_id", text_checks("ad_id"))
-    parser.fields |= {
-        "position": values.count("position", types["position"]),
-        "clicks": values.count("clicks", types["clicks"]) if "clicks" in types else "0::BIGINT",
-    }
+    parser.text("ad_id", [*AD_ID_CHECKS, ROUNDED_AD_ID])
+    parser.fields["position"] = values.count("position", types["position"])
+    parser.fields["clicks"] = values.count("clicks", types["clicks"]) if "clicks" in types else "0::BIGINT"
     parser.checks += [
         ("position IS NULL", "position is not a whole number"),
-        (f"position > {MAX_DEPTH}", TOO_DEEP),
+        _depth_check(parser, "position"),
         ("clicks IS NULL", "clicks is not a whole number, true or false"),
         ("impressions > 1", "a row per shown ad is one impression; for counts, write a row per list"),
     ]
 
 
-def _per_list(parser: Parser) -> None:
-    ads, kind = values.items("ads", parser.types["ads"])
-    parser.fields["ads"] = f"list_transform({ads}, lambda ad: {values.text('ad', kind)})"
-    parser.checks += [
-        ("ads IS NULL", "ads is neither a1|a2 nor an array"),
-        (f"len(ads) > {MAX_DEPTH}", TOO_DEEP),
-        *((f"len(list_filter(ads, lambda ad_id: {test})) > 0", why) for test, why in text_checks("ad_id")),
-        ("list_unique(ads) < len(ads)", "an ad is in the list twice"),
-    ]
+def _ads(parser: Parser) -> None:
+    """The strings of an array are taken exactly as they are, which is how the service takes and logs them."""
+    kind = parser.types["ads"]
+    items, item_kind = values.items("ads", kind)
+    tidied = f"list_transform({items}, lambda ad: {values.text('ad', item_kind)})"
+    if values.is_text(kind):
+        _refuse_other_separators(parser)
+        is_short = f"strlen(ads) <= {MAX_ID_LENGTH}"
+        is_plain = parser.flag("plain ids", f"{is_short} AND regexp_full_match(ads, '{PLAIN_IDS}')")
+        is_exact = parser.flag("exact ids", "starts_with(ads, '[')")
+        ads = (
+            f"CASE WHEN {is_plain} THEN string_split(ads, '|') WHEN {is_exact} THEN {items} ELSE {tidied} END"
+        )
+    else:
+        is_plain = "false"
+        is_exact = str(item_kind == "VARCHAR")
+        ads = items if item_kind == "VARCHAR" else tidied
+    parser.fields["ads"] = ads
+    parser.checks += [("ads IS NULL", "ads is neither a1|a2 nor an array"), _depth_check(parser, "len(ads)")]
+    for condition, cause in [*AD_ID_CHECKS, ROUNDED_AD_ID]:
+        is_exempt = f"{is_plain} OR {is_exact}" if cause == ROUNDED_AD_ID[1] else is_plain
+        parser.checks.append((f"if({is_exempt}, false, {_any_ad('ad_id', condition)})", cause))
+    # This is much quicker than list_unique().
+    parser.checks.append((_any_ad("ad, n", "list_position(ads, ad) < n"), "an ad is in the list twice"))
+
+
+def _any_ad(parameters: str, condition: str) -> str:
+    return f"len(list_filter(ads, lambda {parameters}: {condition})) > 0"
+
+
+def _refuse_other_separators(parser: Parser) -> None:
+    """Each list would otherwise be learned as one ad with an odd id."""
+    work = parser.work
+    lists = f"(SELECT ads FROM ({parser.cells.sql}))"
+    if work.options.trust_log or "clicks" not in parser.types:
+        return
+    if work.has_rows(f"FROM {lists} WHERE contains(ads, '|') OR starts_with(ads, '[')"):
+        return
+    is_joined = f"regexp_full_match(ads, '{JOINED_IDS}')"
+    ids, joined, example = work.one(f"""
+        SELECT count(*), count_if({is_joined}), min(ads) FILTER ({is_joined})
+        FROM (SELECT DISTINCT ads FROM {lists})
+    """)
+    if example and joined > max(ids / 4, 1):
+        raise CypError(
+            f"{parser.cells.name}: no list has two ads, but ids such as {example!r} look like lists. "
+            "Separate ads and their clicks with |. If these are single ids, pass --trust-log."
+        )
+
+
+def _clicks_by_list(parser: Parser) -> None:
     if "clicks" not in parser.types:
         parser.fields["clicks"] = "[0::BIGINT]"
         return
     clicks, kind = values.items("clicks", parser.types["clicks"])
     parser.fields["clicks"] = f"list_transform({clicks}, lambda click: {values.count('click', kind)})"
-    uncounted = f"NOT {parser.flag('impressions')} AND request_id IS NULL"
+    uncounted = f"NOT {parser.filled('impressions')} AND request_id IS NULL"
     parser.checks += [
         ("clicks IS NULL OR list_count(clicks) < len(clicks)", f"clicks {NOT_A_COUNT}"),
         ("len(clicks) = 0 AND len(ads) > 0", "clicks is blank; write 0 for none"),
@@ -146,21 +268,5 @@ def _per_list(parser: Parser) -> None:
         (f"{uncounted} AND time IS NULL", "the row has no impressions, request_id or time"),
     ]
     if "impressions" in parser.types:
-        is_a_days_count = f"(time % {times.DAY} = 0 OR list_max(clicks) > len(ads))"
+        is_a_days_count = f"(time % {values.DAY} = 0 OR list_max(clicks) > len(ads))"
         parser.checks.append((f"{uncounted} AND {is_a_days_count}", "impressions is blank"))
-
-
-def text_checks(name: str) -> Checks:
-    limit = MAX_QUERY_LENGTH if name == "query" else MAX_ID_LENGTH
-    if name != "ad_id":
-        return [(values.is_longer(name, limit), f"{name} is over {limit} characters")]
-    return [
-        ("ad_id = ''", "an ad id is blank"),
-        (values.is_longer(name, limit), f"an ad id is over {limit} characters"),
-        (values.is_rounded(name), f"an ad id {values.ROUNDED}"),
-    ]
-
-
-def is_clean(work: Workspace, cells: str, untidy: str, checks: Checks) -> bool:
-    flaws = " OR ".join([untidy, *(condition for condition, _ in checks)])
-    return not work.run(f"SELECT 1 FROM {cells} WHERE {flaws} LIMIT 1").fetchall()

@@ -1,4 +1,4 @@
-"""All the files' parsed rows, as a view for each shape: `per_ad` and `per_list`."""
+"""All the files' parsed rows, as a view for each shape, and whether they are plausible as a click log."""
 
 import re
 from collections import Counter
@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyp_model.errors import CypError
-from cyp_model.limits import MAX_DEPTH
-from cyp_trainer.reading import faults
-from cyp_trainer.reading.columns import LOG, has_row_per_ad
-from cyp_trainer.reading.parsing import parse
-from cyp_trainer.reading.sources import Table
-from cyp_trainer.reading.tables import open_tables
-from cyp_trainer.reading.times import HOUR
+from cyp_trainer.reading import bad_rows
+from cyp_trainer.reading.columns import has_row_per_ad, log_layout
+from cyp_trainer.reading.formats import Cells, open_cells
+from cyp_trainer.reading.parsing import parse_log
+from cyp_trainer.reading.values import HOUR
 from cyp_trainer.reading.workspace import Workspace
 
 CAP = "impressions * CASE WHEN len(clicks) = 1 THEN len(ads) ELSE 1 END"  # of one entry in `clicks`
@@ -25,11 +23,16 @@ NOTHING_LEFT = "No impressions are left to read. Check --since, --until and any 
 LIKE_IMPRESSIONS = re.compile(
     r"(?i)(n|num|total)?[ _]?(imps?|imprs?|impressions?|views|shows|count)\.?([ _]?count)?"
 )
+MIN_MISSED_ROWS = 10  # Where ten rows without clicks are expected, one log in 20,000 has none by chance.
+MIN_SHARE_FOUND = 0.05  # of those expected
+TALLIED = ("rows", "repeated_events", "capped_clicks", "total_rows", "reused_ids", "undated_rows")
 # A row's depth, whether it shows an ad going unclicked, its clicks past the cap, and whether it has an id.
+# Last come its clicks, up to 3. A clicked single impression tells nothing of missing rows, so it has NULL.
 TRAITS = {
-    "per_ad": "position, clicks = 0, greatest(clicks - 1, 0), true",
+    "per_ad": "position, clicks = 0, greatest(clicks - 1, 0), true, if(clicks = 0, 0, NULL)",
     "per_list": f"""len(ads), list_sum(clicks) < impressions * len(ads),
-        list_sum(list_transform(clicks, lambda n: greatest(n - {CAP}, 0))), request_id IS NOT NULL""",
+        list_sum(list_transform(clicks, lambda n: greatest(n - {CAP}, 0))), request_id IS NOT NULL,
+        if(len(ads) > 0 AND impressions > least(list_sum(clicks), 1), least(list_sum(clicks), 3), NULL)""",
 }
 
 
@@ -37,7 +40,7 @@ TRAITS = {
 class Survey:
     """What one pass over the rows shows. Surveys of parts of a log add up."""
 
-    shapes: set[str] = field(default_factory=set)
+    shapes: set[str] = field(default_factory=set)  # the views that exist: `per_ad`, `per_list` or both
     columns: set[str] = field(default_factory=set)  # those that any file has
     counts: Counter[str] = field(default_factory=Counter)
     deepest: Counter[str] = field(default_factory=Counter)  # by shape
@@ -60,21 +63,27 @@ class Survey:
 
     @property
     def depth(self) -> int:
-        deepest = max(self.deepest["per_list"], self.deepest["per_ad"] + 1 - self.first_position)
-        return min(max(deepest, 1), MAX_DEPTH)
+        return max(self.deepest["per_list"], self.deepest["per_ad"] + 1 - self.first_position, 1)
 
 
-def open_rows(work: Workspace, tables: Iterable[Table], extras: Collection[str] = ()) -> Survey:
+def open_log(work: Workspace, extras: Collection[str] = ()) -> Survey:
+    """Makes and surveys the views of the workspace's files."""
+    return survey_rows(work, open_rows(work, open_cells(work, log_layout(work.options)), extras))
+
+
+def open_rows(
+    work: Workspace, tables: Iterable[Cells], extras: Collection[str] = (), read_once: bool = False
+) -> Survey:
     """Makes the views. The survey has only their shapes and columns so far."""
     parts: dict[str, list[str]] = {}
     columns: set[str] = set()
-    for table in tables:
-        shape = "per_ad" if has_row_per_ad(table.types) else "per_list"
-        columns |= set(table.types)
-        sql = parse(work, table, extras)
-        work.distinct = {} if parts else table.distinct
+    for cells in tables:
+        shape = "per_ad" if has_row_per_ad(cells.types) else "per_list"
+        columns |= set(cells.types)
+        sql = parse_log(work, cells, extras)
+        work.distinct = {} if parts else cells.distinct
         sources = parts.setdefault(shape, [])
-        if table.staged is None:
+        if cells.staged is None or read_once:
             sources.append(sql)
             continue
         # Text is parsed once and kept. Parquet is quicker to read again.
@@ -83,77 +92,108 @@ def open_rows(work: Workspace, tables: Iterable[Table], extras: Collection[str] 
         else:
             work.run(f"CREATE TABLE {shape}_text AS {sql}")
             sources.append(f"FROM {shape}_text")
-        work.run(f"DROP TABLE {table.staged}")
+        work.run(f"DROP TABLE {cells.staged}")
     for shape, sources in parts.items():
         work.run(f"CREATE VIEW {shape} AS {' UNION ALL '.join(f'({sql})' for sql in sources)}")
     return Survey(set(parts), columns)
 
 
-def open_log(work: Workspace, extras: Collection[str] = ()) -> Survey:
-    return survey_rows(work, open_rows(work, open_tables(work, LOG), extras))
-
-
 def survey_rows(work: Workspace, survey: Survey) -> Survey:
     """Completes the survey. Unless they are to be skipped, bad rows stop the run here."""
+    counts = survey.counts
     for shape in survey.shapes:
         kinds = f"SELECT file, time // {HOUR}, fault IS NOT NULL, {TRAITS[shape]}, count(*) FROM {shape}"
         found = work.run(f"{kinds} GROUP BY ALL").fetchall()
-        for file, hour, is_bad, depth, is_unclicked, excess, has_id, rows in found:
-            survey.counts["rows"] += rows
+        for file, hour, is_bad, depth, is_unclicked, excess, has_id, clicks, rows in found:
+            counts["rows"] += rows
             if is_bad:
-                survey.counts["bad_rows"] += rows
+                counts["bad_rows"] += rows
                 continue
-            survey.counts["capped_clicks"] += (excess or 0) * rows
-            survey.counts["in_requests"] += has_id * rows
-            survey.counts[f"{shape} {depth}"] += rows
+            counts["capped_clicks"] += (excess or 0) * rows
+            counts["in_requests"] += has_id * rows
+            counts["undated_rows"] += (hour is None) * rows
+            counts[f"{shape} {depth}"] += rows
+            counts[f"{clicks} clicks"] += rows
             survey.deepest[shape] = max(survey.deepest[shape], depth)
             if is_unclicked:
                 survey.unclicked[file, hour] += rows
-    if survey.counts["bad_rows"] and not work.options.skip_bad_rows:
-        faults.report(work, bad_rows(survey.shapes))
+    if counts["bad_rows"] and not work.options.skip_bad_rows:
+        bad_rows.report(work, faulty(survey.shapes))
     return survey
 
 
-def bad_rows(shapes: Collection[str], where: str = "fault IS NOT NULL", fault: str = "fault") -> str:
-    """As `faults.report` takes them."""
+def faulty(shapes: Collection[str], joins: str = "", fault: str = "fault") -> str:
+    """SQL for the rows whose `fault` is not NULL, as `bad_rows.report` takes them."""
     shown = {"per_ad": "position, ad_id", "per_list": "ads::VARCHAR"}
     return " UNION ALL ".join(
-        f"""SELECT file, record, {fault} AS fault,
-            concat_ws(',', request_id::VARCHAR, query, {shown[shape]}) AS content
-        FROM {shape} WHERE {where}"""
+        f"""SELECT file, record, {fault} AS fault, content FROM (
+            SELECT file, record, fault, request_id::VARCHAR AS request_id,
+                concat_ws(',', request_id::VARCHAR, query, {shown[shape]}) AS content FROM {shape}
+        ) {joins} WHERE {fault} IS NOT NULL"""
         for shape in sorted(shapes)
     )
 
 
 def check(work: Workspace, survey: Survey) -> None:
+    """Refuses a log that is empty, lacks times for the window, or whose counts are implausible."""
     if not survey.counts["rows"]:
         names = ", ".join(file.name for file in list(work.files.values())[:3]) or "The log"
         raise CypError(f"{names}: there are no rows. Name a log that has some.")
+    if "time" not in survey.columns and work.options.has_window:
+        raise CypError("--since and --until need a time column. Name it with --column time=THEIRS.")
+    if not work.options.trust_log:
+        _refuse_uncounted_sums(work, survey)
+        _refuse_clicked_rows_only(survey.counts)
+
+
+def _refuse_uncounted_sums(work: Workspace, survey: Survey) -> None:
     counts = survey.counts
-    is_uncounted = "impressions" not in survey.columns and not counts["in_requests"]
+    if "impressions" in survey.columns or counts["in_requests"]:
+        return
     theirs = min(filter(LIKE_IMPRESSIONS.fullmatch, work.ignored_columns), default=None)
     # A few more clicks than impressions are double clicks.
-    if is_uncounted and (theirs or counts["capped_clicks"] > min(counts["rows"], 20 + counts["rows"] / 10)):
+    if theirs or counts["capped_clicks"] > min(counts["rows"], 20 + counts["rows"] / 10):
         raise CypError(
             "The clicks look like sums, but with no impressions column each row is one impression. "
             f"Add it, or name it with --column impressions={theirs or 'THEIRS'}."
         )
-    if "time" not in survey.columns and (work.options.since, work.options.until) != (None, None):
-        raise CypError("--since and --until need a time column. Name it with --column time=THEIRS.")
 
 
-def refuse_clicks_only(survey: Survey) -> None:
+def _refuse_clicked_rows_only(counts: Counter[str]) -> None:
+    """Sums with one click and with two tell how many should have none, whatever their mix of rates.
+
+    This is Chao's lower bound for unseen classes. It is near 0 for large sums, which all have many clicks.
+    """
+    ones = counts["1 clicks"]
+    expected = min(ones * (ones - 1) / (2 * (counts["2 clicks"] + 1)), ones)
+    if expected >= MIN_MISSED_ROWS and counts["0 clicks"] < MIN_SHARE_FOUND * expected:
+        raise CypError(
+            f"{ones:,} rows have exactly one click and {counts['0 clicks']:,} have none, so the log looks "
+            "like a report that leaves out rows with no click. Export those rows too, or pass --trust-log."
+        )
+
+
+def refuse_clicks_only(work: Workspace, survey: Survey) -> None:
     """Such an export also has gaps in its positions, so this comes before the check for those."""
-    if survey.deepest.total() + survey.counts["per_ad 0"] and not survey.unclicked:
+    shows_ads = survey.deepest.total() + survey.counts["per_ad 0"] > 0
+    if shows_ads and not survey.unclicked and not work.options.trust_log:
         raise CypError(CLICKS_ONLY)
 
 
 def tally(work: Workspace, survey: Survey) -> dict[str, Any]:
-    """What was read, for a summary. It holds no user's text."""
+    """What was read, for a summary, with notices of what a user may not expect. It holds no user's text."""
     counts = work.counts + survey.counts
+    if "time" not in survey.columns:
+        del counts["undated_rows"]
+    if counts["undated_rows"]:
+        left_out = f". --since and --until leave out their {counts['undated_impressions']:,} impressions."
+        notice = f"Rows with no time: {counts['undated_rows']:,}"
+        work.options.warn(notice + left_out if work.options.has_window else notice)
+    if counts["reused_ids"]:
+        work.options.warn(f"Impressions that use an earlier one's request_id again: {counts['reused_ids']:,}")
     return {
         "columns": sorted(survey.columns),
         "ignored_columns": sorted(work.ignored_columns),
         "skipped_rows": dict(sorted(work.skipped.items())),
-        **{name: counts[name] for name in ("rows", "repeated_events", "capped_clicks", "total_rows")},
+        **{name: counts[name] for name in TALLIED},
     }

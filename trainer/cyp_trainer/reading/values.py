@@ -18,6 +18,32 @@ COUNT_SPELLINGS = {
     "(?i)false|f|no|n": "0",
 }
 
+MICROSECONDS = 1_000_000
+HOUR = 3600 * MICROSECONDS
+DAY = 24 * HOUR
+EARLIEST = 10**8  # epoch seconds: 1973
+LATEST = 2**32  # 2106
+ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
+DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y", "%d/%b/%Y")
+NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+ORDERED_DATES = {
+    "dmy": ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y"),
+    "mdy": ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y"),
+    None: (),
+}
+PARTS = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* )?(.+?)"  # the date
+    r"(?:(?: at |[ T:])(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?) ?([AP]M)?"  # the clock
+    r" ?(?:Z|UTC|GMT)? ?([+-]\d\d(?::?\d\d)?)?)?$"  # the offset from UTC
+)
+TIDYING = {
+    r"(:\d\d),(\d+)": r"\1.\2",
+    r"[,\s\x{a0}\x{202f}]+": " ",
+    r"(\d)(st|nd|rd|th) ": r"\1 ",
+    r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"^(.* \d\d?) (\d\d:\d\d:\d\d(?: UTC| GMT| [+-]\d{4})?) (\d{4})$": r"\1 \3 \2",  # as `date` prints it
+}
+
 
 def is_integer(kind: str) -> bool:
     return re.fullmatch(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(\d+,0\)", kind) is not None
@@ -25,6 +51,10 @@ def is_integer(kind: str) -> bool:
 
 def is_fraction(kind: str) -> bool:
     return not is_integer(kind) and re.fullmatch(r"FLOAT|DOUBLE|DECIMAL\(.*\)", kind) is not None
+
+
+def is_text(kind: str) -> bool:
+    return kind in ("VARCHAR", "JSON")
 
 
 def is_list(kind: str) -> bool:
@@ -43,7 +73,7 @@ def text(cell: str, kind: str, blank: str = "''") -> str:
             WHEN {cell} = trunc({cell}) THEN {cell}::BIGINT::VARCHAR ELSE {cell}::VARCHAR END"""
     cell = f"{cell}::VARCHAR"
     return f"""CASE WHEN {is_plain(cell)} THEN {cell}
-        WHEN trim({cell}) NOT IN ('', '--') THEN trim({cell}) ELSE {blank} END"""
+        WHEN trim({cell}) <> '' THEN trim({cell}) ELSE {blank} END"""
 
 
 def is_plain(cell: str) -> str:
@@ -51,12 +81,10 @@ def is_plain(cell: str) -> str:
     return f"{cell} >= '.' AND {cell} < '{NBSP}' AND NOT (suffix({cell}, ' ') OR suffix({cell}, '{NBSP}'))"
 
 
-def is_untidy(cell: str) -> str:
-    return f"{cell} IS DISTINCT FROM {text(cell, 'VARCHAR')}"
-
-
 def is_filled(cell: str, kind: str) -> str:
-    return f"{text(cell, kind)} <> ''" if kind == "VARCHAR" or is_fraction(kind) else f"{cell} IS NOT NULL"
+    """For a number or a time, which is blank as `--` in any format."""
+    may_be_blank = kind == "VARCHAR" or is_fraction(kind)
+    return f"{text(cell, kind)} NOT IN ('', '--')" if may_be_blank else f"{cell} IS NOT NULL"
 
 
 def is_longer(cell: str, limit: int) -> str:
@@ -91,7 +119,7 @@ def items(cell: str, kind: str) -> tuple[str, str]:
     """The cell as a list, and the type of its items. Text may be a|b, JSON, or a list as Python prints it."""
     if is_list(kind):
         return f"coalesce({cell}, [])", kind[: kind.rindex("[")]
-    if kind not in ("VARCHAR", "JSON"):
+    if not is_text(kind):
         return f"CASE WHEN {cell} IS NULL THEN [] ELSE [{cell}] END", kind
     split = f"""CASE WHEN {cell} IS NULL OR ({cell} < '.' AND trim({cell}) IN ('', '--')) THEN []
         WHEN NOT starts_with({cell}, '[') THEN string_split({cell}, '|')
@@ -103,3 +131,52 @@ def items(cell: str, kind: str) -> tuple[str, str]:
 def json_text(cell: str, kind: str) -> str:
     nested = is_list(kind) or kind.startswith(("STRUCT", "MAP"))
     return f"to_json({cell})::VARCHAR" if nested else text(cell, kind, blank="NULL")
+
+
+def time(cell: str, kind: str, order: str | None = None) -> str:
+    """Epoch microseconds. `order` is "dmy" or "mdy", for dates such as 01/02/2024."""
+    if kind.startswith(("TIMESTAMP", "DATE")):
+        return f"epoch_us({cell})"
+    if is_integer(kind) or is_fraction(kind):
+        return _numeric_time(f"{cell}::DOUBLE")
+    cell = f"{cell}::VARCHAR"
+    # A cast to TIMESTAMP is the quicker one, but it throws an offset away.
+    return rf"""CASE
+        WHEN regexp_full_match({cell}, '{ISO}(Z|\+00:00)?') THEN epoch_us(TRY_CAST({cell} AS TIMESTAMP))
+        WHEN regexp_full_match({cell}, '{ISO}[+-]\d\d:?\d\d') THEN epoch_us(TRY_CAST({cell} AS TIMESTAMPTZ))
+        WHEN regexp_full_match({cell}, ' *\d+(\.\d+)? *') THEN {_numeric_time(f"TRY_CAST({cell} AS DOUBLE)")}
+        WHEN {cell} <> '' THEN {_spelled_time(f"trim({cell})", order)} END"""
+
+
+def is_plausible(moment: str) -> str:
+    """A small number is a counter, and would be misread as 1970."""
+    return f"coalesce({moment} BETWEEN {EARLIEST * MICROSECONDS} AND {LATEST * MICROSECONDS}, false)"
+
+
+def is_unset_clock(cell: str) -> str:
+    """An ISO date such as 1970-01-01 or 0001-01-01. The service logs whatever date a client sends."""
+    is_iso = f"regexp_matches({cell}, '^{ISO}')"
+    return f"CASE WHEN {cell} >= '1974' AND {cell} < '2106' THEN false ELSE coalesce({is_iso}, false) END"
+
+
+def _numeric_time(number: str) -> str:
+    """20240131, 20240131235959 and a spreadsheet's 45322.5 are dates. Otherwise size tells the unit."""
+    return f"""CASE WHEN {number} BETWEEN 36526 AND 73050
+            THEN round(({number} - 25569) * 86400)::BIGINT * {MICROSECONDS}
+        WHEN {number} BETWEEN 19700101 AND 21000101 OR {number} BETWEEN 1.97e13 AND 2.1e13
+            THEN epoch_us(try_strptime(rpad({number}::BIGINT::VARCHAR, 14, '0'), '%Y%m%d%H%M%S'))
+        ELSE TRY_CAST({number} * CASE WHEN {number} < 1e11 THEN 1e6 WHEN {number} < 1e14 THEN 1e3
+            WHEN {number} < 1e17 THEN 1 ELSE 1e-3 END AS BIGINT) END"""
+
+
+def _spelled_time(cell: str, order: str | None) -> str:
+    """dateutil is some 15 times slower, and makes up the parts that a cell lacks."""
+    for pattern, replacement in TIDYING.items():
+        cell = f"regexp_replace({cell}, '{pattern}', '{replacement}', 'g')"
+    parts = f"regexp_extract({cell}, '{PARTS}', ['day', 'clock', 'half', 'zone'])"
+    day = f"strftime(try_strptime(part.day, {[*ORDERED_DATES[order], *DATES, *NAMED_DATES]}), '%Y-%m-%d ')"
+    clock = "TRY_CAST(coalesce(nullif(part.clock, ''), '0:00') AS TIME)"
+    half_days = f"if(part.half = '', 0, (upper(part.half) = 'PM')::INTEGER - hour({clock}) // 12)"
+    zone = "coalesce(nullif(part.zone, ''), '+00')"
+    moment = f"epoch_us(TRY_CAST({day} || {clock} || {zone} AS TIMESTAMPTZ)) + ({half_days}) * {DAY // 2}"
+    return f"list_transform([{parts}], lambda part: {moment})[1]"

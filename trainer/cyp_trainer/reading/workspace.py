@@ -1,5 +1,6 @@
 """One read's database, scratch folder and tallies."""
 
+import glob
 import itertools
 import tempfile
 from collections import Counter
@@ -13,8 +14,8 @@ import duckdb
 import pyarrow as pa
 
 from cyp_model.errors import CypError
+from cyp_trainer.reading.files import File, is_gzipped
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.records import File
 
 # DuckDB's limit covers its buffers. The rest is for its readers and writers.
 DATABASE_SHARE = 0.7
@@ -26,8 +27,28 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def path_literal(path: Path) -> str:
+    """DuckDB takes every name as a glob."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+def text_arguments(path: Path) -> str:
+    """For DuckDB's readers of text, which would go by the name."""
+    compression = "gzip" if is_gzipped(path) else "uncompressed"
+    return f"{path_literal(path)}, compression = '{compression}', hive_partitioning = false"
+
+
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def identifiers(names: Iterable[str]) -> str:
+    return ", ".join(map(identifier, names))
+
+
+def batches(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(rows)
+    return iter(lambda: list(itertools.islice(remaining, size)), [])
 
 
 @dataclass
@@ -42,6 +63,11 @@ class Workspace:
     distinct: dict[str, str] = field(default_factory=dict)  # by column, a table of its values, if known
     _serial: Iterator[int] = field(default_factory=itertools.count)
 
+    @property
+    def setting(self) -> tuple[str, ...]:
+        """The columns that say what a list was shown for: the query, and the schema's request columns."""
+        return ("query", *self.options.schema.names("request"))
+
     def new_name(self, stem: str) -> str:
         return f"{stem}_{next(self._serial)}"
 
@@ -50,6 +76,9 @@ class Workspace:
 
     def one(self, sql: str) -> tuple[Any, ...]:
         return self.run(sql).fetchall()[0]
+
+    def has_rows(self, sql: str) -> bool:
+        return bool(self.run(f"SELECT 1 FROM ({sql}) LIMIT 1").fetchall())
 
     def arrow(self, sql: str) -> pa.Table:
         return self.database.sql(sql).to_arrow_table()

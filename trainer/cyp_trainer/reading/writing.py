@@ -40,7 +40,8 @@ def write_scores(lists: Lists, click_yields: np.ndarray, stream: IO[bytes]) -> N
     def batch(first: int) -> pa.Buffer:
         rows = slice(first, first + BATCH_ROWS)
         starts = lists.starts[first : first + BATCH_ROWS + 1]
-        spelling, starts = lists.ad[starts[0] : starts[-1]].copy(), starts - starts[0]
+        spelling = lists.ad[starts[0] : starts[-1]].copy()
+        starts = starts - starts[0]
         spelling[starts[:-1][np.diff(starts) > 0]] += len(ad_ids)
         ads = pc.binary_join(pa.LargeListArray.from_arrays(starts, spellings.take(spelling)), "|")
         yields = np.asarray(click_yields[rows], np.float64)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading.workspace import Workspace, literal
+from cyp_trainer.reading.workspace import Workspace, batches, literal
 from cyp_trainer.reading.writing import write_csv
 
 BATCH_ROWS = 10_000
@@ -24,16 +24,19 @@ class BadRow(NamedTuple):
 
 
 def first_fault(checks: Checks) -> str:
+    """SQL for the `fault` that a row has already, or else the cause of the first check that it fails."""
     cases = " ".join(f"WHEN {condition} THEN {literal(cause)}" for condition, cause in checks)
     return f"CASE WHEN fault IS NOT NULL THEN fault {cases} END"
 
 
-def report(work: Workspace, bad_rows: str) -> None:
+def report(work: Workspace, bad_rows: str | None) -> None:
     """`bad_rows` selects file, record, fault, and content for a format that has no lines to show."""
-    settle(work, locate(work, bad_rows))
+    if bad_rows:
+        settle(work, locate(work, bad_rows))
 
 
 def locate(work: Workspace, bad_rows: str) -> Iterator[BadRow]:
+    """Finds each row's number and text in its file."""
     limit = "" if work.options.skip_bad_rows else "LIMIT 1"
     result = work.run(f"SELECT file, record, fault, content FROM ({bad_rows}) ORDER BY file, record {limit}")
     rows = itertools.chain.from_iterable(iter(lambda: result.fetchmany(BATCH_ROWS), []))
@@ -49,10 +52,10 @@ def locate(work: Workspace, bad_rows: str) -> Iterator[BadRow]:
 
 
 def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
+    """Stops at the first row, or counts them all and writes them out."""
     options = work.options
     causes: Counter[str] = Counter()
-    rows = iter(bad_rows)
-    while batch := list(itertools.islice(rows, BATCH_ROWS)):
+    for batch in batches(bad_rows, BATCH_ROWS):
         if not options.skip_bad_rows:
             file, row, cause, content = batch[0]
             raise CypError(

@@ -1,0 +1,186 @@
+"""From the names that a user gives to the files that they mean, and from those to bytes and text."""
+
+import glob
+import gzip
+import hashlib
+import io
+import os
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from cyp_model.errors import CypError
+from cyp_trainer.reading.columns import log_layout
+from cyp_trainer.reading.options import ReadOptions
+
+STATE = "_state"  # in a folder that `cyp aggregate` writes
+CHUNK_BYTES = 1 << 20
+MAX_RECORD_BYTES = 16 << 20
+NO_FOLDER_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class TextRow(NamedTuple):
+    row: int  # as an editor or a spreadsheet numbers it
+    cells: list[str]
+    fault: str | None = None
+
+
+@dataclass
+class File:
+    path: Path
+    number: int  # its place among the files of one read
+    name: str  # what the user calls it
+    records: Callable[[], Iterable[TextRow]] | None = None  # walks the data again, to show a bad row
+
+
+def find_files(paths: Paths) -> list[Path]:
+    """Each file once, however often and by whatever link it is named."""
+    files: dict[tuple[int, int], Path] = {}
+    for name in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(name).expanduser()
+        if STATE in (path.name, path.parent.name):  # The shell's days/* has it, and it repeats the days.
+            continue
+        found = [file for match in _matches(path) for file in _files_in(match)]
+        if not found:
+            raise CypError(f"{name}: {'the folder has no files' if path.exists() else 'no such file'}.")
+        for file in found:
+            status = file.stat()
+            files.setdefault((status.st_dev, status.st_ino), file)
+    if not files:
+        raise CypError("No file was named. Give a file, a folder or a glob.")
+    return list(files.values())
+
+
+def _matches(path: Path) -> list[Path]:
+    """A wildcard passes over the same names as a folder's listing, at any depth."""
+    if path.exists():
+        return [path]
+    matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    return [match for match in matches if all(part in path.parts or _is_data(part) for part in match.parts)]
+
+
+def _is_data(name: str) -> bool:
+    """Markers such as _SUCCESS, a job's _temporary parts, checksums and Excel's lock files are not data."""
+    return not name.startswith((".", "_", "~$"))
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if _is_data(child.name):
+            yield from _files_in(child)
+
+
+def in_window(paths: list[Path], options: ReadOptions) -> list[Path]:
+    """Leaves out the days of `cyp aggregate` that --since and --until rule out, without opening them."""
+
+    def is_wanted(path: Path) -> bool:
+        if not (re.fullmatch(r"\d{4}-\d\d-\d\d\.parquet", path.name) and (path.parent / STATE).is_dir()):
+            return True
+        start = datetime.fromisoformat(path.stem).replace(tzinfo=UTC).timestamp()
+        is_early = options.since is not None and start + 86400 <= options.since
+        is_late = options.until is not None and start >= options.until
+        return not (is_early or is_late)
+
+    return list(filter(is_wanted, paths)) or paths[:1]
+
+
+def without_copies(paths: list[Path], options: ReadOptions) -> list[Path]:
+    """Leaves out, with a notice, each file that holds the same bytes as an earlier one, gzipped or not.
+
+    Equal files are no copies if their `key=value` folders give a column of the log different values.
+    """
+    sizes = {path: _unzipped_size(path) for path in paths if path.is_file()}
+    files_of_size = Counter(sizes.values())
+    layout = log_layout(options)
+    originals: dict[tuple[Any, ...], Path] = {}
+    copies: dict[Path, Path] = {}
+    for path, size in sizes.items():
+        if size and files_of_size[size] > 1:
+            with open_bytes(path) as stream:
+                digest = hashlib.file_digest(stream, "sha256").digest()
+            supplied = frozenset(pair for pair in folder_values(path).items() if layout.match([pair[0]]))
+            original = originals.setdefault((digest, supplied), path)
+            if original != path:
+                copies[path] = original
+    if copies:
+        copy, original = next(iter(copies.items()))
+        options.warn(f"Files left out as copies of others: {len(copies):,} ({copy} is a copy of {original})")
+    return [path for path in paths if path not in copies]
+
+
+def _unzipped_size(path: Path) -> int:
+    """Modulo 2**32, as a gzip file's last four bytes have it."""
+    if not is_gzipped(path):
+        return path.stat().st_size % 2**32
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - 4, 0))
+        return int.from_bytes(stream.read(), "little") or 1  # An empty last part leaves the rest unknown.
+
+
+def folder_values(path: Path) -> dict[str, str | None]:
+    """What the `key=value` folders above a file say, spelt as Hive and Spark write them."""
+    pairs = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder)
+    return {unquote(key): None if value in NO_FOLDER_VALUE else unquote(value) for key, value in pairs}
+
+
+def fingerprint(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return {"name": path.name, "bytes": path.stat().st_size, "sha256": digest}
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    """The file's bytes, unzipped. A gzip file's checksum is tested once it has been read to its end."""
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
+            yield stream
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise CypError(f"{path}: the gzip file is damaged or cut short. Copy or export it again.") from error
+
+
+def text_sample(path: Path) -> bytes:
+    """What shows a file's encoding best: its first line, and its first distinct cells that are not ASCII.
+
+    It is empty for ASCII. The file is read to its end, because DuckDB tests no gzip checksum.
+    """
+    with open_bytes(path) as stream:
+        first_line = stream.readline(CHUNK_BYTES)
+        cells: list[bytes] = []
+        for chunk in iter(lambda: stream.read(CHUNK_BYTES) + stream.readline(MAX_RECORD_BYTES), b""):
+            if not cells and not chunk.isascii():
+                cells = [cell for cell in re.split(rb'[\r\n\t,;"]', chunk) if not cell.isascii()]
+    if b"\0" in first_line:
+        return first_line  # UTF-16, whose cells do not split by bytes
+    sample = first_line + b" ".join(dict.fromkeys(cells))
+    return b"" if sample.isascii() else sample
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """With their line ends, and without a byte-order mark."""
+    with open_bytes(path) as stream:
+        try:
+            lines = io.TextIOWrapper(stream, encoding, newline="")
+            yield lines.readline().removeprefix("\ufeff")
+            yield from lines
+        except UnicodeError as error:
+            raise CypError(
+                f"{path}: some of the text is not {encoding}. Give --encoding, or save it as UTF-8."
+            ) from error

@@ -1,0 +1,91 @@
+"""Tells apart the requests that share an id, as when a counter restarts or a retry gets another list.
+
+A *showing* is a list row, or the row of a top ad with the rows below it. A click on the top ad looks like
+one too. Each showing either repeats the request before it, perhaps adding a click, or begins a new *turn*.
+"""
+
+from cyp_model.errors import CypError
+from cyp_trainer.reading.values import MICROSECONDS
+from cyp_trainer.reading.workspace import Workspace
+
+NEAR = 10 * 60 * MICROSECONDS  # Rows this close that agree are always one request.
+# A later showing that agrees and has a click is a late click, or a new request that got the same list. It is
+# the second if the log's ids come back after gaps of its size, as these shares of such showings reveal.
+MIN_UNCLICKED_SHARE = 0.25  # of those that agree
+MIN_NEW_SHARE = 0.9  # of all
+MAX_UNDATED_SHARE = 0.1  # of the requests
+FEW = 10
+NO_SHOWING = "{'time': 0::BIGINT, 'list': NULL::UBIGINT, 'setting': 0::UBIGINT}"  # for rows without a top row
+
+
+def with_showings(slots: str, setting_codes: list[str]) -> str:
+    """SQL that adds `showing` to coded slots. A lower row goes with the last top row, or a nearer one."""
+    setting = f"if(list IS NULL, 0, hash({', '.join(['0', *setting_codes])}))"
+    own = f"if(list IS NOT NULL OR position = 1, {{'time': time, 'list': list, 'setting': {setting}}}, NULL)"
+    in_order = "PARTITION BY request_id ORDER BY time, own"
+    return f"""
+        SELECT * EXCLUDE (own, earlier, later), CASE
+            WHEN own IS NOT NULL THEN own
+            WHEN later.time - time > {NEAR} THEN coalesce(earlier, if(clicks > 0, {NO_SHOWING}, later))
+            WHEN time - earlier.time <= later.time - time THEN earlier
+            ELSE coalesce(later, earlier, {NO_SHOWING})
+        END AS showing
+        FROM (
+            SELECT *, lag(own IGNORE NULLS) OVER ({in_order}) AS earlier,
+                lead(own IGNORE NULLS) OVER ({in_order}) AS later
+            FROM (SELECT *, {own} AS own FROM {slots}))
+    """
+
+
+def with_turns(showings: str, fields: list[str]) -> str:
+    """SQL for each showing's request_id, time and `turn`. `fields` are its codes, 0 where it has none."""
+    described = f"""
+        SELECT *, clicked > 0 OR coalesce(total, 0) > 0 AS has_click,
+            clicked = shown AND shown > 0 AS only_clicks
+        FROM ({showings})
+    """
+    # Each list has a lane of its own, so that a click finds its list after a retry got another. Rows that
+    # may name only the clicked ads take the lane of the list before them.
+    listed = f"""
+        SELECT *, if(bool_and(only_clicks) OVER same_list, NULL, showing.list) AS list
+        FROM ({described}) WINDOW same_list AS (PARTITION BY request_id, showing.list)
+    """
+    in_order = "ORDER BY time, only_clicks, showing"
+    laned = f"""
+        SELECT *, coalesce(list, lag(list IGNORE NULLS) OVER id, lead(list IGNORE NULLS) OVER id) AS lane,
+            row_number() OVER id AS number, floor(log2(greatest(time - lag(time) OVER id, 1))) AS gap_size
+        FROM ({listed}) WINDOW id AS (PARTITION BY request_id {in_order})
+    """
+    lane = "WINDOW lane AS (PARTITION BY request_id, lane ORDER BY number)"
+    contradicts = [f"nullif({name}, 0) <> lag(nullif({name}, 0) IGNORE NULLS) OVER lane" for name in fields]
+    compared = f"""
+        SELECT request_id, showing, time, lane, number, gap_size, has_click,
+            coalesce(lag(number) OVER lane IS NULL OR {" OR ".join(contradicts)}, false) AS differs,
+            coalesce(time - lag(time) OVER lane > {NEAR}, false) AS is_far,
+            lag(only_clicks) OVER lane AND NOT only_clicks AS follows_stray_click
+        FROM ({laned}) {lane}
+    """
+    ids_come_back = f"""
+        SELECT gap_size, avg((differs OR NOT has_click)::INTEGER) >= {MIN_NEW_SHARE}
+            OR avg((NOT has_click)::INTEGER) FILTER (NOT differs) >= {MIN_UNCLICKED_SHARE} AS ids_come_back
+        FROM compared WHERE number > 1 AND (differs OR is_far) GROUP BY gap_size
+    """
+    begins = "differs OR is_far AND (NOT has_click OR follows_stray_click OR ids_come_back)"
+    return f"""
+        WITH compared AS MATERIALIZED ({compared})
+        SELECT request_id, showing, time, max(if({begins}, number, 0)) OVER lane AS turn
+        FROM compared LEFT JOIN ({ids_come_back}) USING (gap_size) {lane}
+    """
+
+
+def count(work: Workspace) -> None:
+    """Counts the later turns in `showings`. Without times, those that agree by chance would be lost."""
+    later_turns = "SELECT min(time) AS time FROM showings WHERE turn > 1 GROUP BY request_id, turn"
+    reused, dated = work.one(f"SELECT count(*), count(time) FROM ({later_turns})")
+    (requests,) = work.one("SELECT coalesce(sum(impressions), 0) FROM requests")
+    work.counts["reused_ids"] += reused
+    if reused - dated > max(MAX_UNDATED_SHARE * requests, FEW) and not work.options.trust_log:
+        raise CypError(
+            "Request ids start again, and with no times a new request cannot be told from a repeated row. "
+            "Add a time column, or make the ids unique."
+        )
