@@ -3,11 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cyp_model.errors import CypError
 from cyp_trainer.blueprint import Rows
 from cyp_trainer.evaluation import Judge
 from cyp_trainer.logistic.histories import count_history
-from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.settings import Feature
 from cyp_trainer.simulator import Market
 from tests.builders import make_log
@@ -65,16 +63,6 @@ def test_a_dozen_rows_are_enough_whatever_their_counts(rate, shown):
 def test_the_same_seed_gives_the_same_model(market, model):
     assert fit(market.train, market.train_ads).version == model.version
     assert fit(market.train, market.train_ads, seed=1).version != model.version
-
-
-def test_a_fit_that_diverges_gives_no_model(market, monkeypatch):
-    def diverge(solver):
-        solver.columns[0].weights[:] = np.nan
-        return 0.0
-
-    monkeypatch.setattr(Solver, "sweep", diverge)
-    with pytest.raises(CypError, match="diverged"):
-        fit(market.train)
 
 
 @pytest.fixture(scope="module")

@@ -6,28 +6,28 @@ from scipy.sparse import csc_array, csr_array, hstack
 from cyp_model.features.families import Family
 from cyp_model.layout import Target, cells_of
 from cyp_trainer.blueprint import Rows
-from cyp_trainer.logistic.columns import Columns
 from cyp_trainer.logistic.families import WORD_FIELDS, Trend
 from cyp_trainer.logistic.features import Encoding, Features
+from cyp_trainer.logistic.weight_update import WeightGroup
 
 # Rare words name things and common ones sell them, so each band, by share of the rows, has its own prior.
 BANDS = {"rare": 0.002, "middling": 0.02, "common": np.inf}
 MIN_ROWS_FOR_BANDS = 10_000  # Fewer give three noisy variances, which are worse than one.
 
 
-def columns_of(family: Family, features: Features, encoding: Encoding, seed: int) -> list[Columns]:
+def columns_of(family: Family, features: Features, encoding: Encoding, seed: int) -> list[WeightGroup]:
     level = family.level if family.target == Target.SLOT else None
     matrix = _by_slot(family, features, encoding) if level is None else features.matrix.tocsc()
     if level is None or WORD_FIELDS.isdisjoint(family.fields) or matrix.shape[0] < MIN_ROWS_FOR_BANDS:
-        return [Columns(family, level, matrix, np.True_, family.name, seed)]
+        return [WeightGroup(family, level, matrix, np.True_, family.name, seed)]
     band = np.searchsorted(list(BANDS.values()), np.diff(matrix.indptr) / matrix.shape[0])
     return [
-        Columns(family, level, matrix, band == n, f"{family.name}, {name}", seed)
+        WeightGroup(family, level, matrix, band == n, f"{family.name}, {name}", seed)
         for n, name in enumerate(BANDS)
     ]
 
 
-def fitted_rows(family: Family, keys: np.ndarray, columns: list[Columns], max_depth: int) -> Rows:
+def fitted_rows(family: Family, keys: np.ndarray, columns: list[WeightGroup], max_depth: int) -> Rows:
     width = family.target.span(max_depth)[1]
     values = np.zeros(len(keys) * (1 if isinstance(family, Trend) else width), np.float32)
     for own in columns:

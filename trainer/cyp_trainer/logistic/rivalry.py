@@ -1,53 +1,111 @@
-"""Fits how much a slot loses to the click rates of the ads above it, and of those below it.
+"""Fits how much a slot loses to the click rates of the ads above it, and to those of the ads below it.
 
-Those rates are the model's own, so they hold noise that it has fitted. So the step follows the likelihood
-averaged over the posterior, which the echo samples, and not the likelihood at the fitted weights.
+The rivals' term is a fixed offset while the weights are updated, so an ad's weights answer to its own clicks
+alone. Where users click one result at most, an ad's click and its rivals' lack of one are the same fact, and
+to count both would fit noise.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from cyp_model.jit import kernel
-from cyp_trainer.logistic import likelihood as lk
-from cyp_trainer.logistic.columns import Columns
+from cyp_trainer.logistic.likelihood import CURVATURE, DRAW, DRAW_SLOPE, MEAN, NOISE, SLOPE, Likelihood
+from cyp_trainer.logistic.weight_update import WeightGroup
 
+ABOVE, BELOW = range(2)
 # Users read from the top, so the ads below need more evidence before they count.
 PRIOR_PRECISION = np.array([1.0, 100.0])
 LONGEST_STEP = 0.3
+# When all of a list's scores rise, rivals take back at most this share of the rise, on average. Past 1,
+# better ads would get fewer clicks, and no step could set the level.
+MOST_TAKEN_BACK = 0.7
+# The most log odds that rivals take on average. Past it their rates saturate, and only repeat the position.
+MOST_TAKEN = 2.0
+
+
+class RivalSums(NamedTuple):
+    """Each has the shape (2, slots): sums over the ads ABOVE and BELOW, by their own scores alone."""
+
+    rates: np.ndarray
+    rate_draws: np.ndarray
+    variances: np.ndarray  # rate * (1 - rate), which is also the rate's slope in the score
+
+
+class Rivalry:
+    """`weights` are the log odds that a slot gains for each unit of click rate ABOVE it and BELOW it."""
+
+    def __init__(self, likelihood: Likelihood, position: np.ndarray, position_bias: WeightGroup) -> None:
+        self.weights = np.zeros(2)
+        self._likelihood = likelihood
+        self._position = position
+        self._position_bias = position_bias
+        self._rivals = RivalSums(*np.zeros((3, 2, len(position))))
+
+    def refresh(self) -> None:
+        """Brings the rivals' terms up to date with the slots' own scores."""
+        likelihood = self._likelihood
+        _sum_rivals(likelihood.starts, likelihood.own_scores, self._rivals)
+        likelihood.rival_terms[:, MEAN] = self.weights @ self._rivals.rates
+        likelihood.rival_terms[:, DRAW] = self.weights @ self._rivals.rate_draws
+
+    def update(self, quadratics: np.ndarray, longest_step: float) -> None:
+        """A Newton step on the slots' `quadratics`, with the position biases, which would undo it."""
+        rivals = self._rivals
+        bias = self._position_bias
+        slope = quadratics[:, SLOPE].astype(float)
+        curvature = quadratics[:, CURVATURE].astype(float)
+        bias_slope = np.bincount(self._position, slope) - bias.weights[:, MEAN] / bias.variance
+        bias_precision = np.bincount(self._position, curvature) + 1 / bias.variance
+        weighted_rates = rivals.rates * curvature
+        coupling = np.array([np.bincount(self._position, side) for side in weighted_rates])
+        usual_rates = coupling / bias_precision  # (2, depth)
+
+        # The rivals' rates hold fitted noise. So the step follows the likelihood averaged over the posterior,
+        # which the draws sample, and not the likelihood at the fitted weights.
+        slope_draw = quadratics[:, DRAW_SLOPE] - quadratics[:, NOISE]
+        gradient = rivals.rates @ slope + rivals.rate_draws @ slope_draw
+        gradient -= usual_rates @ bias_slope + PRIOR_PRECISION * self.weights
+        hessian = weighted_rates @ rivals.rates.T + (rivals.rate_draws * curvature) @ rivals.rate_draws.T
+        hessian += np.diag(PRIOR_PRECISION) - usual_rates @ coupling.T
+
+        # The two sides explain much the same, so the second steps only by what the first has left.
+        step = np.zeros(2)
+        for side in (ABOVE, BELOW):
+            newton = (gradient[side] - hessian[side] @ step) / hessian[side, side]
+            step[side] = np.clip(newton, -longest_step, longest_step)
+            # A rival can only take clicks. A gain would come from how the logged lists were chosen.
+            step[side] = min(step[side], -self.weights[side])
+        weights = self._bounded(self.weights + step, curvature)
+
+        bias_step = bias_slope / bias_precision - (weights - self.weights) @ usual_rates
+        bias.weights[:, MEAN] += bias_step
+        self._likelihood.own_scores[:, MEAN] += bias_step[self._position]
+        self.weights = weights
+        self.refresh()
+
+    def _bounded(self, weights: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        total = curvature.sum() + 1e-300
+        taken_back = -weights @ (self._rivals.variances @ curvature) / total
+        taken = -weights @ (self._rivals.rates @ curvature) / total
+        return weights / max(1, taken_back / MOST_TAKEN_BACK, taken / MOST_TAKEN)
 
 
 @kernel
-def _sums_by_position(starts: np.ndarray, detail: np.ndarray, depth: int) -> np.ndarray:
-    sums = np.zeros((5, depth, 2))
-    for n in range(len(starts) - 1):
-        for slot in range(starts[n], starts[n + 1]):
-            position, slope, curvature = slot - starts[n], detail[slot, lk.SLOPE], detail[slot, lk.CURVATURE]
-            doubt = detail[slot, lk.ECHO_PULL] - detail[slot, lk.ECHO_SLOPE]
-            for side in range(2):
-                rivals = detail[slot, lk.ABOVE + side]
-                sums[0, position, side] += slope
-                sums[1, position, side] += curvature
-                sums[2, position, side] += slope * rivals - doubt * detail[slot, lk.ECHO_ABOVE + side]
-                sums[3, position, side] += curvature * rivals
-                sums[4, position, side] += curvature * rivals**2
-    return sums
-
-
-@kernel
-def _shift_positions(starts: np.ndarray, shifts: np.ndarray, scores: np.ndarray) -> None:
-    for n in range(len(starts) - 1):
-        for slot in range(starts[n], starts[n + 1]):
-            scores[slot, 0] += shifts[slot - starts[n]]
-
-
-def step_rivalry(point: lk.Point, starts: np.ndarray, detail: np.ndarray, bias: Columns) -> None:
-    """A Newton step together with the position biases, which would otherwise take it back."""
-    slope, curvature, own_slope, shared, own_curvature = _sums_by_position(starts, detail, len(bias.weights))
-    usual = shared / (curvature + 1 / bias.variance)
-    net_slope = (own_slope - usual * (slope - bias.weights[:, :1] / bias.variance)).sum(0)
-    net_curvature = (own_curvature - usual * shared).sum(0)
-    step = (net_slope - PRIOR_PRECISION * point.rivalry) / (net_curvature + PRIOR_PRECISION)
-    # A rival can only take clicks away. A gain would be the logging system's choice of lists, not an effect.
-    step = np.minimum(np.clip(step, -LONGEST_STEP, LONGEST_STEP), -point.rivalry)
-    point.rivalry[:] += step
-    bias.weights[:, 0] -= usual @ step
-    _shift_positions(starts, -usual @ step, point.scores)
+def _sum_rivals(starts: np.ndarray, own_scores: np.ndarray, rivals: RivalSums) -> None:
+    for row in range(len(starts) - 1):
+        slots = range(starts[row], starts[row + 1])
+        rates = rate_draws = variances = 0.0
+        for slot in slots:
+            rivals.rates[ABOVE, slot] = rates
+            rivals.rate_draws[ABOVE, slot] = rate_draws
+            rivals.variances[ABOVE, slot] = variances
+            rate = 1 / (1 + np.exp(-own_scores[slot, MEAN]))
+            rates += rate
+            rate_draws += rate * (1 - rate) * own_scores[slot, DRAW]
+            variances += rate * (1 - rate)
+        # What is below a slot is the list's total, less what is above the next slot.
+        for slot in range(starts[row], starts[row + 1] - 1):
+            rivals.rates[BELOW, slot] = rates - rivals.rates[ABOVE, slot + 1]
+            rivals.rate_draws[BELOW, slot] = rate_draws - rivals.rate_draws[ABOVE, slot + 1]
+            rivals.variances[BELOW, slot] = variances - rivals.variances[ABOVE, slot + 1]

@@ -1,82 +1,138 @@
-"""Fits every family's weights, and learns each family's prior variance as it goes.
+"""Sweeps over the weights until the fit has converged.
 
-The variance that maximises the marginal likelihood makes the fitted weights as large as they would be
-if the prior were true. That expected size depends on how the families overlap, so it is measured: beside
-the real fit runs an echo, the same fit to planted weights and made-up noise. The echo's error is also a draw
-from the posterior, which keeps the rivalry terms from mistaking fitted noise for a rival's strength.
+A sweep takes the levels in turn: searches, ads, matches, slots. For each it makes the `likelihood` a
+quadratic in the scores of the level's units, and gives that to the `weight_update` of every group at the
+level. Then it updates the `rivalry`.
 """
 
-import numpy as np
+from collections.abc import Callable
 
+import numpy as np
+from scipy.special import logit
+
+from cyp_model.errors import CypError
 from cyp_model.features.fields import Level
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.logistic import likelihood as lk
-from cyp_trainer.logistic.columns import Columns
 from cyp_trainer.logistic.families import POSITION_BIAS
 from cyp_trainer.logistic.features import Encoding
-from cyp_trainer.logistic.rivalry import step_rivalry
+from cyp_trainer.logistic.likelihood import CURVATURE, CURVATURE_CAP, MEAN, Likelihood, take_steps
+from cyp_trainer.logistic.rivalry import LONGEST_STEP, Rivalry
+from cyp_trainer.logistic.weight_update import WeightGroup
 
-SETTLING_SWEEPS = 3  # before variances, multipliers and rivalry are learned
-PROBATION_SWEEPS = 8  # before an idle family is dropped
+WARM_UP_SWEEPS = 3  # before variances, multipliers and rivalry are learned
+PROBATION_SWEEPS = 8  # before an idle group is dropped
+MAX_SETTLING_SWEEPS = 100  # after the planned ones
+CAP_GROWTH = 1.5
+# In a converged fit, the clicks that a sweep moves and those that the total misses are each under this share.
+TOLERANCE = 0.01
+NEGLIGIBLE_CLICKS = 0.1  # A share of a log with hardly a click would ask for the impossible.
 
 
 class Solver:
+    """Fits `groups` to `log`. The result is in the `groups` that remain, `position_prior` and `rivalry`."""
+
     def __init__(
         self,
         log: ClickLog,
         encoding: Encoding,
-        columns: list[Columns],
-        rivalry: bool,
+        groups: list[WeightGroup],
+        learns_rivalry: bool,
         rng: np.random.Generator,
     ) -> None:
-        lists, slots = log.lists, len(log.lists.ad)
-        self._log, self._learns_rivalry = log, rivalry
-        noise = rng.integers(2, size=slots) * 2.0 - 1
-        self._clicks = lk.Clicks(lists.starts, log.impressions, log.clicks, log.slot_clicks, noise)
-        self._levels: list[tuple[Level | None, np.ndarray, int]] = [
-            *((level, units, encoding.sizes[level]) for level, units in encoding.row_of_slot.items()),
-            (None, np.arange(slots), slots),
-        ]
-        self._position_bias = next(own for own in columns if own.family == POSITION_BIAS)
-        self._detail = np.empty((slots, lk.DETAIL_WIDTH))
-        self.columns, self.sweeps = columns, 0
+        position = log.lists.position
+        self._log = log
+        self._learns_rivalry = learns_rivalry
+        self._list_of_slot = log.lists.list_of_slot
+        self._units: dict[Level | None, np.ndarray] = {}
+        self._sizes: dict[Level | None, int] = {}
+        for level, units in encoding.row_of_slot.items():
+            self._units[level] = units
+            self._sizes[level] = encoding.sizes[level]
+        self._units[None] = np.arange(len(position))
+        self._sizes[None] = len(position)
+        self._position_bias = next(group for group in groups if group.family == POSITION_BIAS)
+        self._cap = CURVATURE_CAP
+        self.groups = groups
+        self.learning_curve: list[float] = []  # the RMSE of the fitted lists' yields after each sweep
 
-        reach = (log.impressions[lists.list_of_slot] / (lists.position + 1)).sum()
-        top_rate = min((log.clicks.sum() + 0.5) / (reach + 1), 0.9)
-        self.prior = np.log(top_rate / (1 - top_rate)) - np.log(np.arange(encoding.max_depth) + 1)
-        scores = np.column_stack((self.prior[lists.position], np.zeros(slots)))
-        self.point = lk.Point(scores, np.zeros((slots, 2)), np.zeros(2))
+        # Scores start from odds that fall as 1 / position, which also serves positions that the log lacks.
+        attention = (log.impressions[self._list_of_slot] / (position + 1)).sum()
+        top_rate = min((log.clicks.sum() + 0.5) / (attention + 1), 0.9)
+        self.position_prior = logit(top_rate) - np.log1p(np.arange(encoding.max_depth))
+        self.likelihood = Likelihood.of(log, rng)
+        self.likelihood.own_scores[:, MEAN] = self.position_prior[position]
+        self.rivalry = Rivalry(self.likelihood, position, self._position_bias)
+        self.rates = self.likelihood.rates()  # (slots,), held out or not
 
-    def fit_on(self, rows: np.ndarray) -> None:
-        self._clicks = self._clicks._replace(impressions=self._log.impressions * rows)
+    def fit(self, rows: np.ndarray, sweeps: int, after_sweep: Callable[[], None]) -> None:
+        """Goes on fitting, on the lists that the mask `rows` picks. Raises CypError if it cannot converge."""
+        self.likelihood.impressions[:] = self._log.impressions * rows
+        for _ in range(sweeps):
+            moved = self._sweep(learns=len(self.learning_curve) >= WARM_UP_SWEEPS)
+            after_sweep()
 
-    def sweep(self) -> float:
-        """Steps every weight once. Returns the RMSE of the fitted lists' yields."""
-        settled = self.sweeps >= SETTLING_SWEEPS
-        for level, units, size in self._levels:
-            state = np.zeros((size, lk.STATE_WIDTH), np.float32)
-            update = settled and level == Level.SEARCH
-            lk.linearise(self._clicks, self.point, update, units, state, self._detail[:0])
-            total_curvature = float(state[:, lk.CURVATURE].sum())
-            for own in [own for own in self.columns if own.level == level]:
-                if self.sweeps >= PROBATION_SWEEPS and own.is_idle(total_curvature):
-                    own.withdraw(state)
-                    self.columns.remove(own)
-                else:
-                    own.sweep(state)
-                    if settled:
-                        own.learn_variance()
-            lk.take_steps(state, units, self.point.scores)
-        errors = np.add.reduceat(self.rates(), self._clicks.starts[:-1]) - self._log.click_yield
-        if settled and self._learns_rivalry:
-            step_rivalry(self.point, self._clicks.starts, self._detail, self._position_bias)
-        self.sweeps += 1
-        return float(np.sqrt(np.average(errors**2, weights=self._clicks.impressions)))
-
-    def rates(self) -> np.ndarray:
-        """Each slot's click rate, held out or not."""
-        _, units, size = self._levels[0]
-        lk.linearise(
-            self._clicks, self.point, False, units, np.zeros((size, lk.STATE_WIDTH), "f4"), self._detail
+        # Most fits have converged by now. The rest settle with their variances, multipliers and rivalry held.
+        clicks = self._log.clicks[rows].sum()
+        allowed = TOLERANCE * clicks + NEGLIGIBLE_CLICKS
+        for _ in range(MAX_SETTLING_SWEEPS):
+            if not np.isfinite(moved):
+                break
+            if self._missed(clicks) > allowed:
+                self._cap *= CAP_GROWTH  # The largest rows need more of their true weight.
+            elif moved <= allowed:
+                return
+            moved = self._sweep(learns=False)
+        raise CypError(
+            f"the fit did not converge, so there is no model: it predicts {self._predicted():,.0f} clicks "
+            f"for the log's {clicks:,.0f}, and its last sweep moved {moved:,.0f}; "
+            "check the log's counts, or try --without neighbours"
         )
-        return self._detail[:, lk.RATE]
+
+    def precisions(self, group: WeightGroup) -> np.ndarray:
+        """The posterior precision of each of the group's weights, with the other weights held."""
+        level = group.level
+        curvature = self._shown() * self.rates * (1 - self.rates)
+        return group.precisions(np.bincount(self._units[level], curvature, self._sizes[level]))
+
+    def _sweep(self, learns: bool) -> float:
+        """Steps every weight once, and all else too if it `learns`. Returns the clicks that moved."""
+        likelihood = self.likelihood
+        warm = len(self.learning_curve) >= WARM_UP_SWEEPS
+        may_drop = learns and len(self.learning_curve) >= PROBATION_SWEEPS
+        for level, units in self._units.items():
+            update = learns and level == Level.SEARCH  # once a sweep
+            quadratics = likelihood.quadratics(units, self._sizes[level], self._cap, update)
+            total_curvature = float(quadratics[:, CURVATURE].sum())
+            for group in [group for group in self.groups if group.level == level]:
+                if may_drop and group.is_idle(total_curvature):
+                    group.withdraw(quadratics)
+                    self.groups.remove(group)
+                    continue
+                group.update_weights(quadratics)
+                if learns:
+                    group.update_variance()
+            take_steps(quadratics, units, likelihood.own_scores)
+
+        if warm and self._learns_rivalry:
+            self.rivalry.refresh()
+            quadratics = likelihood.quadratics(self._units[None], self._sizes[None], self._cap)
+            self.rivalry.update(quadratics, LONGEST_STEP if learns else 0)
+
+        before = self.rates
+        self.rates = likelihood.rates()
+        errors = np.add.reduceat(self.rates, likelihood.starts[:-1]) - self._log.click_yield
+        rmse = np.sqrt(np.average(errors**2, weights=likelihood.impressions))
+        self.learning_curve.append(round(float(rmse), 6))
+        return float(self._shown() @ np.abs(self.rates - before))
+
+    def _shown(self) -> np.ndarray:
+        return self.likelihood.impressions[self._list_of_slot]
+
+    def _predicted(self) -> float:
+        return float(self._shown() @ self.rates)
+
+    def _missed(self, clicks: float) -> float:
+        """At the optimum, predicted clicks differ from the log's only by the pull of the biases' prior."""
+        bias = self._position_bias
+        pull = bias.weights[:, MEAN].sum() / bias.variance
+        return abs(clicks - self._predicted() - pull)
