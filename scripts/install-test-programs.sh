@@ -36,11 +36,11 @@ unpack_prometheus() (
     cp usr/bin/prometheus usr/bin/promtool "$tools/bin"
 )
 
-[ $# -gt 0 ] || set -- redis-server chromium java prometheus
+[ $# -gt 0 ] || set -- redis-server chromium java curl prometheus
 for program; do
     case $program in
     redis-server) need redis-server redis-server redis redis ;;
-    java) need java default-jre-headless java-21-openjdk-headless openjdk@21 ;;
+    java) need javac default-jdk-headless java-21-openjdk-devel openjdk@21 ;; # A test runs a source file.
     prometheus)
         if has prometheus && has promtool; then continue; fi
         if has apt-get; then unpack_prometheus; else need promtool - golang-github-prometheus prometheus; fi

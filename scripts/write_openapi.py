@@ -5,8 +5,11 @@ from pathlib import Path
 import yaml
 
 from cyp_service.app import create_app
-from cyp_service.settings import Settings
+from cyp_service.metrics import Metrics
+from cyp_service.models import ServedModels
+from cyp_service.settings import ServiceSettings
 
 if __name__ == "__main__":
-    document = create_app(Settings.model_construct()).rest.openapi()
+    app = create_app(ServiceSettings.model_construct(), ServedModels(), Metrics(workers=1), reload=None)
+    document = app.other_routes.openapi()
     Path(__file__).parents[1].joinpath("openapi.yaml").write_text(yaml.safe_dump(document, sort_keys=False))

@@ -30,7 +30,7 @@ def measure(bench: Bench) -> Part:
     workload, comparisons = Workload(bench), []
     count, seconds, numbers = bench.size.bodies, bench.size.seconds, itertools.count(0, _NUMBERS_A_RUN)
     with pinned_service(workload.store) as service:
-        target = Target(service.port, service.process.pid)
+        target = Target(service.port, service.worker_pids[0])
 
         def microseconds(bodies, cold_share: int, *first_number: int) -> float:
             counters = ("cyp_cold_ads_total", "cyp_ads_scored_total")

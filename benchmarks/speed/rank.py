@@ -32,7 +32,7 @@ def measure(bench: Bench) -> Part:
     workload, runs = Workload(bench), defaultdict(list)
     with ExitStack() as stack:
         service = stack.enter_context(pinned_service(workload.store))
-        targets = {OURS: Target(service.port, service.process.pid)}
+        targets = {OURS: Target(service.port, service.worker_pids[0])}
         for name, python, module, model, path in (
             (ON_FASTAPI, bench.libraries_python, "on_uvicorn", workload.trees, "/v1/rank"),
             (ON_MLSERVER, bench.mlserver_python, "on_mlserver", workload.trees, _INFER),

@@ -25,7 +25,7 @@ SECONDS_BETWEEN_ACTIVATIONS = 1
 
 
 def twin_of(model: Model) -> Model:
-    """Another version of the same size, which a worker must fetch, verify and warm like any other."""
+    """Another version of the same size, which the service must fetch, verify and warm like any other."""
     return Model(model.arrays, model.manifest | {"twin": True})
 
 
@@ -49,7 +49,8 @@ def _activate_in_turn(url: str, versions: list[str], policy: int, started: Event
 @contextmanager
 def _activations(url: str, versions: list[str], policy: int) -> Iterator[None]:
     context = multiprocessing.get_context("spawn")
-    started, stop = context.Event(), context.Event()
+    started = context.Event()
+    stop = context.Event()
     process = context.Process(target=_activate_in_turn, args=(url, versions, policy, started, stop))
     process.start()
     try:
@@ -61,17 +62,25 @@ def _activations(url: str, versions: list[str], policy: int) -> Iterator[None]:
 
 
 def measure(bench: Bench) -> Part:
-    workload, seconds, comparisons, rows = Workload(bench), bench.size.seconds + 2, [], []
+    """The supervisor shares the worker's core, as it does in a container that has one."""
+    workload = Workload(bench)
+    seconds = bench.size.seconds + 2
+    comparisons = []
+    rows = []
     # A smoke test may share the machine, where an idle process would never run.
     policy = os.SCHED_OTHER if bench.size.queries == QUICK.queries else os.SCHED_IDLE
     with RedisServer() as redis:
-        store, model = open_store(redis.url, "default"), workload.model
+        store = open_store(redis.url, "default")
+        model = workload.model
         versions = [store.publish(version).version for version in (model, twin_of(model))]
         with pinned_service(redis.url) as service:
             _yield_to_the_load(redis.process.pid, policy)
-            target = Target(service.port, service.process.pid)
+            target = Target(service.port, service.worker_pids[0])
             for lists in (10, 100):
-                bodies, quiet, reloading, reloads = workload.bodies(lists), [], [], []
+                bodies = workload.bodies(lists)
+                quiet = []
+                reloading = []
+                reloads = []
                 saturate(target, bodies, 1)
                 rate = saturate(target, bodies, bench.size.seconds).rate / 2
                 for _ in range(bench.size.rounds):

@@ -4,6 +4,21 @@ tests:
   - name: one replica dies, and later the other
     interval: 1m
     input_series:
+      - {series: 'cyp_ready{job="kubernetes-pods", instance="a"}', values: 1x4 stale}
+      - {series: 'cyp_ready{job="kubernetes-pods", instance="b"}', values: 1x14 stale}
+      - {series: 'up{job="kubernetes-pods", instance="another-service"}', values: 1x25}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: CypDown, exp_alerts: []}
+      - eval_time: 20m
+        alertname: CypDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No replica answers scrapes.}
+
+  - name: the job cyp dies, while another deployment lives
+    interval: 1m
+    input_series:
+      - {series: 'cyp_ready{job="staging"}', values: 1x25}
       - {series: 'up{job="cyp", instance="a"}', values: 1x4 0x20}
       - {series: 'up{job="cyp", instance="b"}', values: 1x14 0x10}
     alert_rule_test:

@@ -1,9 +1,12 @@
-# Only CypDown depends on the job's name. docs/deployment.md says what to do about each alert.
+# The rules work under any job name. docs/deployment.md says what to do about each alert.
 groups:
   - name: cyp-serving
     rules:
+      # A failed scrape ends cyp_ready at once. The second line watches the job `cyp`, if there is one, apart from others.
       - alert: CypDown
-        expr: absent(up{job="cyp"} == 1)
+        expr: >
+          absent(cyp_ready)
+          or max(up{job="cyp"}) == 0
         for: 2m
         labels: {severity: critical}
         annotations: {summary: No replica answers scrapes.}

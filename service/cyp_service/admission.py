@@ -1,4 +1,4 @@
-"""Bounds on waiting and on memory, and the side lane that keeps heavy requests from stalling light ones."""
+"""Bounds on waiting and on memory, and the side thread that keeps heavy requests from stalling light ones."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 from typing import TypeVar
 
-from starlette.types import Receive
+from starlette.types import Receive, Scope
 
 from cyp_model.requests.messages import ComposeRequest, RankRequest
-from cyp_service.errors import Refusal, overloaded
-from cyp_service.settings import Settings
+from cyp_service.connection import ENDED
+from cyp_service.errors import Refusal, overloaded, timed_out
+from cyp_service.settings import ServiceSettings
 
 LARGE_BODY_BYTES = 128 * 1024
 MANY_ADS = 1_000
@@ -30,68 +31,72 @@ def is_heavy(request: RankRequest | ComposeRequest) -> bool:
 
 
 class Admission:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         self.max_body = settings.max_body_bytes
-        self.max_wait = settings.max_queue_seconds
+        self.busy_until = 0.0  # When the latest request was done with, by perf_counter.
+        self._max_wait = settings.max_queue_seconds
         self._body_timeout = settings.body_timeout_seconds
         self._room = BODIES_HELD * self.max_body
-        self._lane = ThreadPoolExecutor(1, "large-requests")
-        self._turn_began = 0.0
-
-    def waited(self, now: float) -> float:
-        """How long the request at hand has stood behind the others that arrived with it.
-
-        Light requests are scored one by one on the event loop, so the queue is the loop's current turn.
-        """
-        if not self._turn_began:
-            self._turn_began = now
-            asyncio.get_running_loop().call_soon(setattr, self, "_turn_began", 0.0)
-        return now - self._turn_began
+        self._side_thread = ThreadPoolExecutor(1, "heavy-requests")
 
     def too_large(self) -> Refusal:
         return Refusal(413, "too_large", f"the body is over {self.max_body} bytes; send fewer lists or ads")
 
-    async def read_rest(self, first: bytes, receive: Receive) -> bytearray:
-        body = bytearray()
-        try:
-            self._hold(body, first)
-            async with asyncio.timeout(self._body_timeout):
-                while (message := await receive())["type"] == "http.request":
-                    self._hold(body, message["body"])
-                    if not message["more_body"]:
-                        return body
-        except TimeoutError:
-            pass
-        finally:
-            self._room += len(body)
-        raise unfinished()
+    def wait_left(self, arrived: float) -> float:
+        """Sheds a request that has stood too long behind others. One that stood behind none always passes."""
+        waited = self.busy_until - arrived
+        if waited > self._max_wait:
+            raise overloaded()
+        return self._max_wait - max(waited, 0)
 
-    async def aside(self, size: int, work: Callable[[], Result]) -> Result:
-        deadline = perf_counter() + self.max_wait
+    async def read_body(self, scope: Scope, receive: Receive) -> bytes:
+        if ENDED not in scope:
+            return await self._read_as_it_arrives(receive)
+        message = await receive()  # It is all here, so this needs no timer.
+        if message["type"] != "http.request":
+            raise timed_out("body")
+        if len(message["body"]) > self.max_body:
+            raise self.too_large()
+        return message["body"]
+
+    async def run_aside(self, work: Callable[[], Result], body_size: int, wait_left: float) -> Result:
+        deadline = perf_counter() + wait_left
 
         def unless_late() -> Result:
             if perf_counter() > deadline:
                 raise overloaded()
             return work()
 
-        self._take(size, of=size)
+        self._take_room(body_size, body_size)
         try:
-            return await asyncio.wrap_future(self._lane.submit(unless_late))
+            return await asyncio.wrap_future(self._side_thread.submit(unless_late))
         finally:
-            self._room += size
+            self._room += body_size
 
-    def _hold(self, body: bytearray, part: bytes) -> None:
-        if len(body) + len(part) > self.max_body:
-            raise self.too_large()
-        self._take(len(part), of=len(body) + len(part))
-        body += part
+    async def _read_as_it_arrives(self, receive: Receive) -> bytes:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(self._body_timeout):
+                while True:
+                    message = await receive()
+                    if message["type"] != "http.request":
+                        raise timed_out("body")
+                    part = message["body"]
+                    if len(body) + len(part) > self.max_body:
+                        raise self.too_large()
+                    self._take_room(len(part), len(body) + len(part))
+                    body += part
+                    if not message["more_body"]:
+                        return bytes(body)
+        except TimeoutError:
+            raise timed_out("body") from None
+        finally:
+            self._room += len(body)
+            body.clear()  # The timeout's traceback holds this frame in a cycle.
 
-    def _take(self, size: int, of: int) -> None:
+    def _take_room(self, size: int, body_size: int) -> None:
         # Large bodies leave some room, so that they cannot shut out a small one that arrives in parts.
-        if size > self._room - (self.max_body if of > LARGE_BODY_BYTES else 0):
+        reserved = self.max_body if body_size > LARGE_BODY_BYTES else 0
+        if size > self._room - reserved:
             raise overloaded()
         self._room -= size
-
-
-def unfinished() -> Refusal:
-    return Refusal(408, "timeout", "the body did not arrive in full; send it without pausing")

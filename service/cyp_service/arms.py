@@ -4,46 +4,51 @@ import asyncio
 from hashlib import blake2b
 from random import random
 from time import perf_counter
-from typing import Any
 
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
-from cyp_service import metrics as m
-from cyp_service.errors import not_ready
-from cyp_service.models import Models
-from cyp_service.settings import Settings
+from cyp_service.metrics import FALLBACKS, SHADOWED, Metrics
+from cyp_service.models import ServedModels
+from cyp_service.settings import ServiceSettings
+
+SHADOW_WAIT_SECONDS = 0.005  # Shadow scoring gives way once a request takes this long, waiting included.
+
+AnyRequest = RankRequest | ComposeRequest
+AnyResponse = RankResponse | ComposeResponse
 
 
 def bucket_of(key: str | int) -> float:
     """A place in [0, 1) that is the same on every replica."""
-    return int.from_bytes(blake2b(str(key).encode(), digest_size=6).digest()) / (1 << 48)
+    digest = blake2b(str(key).encode(), digest_size=6).digest()
+    return int.from_bytes(digest) / (1 << 48)
 
 
 class Arms:
-    def __init__(self, settings: Settings, models: Models, metrics: m.Metrics) -> None:
-        self._active, self._candidate = models.active, models.candidate
-        self._share, self._shadow_share = settings.candidate_share, settings.shadow_share
+    def __init__(self, settings: ServiceSettings, models: ServedModels, metrics: Metrics) -> None:
+        self._candidate_share = settings.candidate_share
+        self._shadow_share = settings.shadow_share
+        self._models = models
         self._metrics = metrics
 
-    def answer(self, request: RankRequest | ComposeRequest) -> RankResponse | ComposeResponse:
-        active, candidate, key = self._active.ranker, self._candidate.ranker, request.bucket_key
-        if active is None:
-            raise not_ready()
-        if candidate is None or key is None or key == "" or bucket_of(key) >= self._share:
-            response = active.answer(request)
-        else:
+    def answer(self, request: AnyRequest) -> AnyResponse:
+        active = self._models.require_active()
+        candidate = self._models.candidate
+        key = request.bucket_key
+        if candidate and key is not None and key != "" and bucket_of(key) < self._candidate_share:
             try:
                 response = candidate.answer(request)
-            except Exception:  # A trial must not fail a request, for instance by a smaller maximum depth.
-                response = active.answer(request)
-                self._metrics.cells[m.FALLBACKS] += 1
-            else:
                 response.arm = "candidate"
                 return response
+            except Exception:  # A trial must not fail a request, for instance by a smaller maximum depth.
+                response = active.answer(request)
+                self._metrics.cells[FALLBACKS] += 1
+        else:
+            response = active.answer(request)
         response.arm = "active"
         return response
 
-    def shadow(self, route: str, request: RankRequest | ComposeRequest, served: Any, has_time: bool) -> None:
-        candidate = self._candidate.ranker
+    def shadow(self, route: str, request: AnyRequest, served: AnyResponse, seconds: float) -> None:
+        """Has the candidate score a share of the requests again. `seconds` is what this one took."""
+        candidate = self._models.candidate
         if candidate is None or served.arm != "active" or random() >= self._shadow_share:
             return
 
@@ -57,10 +62,10 @@ class Arms:
                 self._metrics.count_answer(route, "shadow", response, perf_counter() - began)
                 self._count("agreed" if response.best.ads == served.best.ads else "differed")
 
-        if has_time:
+        if seconds < SHADOW_WAIT_SECONDS:
             asyncio.get_running_loop().call_soon(score)  # By then the response has left.
         else:
             self._count("skipped")
 
     def _count(self, outcome: str) -> None:
-        self._metrics.cells[m.SHADOWED[outcome,]] += 1
+        self._metrics.cells[SHADOWED[outcome,]] += 1

@@ -7,7 +7,7 @@ from pydantic import SecretStr
 from cyp_service.errors import Refusal
 
 
-class Guard:
+class BearerGuard:
     def __init__(self, secret: SecretStr, name: str) -> None:
         self._secret = secret.get_secret_value().strip().encode()  # A mounted secret often ends in a newline.
         self._name = name

@@ -1,84 +1,64 @@
-"""Metrics as a row of plain numbers a worker, in memory that the other workers can read.
+"""Counters and histograms as a row of plain numbers for each process.
 
-Adding to a cell costs a tenth of a prometheus-client call, takes no lock (each cell has one writing
-thread), and shows in the next scrape whichever worker answers it.
+Adding to a cell takes no lock and no file, and costs a request far less than prometheus-client's
+multiprocess mode does: benchmarks/speed/counters.py measures both.
 """
 
-import mmap
-import os
-import time
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
+FirstCells = dict[tuple, int]  # Where each series begins in a row, by the values of its labels.
 
-class Layout:
-    """Gives each series its place in the row, which is the same in every worker."""
+
+class MetricCells(NamedTuple):
+    name: str
+    meaning: str
+    labels: list[str]
+    bounds: Sequence[float]  # Empty for a counter.
+    first_cells: FirstCells
+
+
+class RowLayout:
+    """Gives each series its place in the row, which is the same in every process."""
 
     def __init__(self) -> None:
         self.size = 0
-        self._families: list[tuple[str, str, list[str], Sequence[float], dict[tuple, int]]] = []
+        self._metrics: list[MetricCells] = []
 
-    def cell(self, width: int = 1) -> int:
+    def reserve(self, width: int = 1) -> int:
         self.size += width
         return self.size - width
 
-    def counter(self, name: str, meaning: str, **labels: Sequence) -> dict[tuple, int]:
+    def counter(self, name: str, meaning: str, **labels: Sequence) -> FirstCells:
         return self.histogram(name, meaning, (), **labels)
 
-    def histogram(
-        self, name: str, meaning: str, bounds: Sequence[float], **labels: Sequence
-    ) -> dict[tuple, int]:
+    def histogram(self, name: str, meaning: str, bounds: Sequence[float], **labels: Sequence) -> FirstCells:
         """A series is its sum, then a count for each bound, then a count of the values past the last."""
         width = len(bounds) + 2 if bounds else 1
-        series = {values: self.cell(width) for values in product(*labels.values())}
-        self._families.append((name, meaning, list(labels), bounds, series))
-        return series
+        first_cells = {values: self.reserve(width) for values in product(*labels.values())}
+        self._metrics.append(MetricCells(name, meaning, list(labels), bounds, first_cells))
+        return first_cells
 
-    def families(self, total: np.ndarray) -> Iterator[Metric]:
-        for name, meaning, labels, bounds, series in self._families:
-            if bounds:
-                histogram = HistogramMetricFamily(name, meaning, labels=labels)
-                for values, at in series.items():
-                    counts = accumulate(total[at + 1 : at + len(bounds) + 2])
-                    buckets = list(zip([*map(str, map(float, bounds)), "+Inf"], counts, strict=True))
-                    histogram.add_metric(values, buckets, total[at])
-                yield histogram
-            else:
-                counter = CounterMetricFamily(name, meaning, labels=labels)
-                for values, at in series.items():
-                    counter.add_metric([*map(str, values)], total[at])
-                yield counter
+    def families(self, row: np.ndarray) -> Iterator[Metric]:
+        for metric in self._metrics:
+            yield _histogram(metric, row) if metric.bounds else _counter(metric, row)
 
 
-class Rows:
-    """`folder` holds a file a worker. A lone worker needs none."""
-
-    def __init__(self, size: int, folder: Path | None) -> None:
-        self._folder = folder
-        memory: bytearray | mmap.mmap = bytearray(8 * size)
-        if folder:
-            draft = folder / f"{os.getpid()}-{time.time_ns()}"
-            draft.write_bytes(memory)
-            with draft.rename(draft.with_suffix(".row")).open("r+b") as file:
-                memory = mmap.mmap(file.fileno(), 0)
-        self.own = memoryview(memory).cast("d")
-
-    def read(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sum of all rows, since a dead worker's counts must stay, and the rows of the living."""
-        if not self._folder:
-            return np.array(self.own), np.array([self.own])
-        rows = {path.name: np.fromfile(path) for path in self._folder.glob("*.row")}
-        living = [row for name, row in rows.items() if _is_alive(int(name.partition("-")[0]))]
-        return np.sum(list(rows.values()), axis=0), np.array(living)
+def _counter(metric: MetricCells, row: np.ndarray) -> Metric:
+    counter = CounterMetricFamily(metric.name, metric.meaning, labels=metric.labels)
+    for values, cell in metric.first_cells.items():
+        counter.add_metric([str(value) for value in values], row[cell])
+    return counter
 
 
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True
+def _histogram(metric: MetricCells, row: np.ndarray) -> Metric:
+    histogram = HistogramMetricFamily(metric.name, metric.meaning, labels=metric.labels)
+    bounds = [str(float(bound)) for bound in metric.bounds] + ["+Inf"]
+    for values, first in metric.first_cells.items():
+        counts = accumulate(row[first + 1 : first + 1 + len(bounds)])
+        histogram.add_metric(values, list(zip(bounds, counts, strict=True)), row[first])
+    return histogram

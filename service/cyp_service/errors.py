@@ -6,7 +6,13 @@ from cyp_model.errors import RequestError
 
 MAX_QUOTE = 400  # An error may quote the request, but not at any length.
 
-_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+_HEADERS = {
+    401: {"www-authenticate": "Bearer"},
+    405: {"allow": "POST"},
+    408: {"connection": "close"},
+    415: {"accept-encoding": "gzip, deflate"},
+    503: {"retry-after": "1"},
+}
 
 
 class Error(msgspec.Struct):
@@ -31,6 +37,10 @@ def not_ready() -> Refusal:
 
 def overloaded() -> Refusal:
     return Refusal(503, "overloaded", "the service is overloaded; use your fallback, and add replicas")
+
+
+def timed_out(part: str) -> Refusal:
+    return Refusal(408, "timeout", f"the {part} did not arrive in full; send the request without pausing")
 
 
 def refusal_for(error: Exception) -> Refusal:

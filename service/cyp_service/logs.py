@@ -2,18 +2,27 @@
 
 import json
 import logging
+import os
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
+
+_STDERR = 2
 
 logger = logging.getLogger("cyp")
 
 
-def log(level: int, event: str, exc_info: BaseException | None = None, **fields: Any) -> None:
-    logger.log(level, event, exc_info=exc_info, extra={"fields": fields})
+def log(level: int, event: str, error: BaseException | None = None, **fields: Any) -> None:
+    logger.log(level, event, exc_info=error, extra={"fields": fields})
 
 
-class JsonFormatter(logging.Formatter):
+def start_logging(level: str) -> None:
+    logging.basicConfig(handlers=[JsonHandler()], level=logging.WARNING, force=True)
+    logger.setLevel(level.upper())
+
+
+class JsonHandler(logging.Handler):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -22,18 +31,13 @@ class JsonFormatter(logging.Formatter):
             "pid": record.process,
             **getattr(record, "fields", {}),
         }
-        if record.exc_info and (error := record.exc_info[1]):
-            # Without the exception's message, which may quote a query.
-            line |= {"exception": type(error).__name__, "traceback": traceback.format_tb(error.__traceback__)}
+        error = record.exc_info and record.exc_info[1]
+        if error:  # Without its message, which may quote a query.
+            line["exception"] = type(error).__name__
+            line["traceback"] = traceback.format_tb(error.__traceback__)
         return json.dumps(line)
 
-
-def log_config(level: str) -> dict[str, Any]:
-    return {
-        "version": 1,
-        "disable_existing_loggers": False,
-        "formatters": {"json": {"()": JsonFormatter}},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
-        "root": {"handlers": ["stderr"], "level": "WARNING"},
-        "loggers": {"cyp": {"level": level.upper()}, "uvicorn.error": {"level": "WARNING"}},
-    }
+    def emit(self, record: logging.LogRecord) -> None:
+        # Not through sys.stderr, whose lock another thread may hold at the moment when a worker is forked.
+        with suppress(OSError):
+            os.write(_STDERR, f"{self.format(record)}\n".encode())

@@ -1,27 +1,30 @@
 """Every metric. Each label has a fixed set of values, except the versions that are being served."""
 
+import mmap
 import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from cyp_model.format.model import VERSION_LENGTH
 from cyp_model.requests.messages import ComposeResponse, RankResponse
-from cyp_service.cells import Layout, Rows
+from cyp_service.cells import RowLayout
+from cyp_service.models import Lineup, ServedModels
 
 ROUTES = ("rank", "compose")
 ROLES = ("active", "candidate")
 ARMS = (*ROLES, "shadow")
-STATUSES = (200, 401, 405, 408, 413, 422, 500, 503)
-SECONDS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+STATUSES = (200, 401, 405, 408, 413, 415, 422, 500, 503)
+SECONDS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0)
 YIELDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 1.0)
 
-_layout = Layout()
-_counter, _histogram = _layout.counter, _layout.histogram
+_layout = RowLayout()
+_counter = _layout.counter
+_histogram = _layout.histogram
 
 REQUESTS = _counter("cyp_requests_total", "Scoring requests.", route=ROUTES, status=STATUSES)
 SHED = _counter("cyp_shed_requests_total", "Requests refused because of overload.")[()]
@@ -31,11 +34,12 @@ SHADOWED = _counter(
     "Whether the candidate, in shadow, chose the list that was served.",
     outcome=("agreed", "differed", "failed", "skipped"),
 )
-RELOADS = _counter("cyp_reloads_total", "Models put into service.", role=ROLES)
 RELOAD_FAILURES = _counter("cyp_reload_failures_total", "Models that could not be loaded.", role=ROLES)
 CACHE_FAILURES = _counter("cyp_cache_failures_total", "Failed writes to the cache folder.")[()]
-STORE_UP = _layout.cell()
+HEARTBEATS = _layout.reserve()  # 0 unless the worker is running.
 
+_RELOADS = _counter("cyp_reloads_total", "Models put into service.", role=ROLES)
+_VERSION = {role: _layout.reserve() for role in ROLES}  # 48 bits, which a double holds exactly; 0 for none.
 _DURATION = _histogram("cyp_request_duration_seconds", "Time to answer.", SECONDS, route=ROUTES, arm=ARMS)
 _BY_ARM = (
     _histogram("cyp_predicted_click_yield", "Predicted click yield of the list chosen.", YIELDS, arm=ARMS),
@@ -44,22 +48,43 @@ _BY_ARM = (
     _counter("cyp_unknown_ads_total", "Scored ads of which nothing is known.", arm=ARMS),
     _counter("cyp_unseen_queries_total", "Answered requests whose query training never saw.", arm=ARMS),
 )
-_ANSWER = {(route, arm): (at, *(cells[arm,] for cells in _BY_ARM)) for (route, arm), at in _DURATION.items()}
-# A role's version (48 bits, which a double holds exactly), publish time and latest log time; 0 for none.
-_SERVING = {role: _layout.cell(3) for role in ROLES}
-IN_SYNC = {role: _layout.cell() for role in ROLES}
+_CELLS_OF_ARM = {arm: [cells[arm,] for cells in _BY_ARM] for arm in ARMS}
 
 
 class Metrics:
-    def __init__(self, folder: Path | None = None) -> None:
-        self._rows = Rows(_layout.size, folder)
-        self.cells = self._rows.own
+    """A row for each worker and a last one for the supervisor, in memory that forked processes share.
+
+    A replacement carries on in the row of the worker that died, so no count is lost.
+    """
+
+    def __init__(self, workers: int) -> None:
+        memory = mmap.mmap(-1, 8 * (workers + 1) * _layout.size)
+        self._rows = np.frombuffer(memory, np.float64).reshape(workers + 1, _layout.size)
+        self.cells: Any = self._rows[-1].data  # This process's row.
+
+    def count_as_worker(self, number: int) -> None:
+        self.cells = self._rows[number].data
+
+    def heartbeats(self, worker: int) -> float:
+        return self._rows[worker, HEARTBEATS]
+
+    def forget_worker(self, number: int) -> None:
+        self._rows[number, [HEARTBEATS, *_VERSION.values()]] = 0
+
+    def note_lineup(self, lineup: Lineup) -> None:
+        for role in lineup.roles:
+            version = int(role.version or "0", 16)
+            if version and version != self.cells[_VERSION[role.name]]:
+                self.cells[_RELOADS[role.name,]] += 1
+            self.cells[_VERSION[role.name]] = version
 
     def count_answer(
         self, route: str, arm: str, response: RankResponse | ComposeResponse, seconds: float
     ) -> None:
-        cells, click_yield = self.cells, response.best.click_yield
-        duration, yields, scored, cold, unknown, unseen = _ANSWER[route, arm]
+        cells = self.cells
+        click_yield = response.best.click_yield
+        duration = _DURATION[route, arm]
+        yields, scored, cold, unknown, unseen = _CELLS_OF_ARM[arm]
         cells[duration] += seconds
         cells[duration + 1 + bisect_left(SECONDS, seconds)] += 1
         cells[yields] += click_yield
@@ -69,35 +94,37 @@ class Metrics:
         cells[unknown] += len(response.unknown_ads)
         cells[unseen] += response.unseen_query
 
-    def set_serving(self, role: str, version: str = "0", published: float = 0, logged: float = 0) -> None:
-        for offset, value in enumerate((int(version, 16), published, logged)):
-            self.cells[_SERVING[role] + offset] = value
-
-    def collect(self) -> Iterator[Metric]:
-        total, workers = self._rows.read()
-        yield from _layout.families(total)
-        yield from _gauges(workers)
+    def collect(self, models: ServedModels) -> Iterator[Metric]:
+        """The metrics of all processes."""
+        yield from _layout.families(self._rows.sum(axis=0))
+        yield from _worker_gauges(self._rows[self._rows[:, HEARTBEATS] > 0])
+        yield from _model_gauges(models)
 
 
-def _gauges(workers: np.ndarray) -> Iterator[Metric]:
-    """Each reports the worst of the workers."""
-    ready = workers[:, _SERVING["active"]].all()
-    yield GaugeMetricFamily("cyp_workers", "Worker processes.", len(workers))
+def _worker_gauges(rows: np.ndarray) -> Iterator[Metric]:
+    ready = rows[:, _VERSION["active"]].all()
+    yield GaugeMetricFamily("cyp_workers", "Worker processes.", len(rows))
     yield GaugeMetricFamily("cyp_ready", "1 if every worker has a warm model.", float(ready))
-    yield GaugeMetricFamily(
-        "cyp_store_up", "1 if the store answered its last poll.", workers[:, STORE_UP].min()
-    )
-
-    in_sync = GaugeMetricFamily("cyp_model_in_sync", "1 if the store's version is served.", labels=["role"])
     info = GaugeMetricFamily("cyp_model_info", "Workers that serve a version.", labels=["role", "version"])
+    for role, cell in _VERSION.items():
+        versions = Counter(int(version) for version in rows[:, cell] if version)
+        for version, workers in versions.items():
+            info.add_metric([role, f"{version:0{VERSION_LENGTH}x}"], workers)
+    yield info
+
+
+def _model_gauges(models: ServedModels) -> Iterator[Metric]:
+    lineup = models.lineup
+    yield GaugeMetricFamily("cyp_store_up", "1 if the store answered its last poll.", lineup.store_up)
+    in_sync = GaugeMetricFamily("cyp_model_in_sync", "1 if the store's version is served.", labels=["role"])
     age = GaugeMetricFamily("cyp_model_age_seconds", "Time since the model was published.", labels=["role"])
     data_age = GaugeMetricFamily("cyp_model_data_age_seconds", "Time since its log ended.", labels=["role"])
-    for role, at in _SERVING.items():
-        in_sync.add_metric([role], workers[:, IN_SYNC[role]].min())
-        versions, *times = workers[:, at : at + 3].T
-        for version, count in Counter(versions[versions > 0]).items():
-            info.add_metric([role, f"{int(version):0{VERSION_LENGTH}x}"], count)
-        for gauge, since in zip((age, data_age), times, strict=True):
-            if since.any():
-                gauge.add_metric([role], time.time() - since[since != 0].min())
-    yield from (in_sync, info, age, data_age)
+    for role in lineup.roles:
+        in_sync.add_metric([role.name], role.in_sync)
+        ranker = models.warm.get(role.version)
+        if ranker:
+            age.add_metric([role.name], time.time() - role.published)
+            log_ended = ranker.model.manifest.get("latest_log_time")
+            if log_ended:
+                data_age.add_metric([role.name], time.time() - log_ended)
+    yield from (in_sync, age, data_age)

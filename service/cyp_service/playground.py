@@ -16,7 +16,7 @@ from cyp_model.ads import Ad
 from cyp_model.features.tokens import words
 from cyp_model.kernels.hashing import utf8
 from cyp_model.limits import MAX_QUERY_LENGTH
-from cyp_service.auth import Guard
+from cyp_service.auth import BearerGuard
 
 POOL_SIZE = 12
 EXAMPLES = 6
@@ -33,7 +33,7 @@ class Pool(msgspec.Struct):
     max_depth: int
 
 
-def router(ranker: Callable[[], Ranker], guard: Guard | None) -> APIRouter:
+def router(ranker: Callable[[], Ranker], guard: BearerGuard | None) -> APIRouter:
     """The page holds no data and needs no key. It asks for one when the routes that it calls do."""
     routes = APIRouter(include_in_schema=False)
     for suffix, media_type in _FILES.items():

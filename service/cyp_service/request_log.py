@@ -6,16 +6,17 @@ import time
 from cyp_model.requests.messages import Request, Response
 from cyp_service.errors import Refusal
 from cyp_service.logs import log
-from cyp_service.settings import Settings
+from cyp_service.settings import ServiceSettings
 
 FAILURES_A_SECOND = 20  # Logging every refusal would add to the overload that causes them.
 
 
 class RequestLog:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         self._every_request = settings.access_log
         self._queries = settings.log_queries
-        self._second = self._failures = 0
+        self._second = 0
+        self._failures = 0  # In that second.
 
     def answered(
         self, route: str, header_id: bytes, request: Request, response: Response, seconds: float
@@ -25,14 +26,15 @@ class RequestLog:
         log(logging.INFO, "request answered", None, route=route, status=200, **fields)
 
     def refused(self, route: str, header_id: bytes, request: Request | None, refusal: Refusal) -> None:
-        if (second := int(time.monotonic())) != self._second:
-            self._second, self._failures = second, 0
+        second = int(time.monotonic())
+        if second != self._second:
+            self._second = second
+            self._failures = 0
         self._failures += 1
         if self._failures > FAILURES_A_SECOND and not self._every_request:
             return
-        level, cause = (
-            (logging.ERROR, refusal.__cause__) if refusal.status == 500 else (logging.WARNING, None)
-        )
+        level = logging.ERROR if refusal.status == 500 else logging.WARNING
+        cause = refusal.__cause__  # Only a 500 has one.
         fields = self._identity(header_id, request)
         log(level, "request refused", cause, route=route, status=refusal.status, code=refusal.code, **fields)
 

@@ -1,19 +1,19 @@
 """The routes that do not score: health, metrics, the model's description and the forced reload."""
 
-import asyncio
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from cyp_service.auth import Guard
-from cyp_service.errors import Error, Refusal, not_ready
+from cyp_service.auth import BearerGuard
+from cyp_service.errors import Error, Refusal
 from cyp_service.metrics import Metrics
-from cyp_service.models import Models
+from cyp_service.models import ServedModels
 from cyp_service.openapi import documented
-from cyp_service.poller import Poller
 
 
 class Status(msgspec.Struct):
@@ -32,7 +32,11 @@ class ModelInfo(msgspec.Struct):
 
 
 def router(
-    models: Models, metrics: Metrics, poller: Poller, api: Guard | None, admin: Guard | None
+    models: ServedModels,
+    metrics: Metrics,
+    check_store: Callable[[], Awaitable[None]],
+    api: BearerGuard | None,
+    admin: BearerGuard | None,
 ) -> APIRouter:
     routes = APIRouter()
 
@@ -42,13 +46,13 @@ def router(
 
     @routes.get("/readyz", summary="A model is warm", **documented({200: Status, 503: Error}))
     async def ready() -> Response:
-        if not models.active.ranker:
-            raise not_ready()
+        models.require_active()
         return _json(Status("ready"))
 
     @routes.get("/metrics", summary="Prometheus metrics, of all workers", **documented({200: str}))
     async def scrape() -> Response:
-        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        collector = SimpleNamespace(collect=lambda: metrics.collect(models))
+        return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     answers = {200: ModelInfo, 401: Error, 503: Error}
 
@@ -65,25 +69,25 @@ def router(
         if not admin:
             raise Refusal(404, "not_found", "this route is off; set CYP_ADMIN_TOKEN")
         admin.check(dict(request.headers.raw))
-        await asyncio.wrap_future(poller.poll_now())
-        if problem := models.store_problem or models.active.problem:
+        await check_store()
+        problem = models.lineup.store_problem or models.lineup.active.problem
+        if problem:
             raise Refusal(503, "reload_failed", problem)
         return _json(_describe(models))
 
     return routes
 
 
-def _describe(models: Models) -> ModelInfo:
-    active, candidate = models.active.ranker, models.candidate.ranker
-    if not active:
-        raise not_ready()
-    problems = (models.store_problem, models.active.problem, models.candidate.problem)
+def _describe(models: ServedModels) -> ModelInfo:
+    active = models.require_active()
+    lineup = models.lineup
+    problems = (lineup.store_problem, lineup.active.problem, lineup.candidate.problem)
     return ModelInfo(
         model_version=active.version,
-        published=datetime.fromtimestamp(round(models.active.published), UTC),
+        published=datetime.fromtimestamp(round(lineup.active.published), UTC),
         max_depth=active.max_depth,
         manifest=active.model.summary,
-        candidate_version=candidate.version if candidate else None,
+        candidate_version=lineup.candidate.version,
         problems=[problem for problem in problems if problem],
     )
 

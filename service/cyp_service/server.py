@@ -1,74 +1,47 @@
-"""Running the service: the socket, the workers and the signals."""
+"""Running the service: one supervising process, and the workers that answer on its socket."""
 
-import gc
 import logging
 import signal
 import socket
-import sys
-from contextlib import ExitStack, suppress
-from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import uvicorn
-from starlette.types import ASGIApp
-from uvicorn.supervisors import Multiprocess
+import time
+from threading import Thread
 
 from cyp_model.errors import CypError
-from cyp_model.startup import leave_out_scipy
 from cyp_model.stores import StoreError, open_store
-from cyp_service.logs import log, log_config
-from cyp_service.settings import Settings
+from cyp_service.logs import log, start_logging
+from cyp_service.metrics import Metrics
+from cyp_service.models import ServedModels
+from cyp_service.settings import ServiceSettings
+from cyp_service.supervising.follower import StoreFollower
+from cyp_service.supervising.workers import Workers
+from cyp_service.worker import TICK_SECONDS
 
-SHUTDOWN_SECONDS = 20
 
-
-def serve(settings: Settings) -> None:
+def serve(settings: ServiceSettings) -> None:
     """Serves until SIGINT or SIGTERM."""
     _check_store(settings)
-    with ExitStack() as stack, suppress(KeyboardInterrupt):
-        listener = stack.enter_context(_listen(settings.host, settings.port))
-        several = settings.workers > 1
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="cyp-metrics-"))) if several else None
-        config = _config(settings, folder)
-        log(logging.INFO, "listening", host=settings.host, port=listener.getsockname()[1])
-        # uvicorn raises the signal again once it has drained, which would otherwise read as a crash.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        if several:
-            Multiprocess(config, [listener]).run()
-        else:
-            uvicorn.Server(config).run([listener])
+    listener = _listen(settings.host, settings.port)
+    models = ServedModels()
+    metrics = Metrics(settings.workers)
+    workers = Workers(settings, listener, models, metrics)
+    follower = StoreFollower(settings, models, workers, metrics)
+
+    signals_received = []
+    for kind in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(kind, lambda number, _: signals_received.append(number))
+    start_logging(settings.log_level)
+    log(logging.INFO, "listening", host=settings.host, port=listener.getsockname()[1])
+    try:
+        workers.keep_running()  # Before the first poll, so that the probes answer while kernels compile.
+        Thread(target=follower.run, daemon=True).start()
+        while not signals_received:
+            workers.keep_running()
+            time.sleep(TICK_SECONDS)
+    finally:
+        workers.stop()
 
 
-def _create_app(settings: Settings, metrics_folder: Path | None) -> ASGIApp:
-    gc.set_threshold(50_000)  # Neither the imports nor a request's thousands of lists leave much to collect.
-    leave_out_scipy()
-    from cyp_service.app import create_app  # The parent of several workers is spared Numba's memory.
-
-    return create_app(settings, metrics_folder)
-
-
-def _config(settings: Settings, metrics_folder: Path | None) -> uvicorn.Config:
-    return uvicorn.Config(
-        partial(_create_app, settings, metrics_folder),
-        factory=True,
-        workers=settings.workers,
-        loop="uvloop",
-        http="httptools",
-        ws="none",
-        lifespan="on",
-        log_config=log_config(settings.log_level),
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=settings.keep_alive_seconds,
-        timeout_lame_duck=settings.drain_seconds,
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        timeout_worker_healthcheck=10,  # also the wait for a worker that dies in the middle of a check
-    )
-
-
-def _check_store(settings: Settings) -> None:
+def _check_store(settings: ServiceSettings) -> None:
     """A malformed URL or a mistyped version stops the start. A store that is down or empty does not."""
     store = open_store(settings.store, settings.model_name)
     if settings.model_version and not settings.cache_dir:
@@ -84,6 +57,7 @@ def _listen(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
+        listener.listen()  # At once, or a second service could bind the same port.
     except OSError as error:
         listener.close()
         raise CypError(

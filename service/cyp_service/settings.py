@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from cyp_model.errors import CypError
 
 
-class Settings(BaseSettings):
+class ServiceSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="CYP_", env_ignore_empty=True, frozen=True)
 
     store: str = Field("./cyp-store", repr=False)
@@ -40,10 +40,10 @@ class Settings(BaseSettings):
     playground: bool = False
 
 
-def read_settings(**given: Any) -> Settings:
+def read_settings(**given: Any) -> ServiceSettings:
     """Values that are given, and not None, win over the environment."""
     try:
-        return Settings(**{name: value for name, value in given.items() if value is not None})
+        return ServiceSettings(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])

@@ -1,6 +1,5 @@
 import asyncio
 import json
-import signal
 import subprocess
 import sys
 
@@ -26,11 +25,8 @@ def test_answers_and_fallbacks_make_one_log(service, market, model, tmp_path):
     rows = [choose(service.url, query, pool) for _ in range(3)]
     assert all(row["model_version"] == model.version and row["candidates"] == pool for row in rows)
 
-    service.process.send_signal(signal.SIGSTOP)
-    try:
+    with service.paused():
         hung = choose(service.url, query, pool, deadline=0.05)
-    finally:
-        service.process.send_signal(signal.SIGCONT)
     down = choose(f"http://127.0.0.1:{free_port()}", query, pool)
     refused = choose(service.url, query * 1000, pool)
     assert hung["ads"] == down["ads"] == refused["ads"] == pool[:2]

@@ -3,8 +3,8 @@ import pytest
 import typer
 
 from cyp_cli.main import app
-from cyp_service.server import SHUTDOWN_SECONDS
-from cyp_service.settings import Settings
+from cyp_service.settings import ServiceSettings
+from cyp_service.worker import SHUTDOWN_SECONDS
 from cyp_trainer.gate import Refused
 from tests.deploy.files import DEPLOY, manifests, read_yaml
 
@@ -48,11 +48,11 @@ def test_cyp_takes_the_containers_arguments(command):
 def test_every_variable_is_a_setting():
     names = {variable["name"] for variable in SERVICE["env"] + TRAINER["env"]}
     names |= {*COMPOSE["service"]["environment"], *COMPOSE["trainer"]["environment"]}
-    assert names <= {f"CYP_{name.upper()}" for name in Settings.model_fields}
+    assert names <= {f"CYP_{name.upper()}" for name in ServiceSettings.model_fields}
 
 
 def test_a_stopping_service_is_given_time_to_finish():
-    needed = Settings.model_fields["drain_seconds"].default + SHUTDOWN_SECONDS
+    needed = ServiceSettings.model_fields["drain_seconds"].default + SHUTDOWN_SECONDS
     pre_stop = SERVICE["lifecycle"]["preStop"]["sleep"]["seconds"]
     assert SERVICE_POD["spec"]["terminationGracePeriodSeconds"] > pre_stop + needed
     assert int(COMPOSE["service"]["stop_grace_period"].removesuffix("s")) > needed

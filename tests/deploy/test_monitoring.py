@@ -12,10 +12,12 @@ from tests.deploy.files import DEPLOY, program, read_yaml
 from tests.processes.basics import free_port, wait_for
 from tests.processes.service import Service
 
+# What the usual configuration for the pods' prometheus.io annotations calls its job.
+JOB = "kubernetes-pods"
 RULES = [rule for group in read_yaml("prometheus/alerts.yml")["groups"] for rule in group["rules"]]
 PANELS = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
 PANEL_QUERIES = [
-    target["expr"].replace("$job", "cyp").replace("$__rate_interval", "1m")
+    target["expr"].replace("$job", JOB).replace("$__rate_interval", "1m")
     for panel in PANELS
     for target in panel["targets"]
 ]
@@ -44,6 +46,7 @@ def prometheus(folder, target_port):
     config = read_yaml("prometheus/prometheus.yml")
     config["global"]["scrape_interval"] = "200ms"
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+    config["scrape_configs"][0]["job_name"] = JOB
     config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{target_port}"]}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
@@ -86,8 +89,12 @@ def test_every_query_finds_data_in_a_real_scrape(model, tmp_path):
 
         # A rule that names a missing series would stay quiet for ever.
         texts = PANEL_QUERIES + [rule["expr"] for rule in RULES]
-        selectors = {found for text in texts for found in re.findall(r"(?:cyp_\w+|\bup)(?:{.*?})?", text)}
+        selectors = {found for text in texts for found in re.findall(r"cyp_\w+(?:{.*?})?", text)}
         assert [selector for selector in selectors if not query(selector)] == []
 
         met = {rule["alert"] for rule in RULES if query(rule["expr"])}
         assert met - {"CypSlow"} == {"CypDataStale", "CypUnknownAdsJump"}  # Slowness depends on the machine.
+
+        (down,) = [rule["expr"] for rule in RULES if rule["alert"] == "CypDown"]
+        service.process.terminate()
+        wait_for(lambda: query(down))

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -76,6 +76,24 @@ class Service:
         workers = self._settings["workers"]
         wait_for(lambda: self.metric("cyp_model_info", role=role, version=version) == workers)
 
+    @property
+    def worker_pids(self):
+        """The oldest first."""
+        dead = {line["worker_pid"] for line in self.logged("worker died")}
+        started = [line["worker_pid"] for line in self.logged("worker started")]
+        return [pid for pid in started if pid not in dead]
+
     def megabytes(self):
-        """Resident memory, with one worker."""
-        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) / 1024
+        """The resident memory of the supervisor and the workers. What they share counts in each."""
+        pids = ",".join(map(str, [self.process.pid, *self.worker_pids]))
+        listed = subprocess.run(["ps", "-o", "rss=", "-p", pids], capture_output=True).stdout
+        return sum(map(int, listed.split())) / 1024
+
+    @contextmanager
+    def paused(self):
+        """Requests pile up meanwhile, as they do behind a busy worker."""
+        os.killpg(self.process.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self.process.pid, signal.SIGCONT)

@@ -10,7 +10,7 @@ import yaml
 
 from cyp_model import Ranker
 from cyp_model.requests.messages import ComposeRequest
-from cyp_service.settings import Settings
+from cyp_service.settings import ServiceSettings
 from tests.processes.service import Service
 from tests.service.traffic import REQUEST, expected_yields
 
@@ -166,7 +166,7 @@ def test_metrics_count_an_answer_and_gain_no_series_from_requests(service):
 def test_the_operations_page_names_every_metric_and_setting(service):
     metrics = [line.split()[2] for line in service.http.get("/metrics").text.splitlines() if "# TYPE" in line]
     page = (ROOT / "docs/operations.md").read_text()
-    names = [*metrics, *(f"CYP_{name.upper()}" for name in Settings.model_fields)]
+    names = [*metrics, *(f"CYP_{name.upper()}" for name in ServiceSettings.model_fields)]
     assert [name for name in names if f"\n| `{name}`" not in page] == []
 
 

@@ -1,7 +1,6 @@
 """Requests that are too large, too slow or too many."""
 
 import json
-import signal
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -140,10 +139,9 @@ def test_overload_is_shed_and_then_passes(impatient, begin, lists):
     crowd = [begin(impatient, body[:-1], len(body)) for _ in range(60)]
     for _ in crowd:  # The worker accepts one connection a turn.
         impatient.http.get("/healthz")
-    impatient.process.send_signal(signal.SIGSTOP)  # So that they all arrive at once.
-    for connection in crowd:
-        connection.send(body[-1:])
-    impatient.process.send_signal(signal.SIGCONT)
+    with impatient.paused():  # So that they all arrive at once.
+        for connection in crowd:
+            connection.send(body[-1:])
 
     responses = [connection.getresponse() for connection in crowd]
     shed = [response for response in responses if response.status == 503]

@@ -1,8 +1,6 @@
-"""Reloads, bad models, several workers and shutdown, under load."""
+"""Reloads, bad models and pinned versions, under load."""
 
 import json
-import os
-import signal
 import socket
 import time
 
@@ -73,7 +71,7 @@ def test_a_hundred_reloads_fail_no_request_and_leak_no_model(redis, old, new):
         assert len({version for version, _ in traffic.answers}) == 2
 
 
-def test_workers_converge_and_their_metrics_add_up_even_after_one_dies(redis, old, new):
+def test_workers_change_model_together_and_their_metrics_add_up(redis, old, new):
     with Service(redis.url, workers=2, access_log=True) as service:
         with Traffic(service, [old, new], clients=4, keep_alive=False) as traffic:
             redis.store.publish(new)
@@ -81,15 +79,7 @@ def test_workers_converge_and_their_metrics_add_up_even_after_one_dies(redis, ol
             assert traffic.flow() == {new.version}
             wait_for(lambda: len({line["pid"] for line in service.logged("request answered")}) == 2)
         assert service.metric("cyp_requests_total") == len(traffic.answers)
-
-        os.kill(service.logged("model changed")[0]["pid"], signal.SIGKILL)
-        wait_for(lambda: len(service.logged("model changed")) == 5)
-        service.wait_until_serving(new.version)
-        assert service.metric("cyp_workers") == 2
         assert service.metric("cyp_request_duration_seconds_count") == len(traffic.answers)
-
-        service.process.terminate()
-        assert service.process.wait(30) == 0
 
 
 def test_a_pinned_service_keeps_its_version_stored_and_drains_on_sigterm(redis, old, new):

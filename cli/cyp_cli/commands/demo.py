@@ -1,3 +1,5 @@
+"""`cyp demo`."""
+
 import json
 import shlex
 from typing import Annotated
@@ -26,7 +28,8 @@ def demo(
     from cyp_trainer.train import train
 
     settings = read_settings(store=store, model_name=NAME, port=port, playground=True)
-    models, market = open_store(store, NAME), Market()
+    models = open_store(store, NAME)
+    market = Market()
     with progress_bar() as progress:
         progress("Training on a simulated market (a first run also compiles the kernels)", 0)
         model = train(market.train, market.train_ads, progress=progress)
@@ -39,7 +42,8 @@ def demo(
         "lists": [[first], [first, second, third], [second, "new"]],
         "ads": {"new": {"title": query.title(), "body": "Free delivery", "domain": "example.com"}},
     }
-    url, body = f"http://127.0.0.1:{port}", shlex.quote(json.dumps(request))
+    url = f"http://127.0.0.1:{port}"
+    body = shlex.quote(json.dumps(request))
     print(*summary_lines(model.manifest), sep="\n")
     print(f"\nOpen {url}/playground, or try:\n")
     print(f"curl {url}/v1/rank -H 'content-type: application/json' -d {body}\n", flush=True)

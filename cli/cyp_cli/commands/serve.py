@@ -22,8 +22,14 @@ def serve(
 
     Other settings are CYP_* environment variables: see docs/operations.md.
     """
+    from cyp_model.startup import leave_out_scipy
+
+    leave_out_scipy()  # Before Numba is imported.
+
     from cyp_service import server
     from cyp_service.settings import read_settings
 
-    given = {"store": store, "model_name": name, "model_version": version}
-    server.serve(read_settings(host=host, port=port, workers=workers, **given))
+    settings = read_settings(
+        host=host, port=port, workers=workers, store=store, model_name=name, model_version=version
+    )
+    server.serve(settings)

@@ -28,8 +28,7 @@ class FolderBackend:
     def swap_state(self, old: bytes, new: bytes) -> bool:
         with self._explained():
             self._folder.mkdir(parents=True, exist_ok=True)
-            with (self._folder / "lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with _locked(self._folder / "lock"):
                 if self.read_state() != old:
                     return False
                 draft = self._state.with_suffix(".draft")
@@ -70,6 +69,16 @@ class FolderBackend:
             raise StoreError(
                 f"cannot use the folder {self._folder} ({error.strerror}); mend it or pick another"
             ) from error
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # Closing would not do, if a worker was forked meanwhile.
 
 
 def _write_to_disk(path: Path, chunks: Iterable[bytes | memoryview]) -> None:

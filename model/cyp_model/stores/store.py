@@ -102,8 +102,14 @@ class Store:
 
         Readers see the whole model or none of it, wherever this process dies. `published` defaults to now.
         """
-        upload = f"{model.version}-{secrets.token_hex(4)}"
-        entry = Entry(model.version, upload, len(model.blob), published or time.time())
+        return self.publish_bytes(model.version, memoryview(model.blob), activate, keep, published)
+
+    def publish_bytes(
+        self, version: str, blob: memoryview, activate: bool, keep: int, published: float | None
+    ) -> Published:
+        """As `publish`, for a model's file as another store holds it, in whichever format."""
+        upload = f"{version}-{secrets.token_hex(4)}"
+        entry = Entry(version, upload, len(blob), published or time.time())
 
         def commit(state: State) -> None:
             # The second test allows for a swap that went through although its reply was lost.
@@ -114,7 +120,7 @@ class Store:
         self.collect(keep)
         begun = self._update(lambda state: state.uploading.update({upload: time.time()}))
         try:
-            self._upload(entry, memoryview(model.blob))
+            self._upload(entry, blob)
         finally:
             # Redis may have evicted the state to make room for the chunks.
             with suppress(StoreError):

@@ -1,0 +1,1 @@
+"""The supervising process: it follows the store, verifies each model once, and keeps the workers running."""
