@@ -32,7 +32,7 @@ def serve(settings: ServiceSettings) -> None:
     start_logging(settings.log_level)
     log(logging.INFO, "listening", host=settings.host, port=listener.getsockname()[1])
     try:
-        workers.keep_running()  # Before the first poll, so that the probes answer while kernels compile.
+        workers.start_standbys()
         Thread(target=follower.run, daemon=True).start()
         while not signals_received:
             workers.keep_running()

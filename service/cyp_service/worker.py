@@ -6,6 +6,7 @@ import logging
 import os
 import socket
 import sys
+import time
 from concurrent.futures import Future
 from functools import partial
 from multiprocessing.connection import Connection
@@ -66,7 +67,9 @@ class Worker:
         self._reloads: SimpleQueue[Future[None]] = SimpleQueue()
         self._supervisor_pid = os.getpid()
 
-    def run(self, listener: socket.socket) -> None:
+    def run(self, listener: socket.socket, delay: float) -> None:
+        time.sleep(delay)
+        log(logging.INFO, "worker started", worker_pid=os.getpid())
         sys.setswitchinterval(0.0005)  # How long a heavy request may keep the GIL from the light ones.
         self._metrics.count_as_worker(self._number)
         self._metrics.note_lineup(self._models.lineup)
@@ -134,4 +137,5 @@ class Worker:
         os.close(descriptor)
         self._models.warm[version] = Ranker(model, verify=False)
         if self._models.active is None:
+            gc.collect()
             gc.freeze()  # Otherwise each full collection walks all that Numba has just built.

@@ -110,10 +110,12 @@ def test_a_model_of_the_first_format_is_served_and_cached_under_its_stored_versi
         assert service.http.post("/v1/rank", json=REQUEST).json() == served
 
 
-def test_once_one_worker_is_ready_all_are(tmp_path, old):
-    with Service(tmp_path, workers=3, ready=False) as service:
+def test_probes_are_answered_during_a_slow_start_and_then_all_workers_are_ready_at_once(redis, old):
+    redis.process.send_signal(signal.SIGSTOP)
+    with Service(f"{redis.url}?socket_timeout=600", workers=3, ready=False) as service:
+        assert service.http.get("/healthz").status_code == 200
         assert service.http.get("/readyz").status_code == 503
-        open_store(tmp_path).publish(old)
+        redis.process.send_signal(signal.SIGCONT)
         wait_for(lambda: service.http.get("/readyz").is_success, 180)
         with Traffic(service, [old], clients=4, keep_alive=False) as traffic:
             traffic.flow(50)

@@ -1,5 +1,6 @@
 """Keeps the models in service in step with the store."""
 
+import gc
 import logging
 import time
 from contextlib import ExitStack
@@ -184,3 +185,4 @@ class StoreFollower:
         for old, new in zip(before.roles, self._lineup.roles, strict=True):
             if old.version != new.version:
                 log(logging.INFO, "model changed", role=new.name, model_version=new.version)
+        gc.collect()  # A cycle may hold an old model, and this process is too idle to collect by itself.

@@ -1,7 +1,7 @@
 """Starting, replacing and stopping the workers, and handing models to them.
 
-A worker is a fork of this process. So it shares the imported libraries, and a replacement is born with the
-models in service and their kernels, whatever the state of the store.
+A worker is a fork of this process. So it shares the libraries and the loaded kernels, and it is born with the
+models in service, whatever the state of the store.
 """
 
 import gc
@@ -24,6 +24,7 @@ from cyp_service.settings import ServiceSettings
 from cyp_service.worker import SHUTDOWN_SECONDS, TICK_SECONDS, Update, Worker
 
 HUNG_SECONDS = 10
+STANDBY_SECONDS = 3
 RESTART_SECONDS = 1  # The least time between two starts of one worker, in case each dies at once.
 
 _FORK = multiprocessing.get_context("fork")
@@ -33,6 +34,7 @@ _FORK = multiprocessing.get_context("fork")
 class WorkerProcess:
     process: BaseProcess
     updates: Connection
+    is_dismissed: bool = False
     heartbeats: float = 0
     silent_ticks: int = 0  # Not a time, so that pausing the whole service makes no worker look hung.
 
@@ -52,7 +54,17 @@ class Workers:
         self._metrics = metrics
         self._running: dict[int, WorkerProcess] = {}
         self._next_start = [0.0] * settings.workers
+        self._standby_until = 0.0
         self._reload_requests, self._ask_for_reload = _FORK.Pipe(duplex=False)
+
+    def start_standbys(self) -> None:
+        """Forks workers that take connections only if the first poll is slow, as when kernels compile.
+
+        Otherwise they are dismissed. Those forked after the poll need not load the kernels again.
+        """
+        self._standby_until = time.monotonic() + STANDBY_SECONDS
+        for number in range(self._settings.workers):
+            self._start(number, delay=STANDBY_SECONDS + 0.5)
 
     def keep_running(self) -> None:
         """Starts each worker that is missing. Call it every TICK_SECONDS."""
@@ -62,6 +74,7 @@ class Workers:
             is_due = number not in self._running and time.monotonic() >= self._next_start[number]
             if is_due and self.no_forks.acquire(timeout=TICK_SECONDS):
                 try:
+                    self._next_start[number] = time.monotonic() + RESTART_SECONDS
                     self._start(number)
                 finally:
                     self.no_forks.release()
@@ -81,6 +94,11 @@ class Workers:
     def tell(self, update: Update, file: IO[bytes] | None = None) -> None:
         """Returns when every worker has applied the update, or has died. Hold `no_forks`."""
         workers = list(self._running.values())
+        if time.monotonic() < self._standby_until:
+            self._standby_until = 0
+            for worker in workers:
+                worker.is_dismissed = True
+                worker.process.kill()
         for worker in workers:
             try:
                 worker.updates.send(update)
@@ -96,16 +114,14 @@ class Workers:
         """The process id of a worker that has asked for the store to be checked, if one does in that time."""
         return self._reload_requests.recv() if self._reload_requests.poll(seconds) else None
 
-    def _start(self, number: int) -> None:
+    def _start(self, number: int, delay: float = 0) -> None:
         ours, theirs = _FORK.Pipe()
         worker = Worker(number, self._settings, self._models, self._metrics, theirs, self._ask_for_reload)
-        process = _FORK.Process(target=worker.run, args=(self._listener,))
+        process = _FORK.Process(target=worker.run, args=(self._listener, delay))
         gc.freeze()  # A collection in the worker would otherwise copy every page that it shares with us.
         process.start()
         theirs.close()
         self._running[number] = WorkerProcess(process, ours)
-        self._next_start[number] = time.monotonic() + RESTART_SECONDS
-        log(logging.INFO, "worker started", worker_pid=process.pid)
 
     def _check(self, number: int) -> None:
         worker = self._running[number]
@@ -113,7 +129,8 @@ class Workers:
         if not process.is_alive():
             del self._running[number]
             self._metrics.forget_worker(number)
-            log(logging.ERROR, "worker died", worker_pid=process.pid, exit_code=process.exitcode)
+            if not worker.is_dismissed:
+                log(logging.ERROR, "worker died", worker_pid=process.pid, exit_code=process.exitcode)
             return
         heartbeats = self._metrics.heartbeats(number)
         worker.silent_ticks = worker.silent_ticks + 1 if heartbeats == worker.heartbeats else 0
