@@ -305,6 +305,14 @@ components:
             ignored.
           anyOf:
           - type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+                maxLength: 2048
+              - type: integer
+              - type: number
+              - type: boolean
+              - type: 'null'
             maxProperties: 200
           - type: 'null'
           default: null
@@ -313,6 +321,43 @@ components:
       title: ComposeRequest
       type: object
       properties:
+        placement:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        device:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        location:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        features:
+          description: Values of the model's own columns, by name. Other names are
+            ignored.
+          anyOf:
+          - type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+                maxLength: 2048
+              - type: integer
+              - type: number
+              - type: boolean
+              - type: 'null'
+            maxProperties: 200
+          - type: 'null'
+          default: null
         query:
           description: Empty for a page with no search.
           type: string
@@ -347,27 +392,6 @@ components:
             - type: number
               minimum: 100000000
               maximum: 4294967296000
-          - type: 'null'
-          default: null
-        placement:
-          anyOf:
-          - type: string
-            maxLength: 256
-          - type: integer
-          - type: 'null'
-          default: null
-        device:
-          anyOf:
-          - type: string
-            maxLength: 256
-          - type: integer
-          - type: 'null'
-          default: null
-        location:
-          anyOf:
-          - type: string
-            maxLength: 256
-          - type: integer
           - type: 'null'
           default: null
         bucket_key:
@@ -624,6 +648,28 @@ components:
           default: 0.0
       required:
       - max_depth
+    Contribution:
+      title: Contribution
+      description: What one family of features adds to a slot's score.
+      type: object
+      properties:
+        name:
+          type: string
+        about:
+          description: The values that it read here.
+          type: string
+        part:
+          enum:
+          - FM
+          - IM
+          - LB
+        score:
+          type: number
+      required:
+      - name
+      - about
+      - part
+      - score
     Error:
       title: Error
       description: '`code` is for programs, `message` for people. `field` is the path
@@ -682,40 +728,11 @@ components:
           default: 20
       required: []
       additionalProperties: false
-    Feature:
-      title: Feature
-      description: What one family of features adds to a slot's score.
-      type: object
-      properties:
-        name:
-          type: string
-        about:
-          description: The values that it read here.
-          type: string
-        part:
-          enum:
-          - FM
-          - IM
-          - LB
-        score:
-          type: number
-      required:
-      - name
-      - about
-      - part
-      - score
     LogRow:
       title: LogRow
       description: A row of a click log, once `clicks` is added.
       type: object
       properties:
-        request_id:
-          description: The request's, or a new one if it had none.
-          type: string
-        time:
-          type: string
-        query:
-          type: string
         placement:
           anyOf:
           - type: string
@@ -728,6 +745,29 @@ components:
           anyOf:
           - type: string
           - type: 'null'
+        request_id:
+          description: The request's, or a new one if it had none.
+          type: string
+        time:
+          type: string
+        query:
+          type: string
+        features:
+          description: Values of the model's own columns, by name. Other names are
+            ignored.
+          anyOf:
+          - type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+                maxLength: 2048
+              - type: integer
+              - type: number
+              - type: boolean
+              - type: 'null'
+            maxProperties: 200
+          - type: 'null'
+          default: null
         ads:
           description: The list to show.
           type: array
@@ -772,12 +812,12 @@ components:
           - type: 'null'
           default: null
       required:
-      - request_id
-      - time
-      - query
       - placement
       - device
       - location
+      - request_id
+      - time
+      - query
       - ads
       - propensity
       - model_version
@@ -831,6 +871,43 @@ components:
       title: RankRequest
       type: object
       properties:
+        placement:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        device:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        location:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        features:
+          description: Values of the model's own columns, by name. Other names are
+            ignored.
+          anyOf:
+          - type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+                maxLength: 2048
+              - type: integer
+              - type: number
+              - type: boolean
+              - type: 'null'
+            maxProperties: 200
+          - type: 'null'
+          default: null
         query:
           description: Empty for a page with no search.
           type: string
@@ -865,27 +942,6 @@ components:
             - type: number
               minimum: 100000000
               maximum: 4294967296000
-          - type: 'null'
-          default: null
-        placement:
-          anyOf:
-          - type: string
-            maxLength: 256
-          - type: integer
-          - type: 'null'
-          default: null
-        device:
-          anyOf:
-          - type: string
-            maxLength: 256
-          - type: integer
-          - type: 'null'
-          default: null
-        location:
-          anyOf:
-          - type: string
-            maxLength: 256
-          - type: integer
           - type: 'null'
           default: null
         bucket_key:
@@ -1096,7 +1152,7 @@ components:
           description: The largest, whatever their sign.
           type: array
           items:
-            $ref: '#/components/schemas/Feature'
+            $ref: '#/components/schemas/Contribution'
         topics:
           description: The ad's largest topics, from its text.
           type: array

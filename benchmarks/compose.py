@@ -55,7 +55,7 @@ def ours(ranker, market, requests, **options):
         if "objective" in options:
             body["bids"] = {ad: market.bids[ad] for ad in pool}
         bodies.append(msgspec.json.encode(body))
-    return lambda body: ranker.answer_compose(decode(body)), bodies
+    return lambda body: ranker.answer(decode(body)), bodies
 
 
 def slates(market, requests, rng, split):

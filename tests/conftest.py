@@ -2,8 +2,10 @@ import pytest
 from hypothesis import settings
 
 from cyp_model import Ranker
+from cyp_model.stores import open_store
 from cyp_trainer.simulator import Market
 from cyp_trainer.train import train
+from tests.processes.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -22,3 +24,11 @@ def model(market):
 @pytest.fixture(scope="session")
 def ranker(model):
     return Ranker(model)
+
+
+@pytest.fixture(scope="module")
+def market_service(model, tmp_path_factory):
+    store = tmp_path_factory.mktemp("store")
+    open_store(store).publish(model)
+    with Service(store, playground=True) as running:
+        yield running

@@ -13,7 +13,7 @@ from benchmarks.speed.processes import pinned_service
 from benchmarks.speed.results import Comparison, Part
 from benchmarks.speed.traffic import CANDIDATES
 from benchmarks.speed.workload import Workload
-from cyp_model.encoder import CACHE_ENTRIES
+from cyp_model.scoring.encoder import CACHE_ENTRIES
 
 _MARK = "@" * 12  # bodies.lua puts a new number in its place.
 _NUMBERS_A_RUN = 10**8

@@ -5,18 +5,19 @@ from typing import Annotated, Any
 
 from msgspec import Meta, defstruct
 
-from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH
+from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.schema import DEFAULT_SCHEMA, Level
 
+Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 Label = Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | int
 AdId = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 FeatureValues = Annotated[
-    Annotated[dict[str, Any], Meta(max_length=MAX_COLUMNS)] | None,
+    Annotated[dict[str, Text | int | float | bool | None], Meta(max_length=MAX_COLUMNS)] | None,
     Meta(description="Values of the model's own columns, by name. Other names are ignored."),
 ]
 
 
-def column_fields(level: Level) -> list[tuple[str, Any, None]]:
+def struct_fields(level: Level) -> list[tuple[str, Any, None]]:
     """For `defstruct`: a field for each default column, and `features` for all other columns."""
     fields: list[tuple[str, Any, None]] = []
     for column in DEFAULT_SCHEMA.at(level):
@@ -25,7 +26,7 @@ def column_fields(level: Level) -> list[tuple[str, Any, None]]:
     return [*fields, ("features", FeatureValues, None)]
 
 
-_AdColumns: Any = defstruct("AdColumns", column_fields("ad"), frozen=True, omit_defaults=True, gc=False)
+_AdColumns: Any = defstruct("AdColumns", struct_fields("ad"), frozen=True, omit_defaults=True, gc=False)
 _DEFAULT_NAMES = frozenset(column.name for column in DEFAULT_SCHEMA.columns)
 
 
@@ -50,6 +51,3 @@ def value_of(holder: Any, name: str) -> Any:
     if name in _DEFAULT_NAMES:
         return getattr(holder, name)
     return holder.features.get(name) if holder.features else None
-
-
-AD_FIELDS = DEFAULT_SCHEMA.names("ad")

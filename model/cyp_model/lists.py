@@ -1,7 +1,7 @@
 """Many ad lists in columns, as training, evaluation and `cyp score` hold them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,7 @@ from cyp_model.schema import DEFAULT_SCHEMA, Schema
 
 NO_TIME = np.iinfo(np.int64).min
 PERIOD_SECONDS = 6 * 3600  # The model tells times apart down to a quarter of a UTC day.
-
-
-class Context(NamedTuple):
-    placement: str = ""
-    device: str = ""
-    location: str = ""
+NO_CONTEXT = ("",) * len(DEFAULT_SCHEMA.at("request"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +17,7 @@ class Lists:
     """Each string is held once, in `queries`, `contexts` or `ad_ids`. The arrays index them."""
 
     queries: list[str]
-    contexts: list[Any]  # tuples of the schema's request columns; a missing value is empty
+    contexts: list[tuple[str, ...]]  # values of the schema's request columns; a missing value is empty
     ad_ids: list[str]
     query: np.ndarray  # int32 a list
     context: np.ndarray  # int32 a list

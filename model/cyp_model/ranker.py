@@ -2,59 +2,53 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.encoder import AdEncoder
+from cyp_model.answers import answer_compose, answer_rank
 from cyp_model.errors import CypError, ModelError
-from cyp_model.features.facts import SEEN_QUERY, fact_keys
-from cyp_model.features.families import Family
 from cyp_model.features.records import WARM
+from cyp_model.features.statistics import SEEN_QUERY, statistic_keys
 from cyp_model.format.model import Model
 from cyp_model.kernels.hashing import keys_of
 from cyp_model.kernels.index import find_all
 from cyp_model.lists import Lists, Scores
-from cyp_model.probes import check_probes
-from cyp_model.ranking import answer_rank
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_model.schema.text import normalise
 from cyp_model.scoring.batch import score_batch
-from cyp_model.search.answer import answer_compose
+from cyp_model.scoring.lists import first_with_a_repeat
+from cyp_model.scoring.snapshot import Snapshot
 from cyp_model.stores import open_store
-from cyp_model.tables import Tables, families_of, load_tables, with_families
+
+_PROBE_TOLERANCE = 1e-3  # Another CPU may round 32-bit sums differently.
 
 
 class Ranker:
-    """An immutable, verified and warm snapshot of one model. Any thread may call it."""
+    """One verified and warm model. It never changes, and any thread may call it."""
 
     def __init__(self, model: Model, warm_options: bool = True, verify: bool = True) -> None:
-        """Without `warm_options`, the kernels that plain scoring does not need load on first use."""
+        """Raises ModelError if the model must not be served.
+
+        Without `warm_options`, the kernels that plain ranking does not need load on first use. Leave out
+        `verify`, which reads every array, only if another process has verified the same bytes.
+        """
         self.model = model
         self.version = model.version
         try:
-            self.max_depth: int = model.manifest["settings"]["max_depth"]
-            self.tells_slots_apart: bool = model.manifest["tells_slots_apart"]
-            self.tables = load_tables(model)
-            self.plain_tables = (*self.tables[:-1], *self.tables.form)  # Numba is slow to read named tuples.
-            self.encoder = AdEncoder(model, self.tables)
-            check_probes(self, model.manifest["probes"][: None if verify else 1])
+            self.snapshot = Snapshot(model, verify)
+            self.encoder = self.snapshot.encoder
+            self.max_depth = self.snapshot.max_depth
+            self.has_click_rates = self.snapshot.has_click_rates
+            self._check_probes()
             if warm_options:
                 self._warm_options()
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except ModelError:
+            raise
+        except (CypError, LookupError, TypeError, ValueError, AttributeError) as error:
             raise ModelError(f"the model is malformed ({error!r}); train or activate another") from error
-
-    @cached_property
-    def family_tables(self) -> list[tuple[Family, Tables]]:
-        """The model with each of its families alone."""
-        return [(f, with_families(self.tables, [f], self.max_depth)) for f in families_of(self.model)]
-
-    def _warm_options(self) -> None:
-        options: dict[str, Any] = {"explore": True, "explain": True, "click_scores": self.tells_slots_apart}
-        self.compose("probe", ["probe"], request_id="probe", min_depth=1, **options)
 
     @classmethod
     def load(cls, store: str = "./cyp-store", name: str = "default", version: str | None = None) -> "Ranker":
@@ -69,10 +63,8 @@ class Ranker:
         **options: Any,
     ) -> RankResponse:
         """Takes and returns what `POST /v1/rank` does."""
-        return self.answer_rank(build_request(RankRequest, query=query, lists=lists, ads=ads, **options))
-
-    def answer_rank(self, request: RankRequest) -> RankResponse:
-        return answer_rank(self, request)
+        request = build_request(RankRequest, query=query, lists=lists, ads=ads, **options)
+        return answer_rank(self.snapshot, request)
 
     def compose(
         self,
@@ -83,36 +75,47 @@ class Ranker:
     ) -> ComposeResponse:
         """Takes and returns what `POST /v1/compose` does."""
         request = build_request(ComposeRequest, query=query, candidates=candidates, ads=ads, **options)
-        return self.answer_compose(request)
-
-    def answer_compose(self, request: ComposeRequest) -> ComposeResponse:
-        return answer_compose(self, request)
+        return answer_compose(self.snapshot, request)
 
     def answer(self, request: RankRequest | ComposeRequest) -> RankResponse | ComposeResponse:
-        return self.answer_rank(request) if isinstance(request, RankRequest) else self.answer_compose(request)
-
-    def depth_limit(self, asked: int | None) -> int:
-        return self.max_depth if asked is None else min(asked, self.max_depth)
+        """Answers a request that is already decoded."""
+        if isinstance(request, RankRequest):
+            return answer_rank(self.snapshot, request)
+        return answer_compose(self.snapshot, request)
 
     def score(self, lists: Lists, ads: Mapping[str, Ad] | None = None) -> Scores:
         """Scores many searches' lists at once. A list with no time is scored as of now."""
-        if len(deep := np.flatnonzero(lists.depth > self.max_depth)):
+        deep = np.flatnonzero(lists.depth > self.max_depth)
+        if len(deep):
             raise CypError(
                 f"list {deep[0] + 1} has {lists.depth[deep[0]]} ads and the model's maximum depth is "
                 f"{self.max_depth}; shorten it, or retrain with --max-depth"
             )
-        yields, rates = score_batch(
-            self.tables, self.encoder.records(lists.ad_ids, ads), lists, int(time.time())
-        )
-        if len(repeated := np.flatnonzero(yields < 0)):
-            raise CypError(f"list {repeated[0] + 1} has an ad twice; remove one")
-        return Scores(yields, rates if self.tells_slots_apart else None)
+        repeating = first_with_a_repeat(lists.ad.astype(np.int64), lists.starts.astype(np.int64))
+        if repeating >= 0:
+            raise CypError(f"list {repeating + 1} has an ad twice; remove one")
+        records = self.encoder.records(lists.ad_ids, ads)
+        click_yields, rates = score_batch(self.snapshot, records, lists, int(time.time()))
+        return Scores(click_yields, rates if self.has_click_rates else None)
 
     def cold(self, ad_ids: Sequence[str]) -> np.ndarray:
         """For each ad, whether it has no click history."""
-        return self.encoder.records(ad_ids)["status"] != WARM
+        return self.encoder.records(ad_ids).records["status"] != WARM
 
     def unseen(self, queries: Sequence[str]) -> np.ndarray:
         """For each query, whether training never saw it."""
-        keys = fact_keys(SEEN_QUERY, keys_of([normalise(query) for query in queries]))
-        return find_all(self.tables.fact_index, keys) < 0
+        keys = statistic_keys(SEEN_QUERY, keys_of([normalise(query) for query in queries]))
+        return find_all(self.snapshot.arrays.statistic_index, keys) < 0
+
+    def _check_probes(self) -> None:
+        """Probes are made-up requests, with the scores that they had when the model was built."""
+        for probe in self.model.manifest["probes"]:
+            click_yields = self.rank(**probe["request"]).click_yields
+            if not np.allclose(click_yields, probe["click_yields"], _PROBE_TOLERANCE, 1e-9):
+                raise ModelError(
+                    "the model fails its probes: it scores otherwise than when trained; retrain it"
+                )
+
+    def _warm_options(self) -> None:
+        options: dict[str, Any] = {"explore": True, "explain": True, "click_scores": self.has_click_rates}
+        self.compose("probe", ["probe"], request_id="probe", min_depth=1, **options)

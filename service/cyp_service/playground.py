@@ -14,7 +14,7 @@ from fastapi.responses import RedirectResponse
 from cyp_model import Ranker
 from cyp_model.ads import Ad
 from cyp_model.features.tokens import words
-from cyp_model.kernels.hashing import utf8
+from cyp_model.kernels.hashing import Strings, pack, utf8
 from cyp_model.limits import MAX_QUERY_LENGTH
 from cyp_service.auth import BearerGuard
 
@@ -58,21 +58,21 @@ def _file(name: str, media_type: str) -> Callable[[], Response]:
 
 
 def _pool(ranker: Ranker, query: str) -> Pool:
-    ids = msgspec.json.decode(ranker.model.arrays["ad_ids"].data, type=list[str])
-    found = [ids[row] for row in _closest(ranker, query[:MAX_QUERY_LENGTH], len(ids))]
+    ids, texts = zip(*ranker.encoder.stored, strict=True)
+    found = [ids[row] for row in _closest(pack(texts), query[:MAX_QUERY_LENGTH])]
+    ads = dict(zip(found, ranker.encoder.ads(found), strict=True))
     sample = ranker.encoder.ads(Random(0).sample(ids, min(len(ids), _SAMPLED_ADS)))
-    return Pool(
-        dict(zip(found, ranker.encoder.ads(found), strict=True)), _examples(ranker, sample), ranker.max_depth
-    )
+    return Pool(ads, _examples(ranker, sample), ranker.max_depth)
 
 
-def _closest(ranker: Ranker, query: str, count: int) -> list[int]:
+def _closest(texts: Strings, query: str) -> list[int]:
     """Stands in for an ad server's retrieval: the ads whose text has the query's rarest words."""
-    text, starts = ranker.model.arrays["ad_lines"].data, ranker.model.arrays["ad_line_starts"]
+    count = len(texts.starts) - 1
     relevance = np.zeros(count)
     for word in words(query)[:_MAX_WORDS]:
-        hits = [match.start() for match in islice(re.finditer(re.escape(utf8(word)), text), _MAX_HITS)]
-        rows = np.unique(np.searchsorted(starts, hits, "right") - 1)
+        matches = re.finditer(re.escape(utf8(word)), texts.data.data)
+        hits = [match.start() for match in islice(matches, _MAX_HITS)]
+        rows = np.unique(np.searchsorted(texts.starts, hits, "right") - 1)
         relevance[rows] += np.log((count + 1) / max(1, len(rows)))
     return np.argsort(-relevance, kind="stable")[:POOL_SIZE].tolist()
 

@@ -6,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyp_model import Ranker, encoder
+from cyp_model import Ranker
 from cyp_model.errors import CypError, ModelError, RequestError
+from cyp_model.features.fields import cell_columns
 from cyp_model.features.records import RECORD
 from cyp_model.format.model import Model
+from cyp_model.schema import DEFAULT_SCHEMA
+from cyp_model.scoring import encoder
 from cyp_trainer.train import train
 from tests.builders import make_lists
 
@@ -117,11 +120,21 @@ def test_text_far_shorter_than_trainings_is_not_extrapolated(ranker, known):
     assert np.divide(*ranker.rank(known[0], [["short"], ["shortest"]], ads).click_yields) == pytest.approx(1)
 
 
-def _set(name, value, field=None):
+def _set(name, value):
     def damage(arrays, _):
-        (arrays[name].view(RECORD)[field] if field else arrays[name])[...] = value
+        arrays[name][...] = value
 
     return damage
+
+
+def _set_in_first_record(offset, value):
+    def damage(arrays, _):
+        arrays["ad_records"][offset : offset + value.itemsize] = np.frombuffer(value, np.uint8)
+
+    return damage
+
+
+FIRST_TERM = RECORD.fields["codes"][1] + 8 * len(cell_columns(DEFAULT_SCHEMA))
 
 
 @pytest.mark.parametrize(
@@ -130,19 +143,20 @@ def _set(name, value, field=None):
         (_set("weights", np.nan), "non-finite"),
         (_set("weights", 0.01), "probes"),
         (_set("weight_index", 1), "misshapen"),
-        (lambda arrays, _: arrays["fact_index"].__setitem__((0, 2), 2**31), "out of range"),
+        (lambda arrays, _: arrays["statistic_index"].__setitem__((0, 1), 2**31), "out of range"),
         (
             lambda arrays, _: arrays.update(ad_records=arrays["ad_records"][: RECORD.itemsize // 8]),
             "misshapen",
         ),
-        (_set("ad_records", 200, "word_count"), "out of range"),
-        (_set("ad_records", np.inf, "profile"), "non-finite"),
+        (_set_in_first_record(RECORD.fields["number"][1], np.int32(10**6)), "out of range"),
+        (_set_in_first_record(FIRST_TERM, np.float32(np.inf)), "non-finite"),
         (_set("dictionary", 0), "no probability"),
         (lambda arrays, _: arrays.update(weights=arrays["weights"].astype(float)), "wrong type"),
-        (lambda arrays, _: arrays.pop("facts"), "malformed"),
+        (lambda arrays, _: arrays.pop("statistics"), "malformed"),
         (lambda _, manifest: manifest["settings"].update(max_depth=11), "depth"),
+        (lambda _, manifest: manifest["schema"][0].update(kind="smell"), "malformed"),
         (lambda _, manifest: manifest["families"][0].update(fields=["colour"]), "malformed"),
-        (lambda _, manifest: manifest["form"].update(factor_count=99), "rank"),
+        (lambda _, manifest: manifest["factors"].update(free=99), "rank"),
     ],
 )
 def test_a_damaged_model_is_refused(model, damage, cause):

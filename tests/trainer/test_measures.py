@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cyp_model.errors import CypError
-from cyp_model.lists import Context, Scores
+from cyp_model.lists import Scores
 from cyp_trainer.evaluation import Estimate, Judge, Table
 from cyp_trainer.evaluation.bootstrap import Bootstrap
 from cyp_trainer.evaluation.calibration import calibration_curve
 from cyp_trainer.evaluation.ranking import Ranking
 from cyp_trainer.simulator import Market
-from tests.builders import make_log
+from tests.builders import context, make_log
 
 ROWS = [
     ("shoes", ["a"], [30], 100),
@@ -76,7 +76,7 @@ def test_average_precision_is_the_mean_over_every_order_of_the_ties(items):
 
 def test_a_list_shown_in_several_periods_and_on_several_devices_counts_once():
     rows = [("shoes", ["a"], [29], 40), ("shoes", ["a"], [1], 60), *ROWS[1:]]
-    contexts = [Context(device="mobile")] + [Context()] * 6
+    contexts = [context(device="mobile")] + [context()] * 6
     split = values(
         make_log(rows, times=[0, 86_400, 0, 0, 0, 0, 0], contexts=contexts), [0.35, 0.1, *PREDICTED[1:]]
     )
@@ -90,7 +90,7 @@ def test_order_tells_lists_apart_and_the_empty_list_is_one():
 
 
 def test_lists_of_different_placements_are_no_choice():
-    log = make_log(ROWS[:2], contexts=[Context("top"), Context("bottom")])
+    log = make_log(ROWS[:2], contexts=[context("top"), context("bottom")])
     assert Judge(log).queries_with_a_choice == 0
     assert math.isnan(values(log, [0.3, 0.2])["rgcy@1"])
 

@@ -9,7 +9,7 @@ from cyp_model.ads import Ad
 from cyp_model.format.model import Model
 from cyp_model.lists import Scores
 from cyp_model.ranker import Ranker
-from cyp_trainer.blueprint import max_depth_for
+from cyp_trainer.builder import max_depth_for
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.paper.fitting import fit
 from cyp_trainer.paper.settings import PaperSettings

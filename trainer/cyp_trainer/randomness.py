@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cyp_model.features.families import salt_of
+from cyp_model.kernels.hashing import salt_of
 
 
 def random_for(purpose: str, seed: int) -> np.random.Generator:

@@ -10,7 +10,7 @@ from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.format.model import Model
 from cyp_model.lists import Scores
-from cyp_trainer.blueprint import max_depth_for
+from cyp_trainer.builder import max_depth_for
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.gate import Gate
 from cyp_trainer.holdout import choose_held_out, held_out_quality

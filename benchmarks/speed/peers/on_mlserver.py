@@ -19,7 +19,7 @@ def answerer(model: Path) -> Callable[[str], bytes]:
     if not model.is_dir():
         return Trees.load(model).answer
     ranker, decode = Ranker.load(str(model)), msgspec.json.Decoder(RankRequest).decode
-    return lambda body: msgspec.json.encode(ranker.answer_rank(decode(body)))
+    return lambda body: msgspec.json.encode(ranker.answer(decode(body)))
 
 
 class Runtime(MLModel):

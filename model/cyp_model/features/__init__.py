@@ -1,1 +1,1 @@
-"""From text and ids to the fields that feature families cross."""
+"""From a search and an ad to their features. Training and serving run these same kernels."""

@@ -1,199 +1,120 @@
 """The fields of an ad, and its record."""
 
-import re
 from typing import Any
 
 import numpy as np
-from msgspec.structs import astuple
 
-from cyp_model.ads import Ad
-from cyp_model.features.bag import Bag, clear, entries, normalise_field, put, put_number
-from cyp_model.features.facts import AD_CODE, AD_FACTORS, SEEN_AD, SEEN_ADVERTISER, find_fact
-from cyp_model.features.fields import MAX_RANK, Field
-from cyp_model.features.records import COLD, LABEL_COUNT, MAX_WORDS, UNKNOWN, WARM
-from cyp_model.features.tokens import line_end, next_character, tokenise
+from cyp_model.features.arrays import ModelArrays
+from cyp_model.features.bag import Bag, clear, entries, put
+from cyp_model.features.columns import MISSING, cell_of, put_cell
+from cyp_model.features.fields import MAX_RANK, Field, built_in_fields
+from cyp_model.features.records import COLD, UNKNOWN, WARM, AdRecords, repeat_cells
+from cyp_model.features.statistics import AD_CODE, AD_FACTORS, SEEN_AD, SEEN_ADVERTISER, find_statistic
+from cyp_model.features.text import finish_text, put_text
+from cyp_model.features.tokens import line_end, tokenise
 from cyp_model.features.workspace import MAX_PHRASE, Workspace, put_topics
 from cyp_model.jit import ZERO, leaf
-from cyp_model.kernels.hashing import SEED, extend, key_of, mix, utf8
-from cyp_model.kernels.intrinsics import equal_bits
-from cyp_model.schema.text import normalise
-from cyp_model.tables import Tables
+from cyp_model.kernels.hashing import SEED, extend, key_of, mix
+from cyp_model.schema.kinds import Encoding
 
-SHORTEST_NGRAM, LONGEST_NGRAM = 3, 5
-_SCHEME, _AFTER_HOST = re.compile(r"^(\w+:)?//"), re.compile("[/?#:]")
-
-
-def ad_line(ad: Ad, stored: bytes = b"") -> bytes:
-    """The ad's fields, a line each. Where the ad has none, the line of `stored` stays."""
-    if stored:
-        pairs = zip(astuple(ad), astuple(ad_of(stored)), strict=True)
-        ad = Ad(*[old if new is None else new for new, old in pairs])
-    title, body, domain, group, campaign, account, keyword, match_type, category, _ = astuple(ad)
-    lines = (
-        normalise(title) if title else "",
-        normalise(body) if body else "",
-        host_of(domain) if domain else "",
-        "" if group is None else " ".join(str(group).split()),
-        "" if campaign is None else " ".join(str(campaign).split()),
-        "" if account is None else " ".join(str(account).split()),
-        normalise(keyword) if keyword else "",
-        "" if match_type is None else normalise(str(match_type)),
-        "" if category is None else normalise(str(category)),
-    )
-    return utf8("\n".join(lines))
-
-
-def ad_of(line: bytes) -> Ad:
-    return Ad(*[field or None for field in line.decode("utf-8", "surrogatepass").split("\n")])
-
-
-def host_of(domain: str) -> str:
-    """A display URL is the same advertiser as its domain."""
-    host = normalise(domain)
-    if _AFTER_HOST.search(host):
-        host = _AFTER_HOST.split(_SCHEME.sub("", host))[0]
-    return host.removeprefix("www.")
+_TEXT_FIELDS = built_in_fields("text")
+_AD_FIELDS = built_in_fields("ad")
 
 
 @leaf
-def short_key(key: np.uint64) -> np.uint16:
-    """Sixteen bits tell the few words of two texts apart. Zero marks the end of a record's words."""
-    return np.uint16(key % np.uint64(0xFFFF) + np.uint64(1))
-
-
-@leaf
-def _brand(work: Workspace, line: np.ndarray, start: int, end: int) -> np.uint64:
-    """The domain's longest label but the last, without hyphens: shop.blue-fox.co.uk gives bluefox."""
-    first, last, label = start, end, start
-    for at in range(start, end):
-        if line[at] == 46:
-            if last == end or at - label >= last - first:
-                first, last = label, at
-            label = at + 1
-    count, key = tokenise(line, first, last, work.tokens, ZERO), SEED
+def _spelling(work: Workspace, brand: np.ndarray) -> np.uint64:
+    """The key of the brand's words written as one, as a query's are: blue-fox gives bluefox."""
+    count = tokenise(brand, ZERO, len(brand), work.tokens, ZERO)
+    key = SEED
     for n in range(min(count, MAX_PHRASE)):
-        key = extend(key, line[work.tokens.starts[n] : work.tokens.ends[n]])
-    return mix(key) if count else np.uint64(0)
+        key = extend(key, brand[work.tokens.starts[n] : work.tokens.ends[n]])
+    return mix(key) if count else MISSING
 
 
 @leaf
-def _put_ngrams(bag: Bag, title: np.ndarray) -> None:
-    start = 0
-    while start < len(title):
-        key, end = SEED, start
-        for length in range(1, LONGEST_NGRAM + 1):
-            if end == len(title):
-                break
-            after = next_character(title, end)
-            key, end = extend(key, title[end:after]), after
-            if length >= SHORTEST_NGRAM:
-                put(bag, Field.NGRAM, key, 1.0)
-        start = next_character(title, start)
-
-
-@leaf
-def _put_length(bag: Bag, field: Any, length: int, edges: np.ndarray) -> None:
-    """As a bin, and as a number that is centred on training's lengths and never runs past them."""
-    size, own, count = np.log2(length) if length else np.nan, edges[field + 0], 0
-    put_number(bag, field, size, edges)
-    for edge in own:
-        count += edge < np.inf
-    if length and count:
-        put(
-            bag,
-            Field.TEXT_SIZE,
-            np.uint64(field - Field.TITLE_LENGTH),
-            min(max(size, own[0]), own[count - 1]) - own[count // 2],
-        )
-
-
-@leaf
-def _put_style(bag: Bag, title: np.ndarray, body: np.ndarray, edges: np.ndarray) -> None:
-    _put_length(bag, Field.TITLE_LENGTH, len(title), edges)
-    _put_length(bag, Field.BODY_LENGTH, len(body), edges)
-    used = np.uint64(0)
-    for text in (title, body):
-        for byte in text:
-            bit = np.uint64(1) << np.uint64(byte & 63)
-            if 32 < byte < 64 and not used & bit:
-                used |= bit
-                put(bag, Field.MARK, np.uint64(byte), 1.0)
-
-
-@leaf
-def _describe_text(tables: Tables, work: Workspace, line: np.ndarray, record: Any) -> int:
-    """Returns where the text ends."""
-    bag, words = work.bag, work.tokens.keys
-    title_end = line_end(line, ZERO)
-    body_end = line_end(line, title_end + 1)
-    in_title = tokenise(line, ZERO, title_end, work.tokens, ZERO)
-    count = tokenise(line, title_end + 1, body_end, work.tokens, in_title)
-    for n in range(count):
-        short = short_key(words[n])
-        if not equal_bits(record.words, short):
-            put(bag, Field.WORD, words[n], 1.0)
-            if record.word_count < MAX_WORDS:
-                record.words[record.word_count] = short
-                record.word_count += 1
-                record.title_word_count += n < in_title
-        if n < in_title:
-            put(bag, Field.TITLE_WORD, words[n], 1.0)
-        before = np.uint64(0) if n == 0 or n == in_title else words[n - 1]
-        put(bag, Field.BIGRAM, mix(before) ^ words[n], 1.0)
-    _put_style(bag, line[:title_end], line[title_end + 1 : body_end], tables.edges)
-    if tables.wanted[Field.NGRAM + 0]:
-        _put_ngrams(bag, line[:title_end])
-    for field in (Field.WORD, Field.TITLE_WORD, Field.BIGRAM, Field.NGRAM):
-        normalise_field(bag, field)
-
-    trained = find_fact(tables.fact_index, AD_CODE, record.labels[0])
+def _record_topics(model: ModelArrays, work: Workspace, word_count: int, record: Any) -> None:
+    bag = work.bag
+    clear(bag, Field.AD_TOPICS)
+    trained = find_statistic(model, AD_CODE, record.key)
     if trained < 0:
-        put_topics(tables, work, Field.TOPIC, count)
+        put_topics(model, work, Field.AD_TOPICS, word_count)
     else:
-        for topic in range(min(tables.dictionary.shape[1] - 1, MAX_RANK)):
-            put(bag, Field.TOPIC, np.uint64(topic), float(tables.facts[trained + topic]))
-    for entry in entries(bag, Field.TOPIC):
-        record.topics[record.topic_count], record.codes[record.topic_count] = (
-            bag.keys[entry],
-            bag.values[entry],
-        )
+        for topic in range(min(model.dictionary.shape[1] - 1, MAX_RANK)):
+            put(bag, Field.AD_TOPICS, np.uint64(topic), float(model.statistics[trained + topic]))
+    for entry in entries(bag, Field.AD_TOPICS):
+        record.topics[record.topic_count] = bag.keys[entry]
+        record.codes[record.topic_count] = bag.values[entry]
         record.topic_count += 1
-    return body_end
 
 
 @leaf
-def put_record(tables: Tables, bag: Bag, record: Any) -> None:
-    """Replaces the ad's fields from AD on with the record's."""
-    clear(bag, Field.AD)
-    for n in range(LABEL_COUNT):
-        if record.labels[n]:
-            put(bag, Field.AD + n, record.labels[n], 1.0)
+def _status(model: ModelArrays, record: Any, cells: np.ndarray) -> int:
+    if find_statistic(model, SEEN_AD, record.key) >= 0:
+        return WARM
+    known = record.word_count > 0
+    for cell in model.advertiser_cells:
+        known = known or (cells[cell] != MISSING and find_statistic(model, SEEN_ADVERTISER, cells[cell]) >= 0)
+    return COLD if known else UNKNOWN
+
+
+@leaf
+def _put_code(bag: Bag, field: Any, record: Any) -> None:
     for n in range(record.topic_count):
-        put(bag, Field.TOPIC, np.uint64(record.topics[n]), float(record.codes[n]))
-    if tables.wanted[Field.FACTOR + 0]:
-        own = find_fact(tables.fact_index, AD_FACTORS, record.labels[0])
-        if own >= 0:
-            for k in range(tables.form.factor_count):
-                put(bag, Field.FACTOR, np.uint64(k), float(tables.facts[own + k]))
-        elif tables.form.factors_are_codes:
-            for n in range(record.topic_count):
-                put(bag, Field.FACTOR, np.uint64(record.topics[n]), float(record.codes[n]))
+        put(bag, field, np.uint64(record.topics[n]), float(record.codes[n]))
 
 
 @leaf
-def describe_ad(tables: Tables, work: Workspace, key: np.uint64, line: np.ndarray, record: Any) -> None:
-    """Fills the bag, and all of a zeroed record but its profile."""
-    clear(work.bag, Field.WORD)
-    record.labels[0] = key
-    end, known = _describe_text(tables, work, line, record), record.word_count > 0
-    for n in range(1, LABEL_COUNT):
-        start, end = end + 1, line_end(line, end + 1)
-        if end > start:
-            record.labels[n] = key_of(line[start:end])
-            if Field.AD + n == Field.DOMAIN:
-                record.brand = _brand(work, line, start, end)
-            if Field.AD + n <= Field.ACCOUNT:
-                known = known or find_fact(tables.fact_index, SEEN_ADVERTISER, record.labels[n]) >= 0
-    seen = find_fact(tables.fact_index, SEEN_AD, key) >= 0
-    record.status = WARM if seen else COLD if known else UNKNOWN
-    put_record(tables, work.bag, record)
+def put_record(model: ModelArrays, bag: Bag, ads: AdRecords, row: int) -> None:
+    """Replaces the bag's ad fields with those of one record."""
+    record = ads.records[row]
+    for field in _AD_FIELDS:
+        clear(bag, field)
+    if record.key:
+        put(bag, Field.AD_ID, record.key, 1.0)
+    for cell in range(model.layout.cell_count):
+        put_cell(bag, model.layout.first_ad_field + cell, ads.cells[row, cell])
+    _put_code(bag, Field.AD_TOPICS, record)
+    if model.wanted[Field.AD_FACTORS + 0]:
+        own = find_statistic(model, AD_FACTORS, record.key)
+        if own >= 0:
+            for k in range(model.factors.free):
+                put(bag, Field.AD_FACTORS, np.uint64(k), float(model.statistics[own + k]))
+        elif model.factors.default_to_topics:
+            _put_code(bag, Field.AD_FACTORS, record)
+
+
+@leaf
+def describe_ad(
+    model: ModelArrays, work: Workspace, key: np.uint64, text: np.ndarray, ads: AdRecords, row: int
+) -> None:
+    """Fills the bag, and all of a zeroed row but its terms, from the bytes of `Lines.of_ad`."""
+    record = ads.records[row]
+    record.key = key
+    record.number = -1
+    for field in _TEXT_FIELDS:
+        clear(work.bag, field)
+
+    start = cell = words = body_length = ZERO
+    title_length = -1
+    for encoding in model.ad_encodings:
+        line = text[start : line_end(text, start)]
+        start += len(line) + 1
+        if encoding != Encoding.WORDS:
+            ads.cells[row, cell] = cell_of(line)
+            cell += 1
+            continue
+        is_title = title_length < 0
+        words = put_text(model, work, line, is_title, words, record)
+        if is_title:
+            title_length = len(line)
+        else:
+            body_length += len(line)
+    finish_text(model, work.bag, title_length, body_length)
+    _record_topics(model, work, words, record)
+
+    end = line_end(text, start)
+    record.site = key_of(text[start:end]) if end > start else MISSING
+    record.brand = _spelling(work, text[end + 1 :])
+    record.status = _status(model, record, ads.cells[row])
+    repeat_cells(model.layout, ads, row)
+    put_record(model, work.bag, ads, row)

@@ -1,41 +1,45 @@
-"""Scratch space that holds the fields of one search and one ad, and crosses them."""
+"""The bag of features: scratch space that holds the fields of one search and one ad, and crosses them.
+
+Kernels add 0 to a `Field` to make it an integer that can index an array.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.fields import FIELD_COUNT, FIELD_STARTS, Field
+from cyp_model.features.fields import FIELD_STARTS, MAX_FIELDS, Field
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.hashing import mix
 
 MISSING_BIN = 255
 MAX_CROSSED = 512
-CROSSED = int(FIELD_STARTS[-1])  # Where `cross` writes, after the last field.
+_CROSSED = int(FIELD_STARTS[-1])  # Where `cross` writes, after the last field.
 
 
 class Bag(NamedTuple):
     keys: np.ndarray
     values: np.ndarray
     ends: np.ndarray  # A field's entries run from FIELD_STARTS[field] up to ends[field].
-    numbers: np.ndarray  # What a quantised field measured.
+    numbers: np.ndarray  # What each quantised field measured, and NaN for the others.
 
 
 @leaf
-def clear(bag: Bag, first: Any) -> None:
-    """Empties every field from `first` on."""
-    for field in range(first + 0, FIELD_COUNT):
-        bag.ends[field] = FIELD_STARTS[field]
+def clear(bag: Bag, field: Any) -> None:
+    bag.ends[field + 0] = FIELD_STARTS[field + 0]
 
 
 @leaf
 def put(bag: Bag, field: Any, key: Any, value: Any) -> None:
+    """Adds an entry to the field, unless it is full."""
     end = bag.ends[field + 0]
     if end < FIELD_STARTS[field + 1]:
-        bag.keys[end], bag.values[end], bag.ends[field + 0] = key, value, end + 1
+        bag.keys[end] = key
+        bag.values[end] = value
+        bag.ends[field + 0] = end + 1
 
 
 @leaf
-def put_number(bag: Bag, field: Any, number: float, edges: np.ndarray) -> None:
+def put_bin(bag: Bag, field: Any, number: float, edges: np.ndarray) -> None:
     """Puts the number's bin. NaN, a missing value, has a bin of its own."""
     quantised = 0
     for edge in edges[field + 0]:
@@ -51,8 +55,8 @@ def entries(bag: Bag, field: Any) -> range:
 
 
 @leaf
-def normalise_field(bag: Bag, field: Any) -> None:
-    """Scales a bag of words to unit length, so that long and short texts have the same prior."""
+def scale_to_unit_length(bag: Bag, field: Any) -> None:
+    """For a field of words, so that long and short texts have the same prior."""
     scale = 1 / np.sqrt(bag.ends[field + 0] - FIELD_STARTS[field + 0])
     for entry in entries(bag, field):
         bag.values[entry] = scale
@@ -60,10 +64,12 @@ def normalise_field(bag: Bag, field: Any) -> None:
 
 @kernel
 def new_bag() -> Bag:
-    size = CROSSED + MAX_CROSSED
-    ends, numbers = np.empty(FIELD_COUNT, np.int64), np.empty(FIELD_COUNT, np.float32)
-    bag = Bag(np.empty(size, np.uint64), np.empty(size, np.float32), ends, numbers)
-    clear(bag, Field.CONSTANT)
+    size = _CROSSED + MAX_CROSSED
+    ends = np.empty(MAX_FIELDS, np.int64)
+    bag = Bag(np.empty(size, np.uint64), np.empty(size, np.float32), ends, np.empty(MAX_FIELDS, np.float32))
+    for field in range(MAX_FIELDS):
+        clear(bag, field)
+        bag.numbers[field] = np.nan
     put(bag, Field.CONSTANT, np.uint64(0), 1.0)
     return bag
 
@@ -71,14 +77,14 @@ def new_bag() -> Bag:
 @leaf
 def cross(bag: Bag, salt: np.uint64, fields: np.ndarray) -> range:
     """Writes a feature for each choice of one entry from each of three fields, and returns where."""
-    keys, values, end = bag.keys, bag.values, CROSSED
+    end = _CROSSED
     for i in entries(bag, fields[0]):
-        first = mix(salt ^ keys[i])
+        first = mix(salt ^ bag.keys[i])
         for j in entries(bag, fields[1]):
-            second = mix(first ^ keys[j])
+            second = mix(first ^ bag.keys[j])
             for k in entries(bag, fields[2]):
-                if end < CROSSED + MAX_CROSSED:
-                    keys[np.uint64(end)] = mix(second ^ keys[k])
-                    values[np.uint64(end)] = values[i] * values[j] * values[k]
+                if end < _CROSSED + MAX_CROSSED:
+                    bag.keys[np.uint64(end)] = mix(second ^ bag.keys[k])
+                    bag.values[np.uint64(end)] = bag.values[i] * bag.values[j] * bag.values[k]
                     end += 1
-    return range(np.uint64(CROSSED), np.uint64(end))
+    return range(np.uint64(_CROSSED), np.uint64(end))

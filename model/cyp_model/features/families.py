@@ -1,59 +1,62 @@
 """A feature family is a declaration: the fields that it crosses, and where its weights go."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from cyp_model.features.fields import FIELD_NAMES, Field, Level, level_of
-from cyp_model.kernels.hashing import mix_all
-from cyp_model.layout import AD_WIDTH, Target
+from cyp_model.features.fields import Stage, stage_of
+from cyp_model.features.terms import RECORD_TARGETS, Target
+from cyp_model.kernels.hashing import mix_all, salt_of
 
 Part = Literal["LB", "FM", "IM"]
 PARTS: tuple[Part, ...] = ("LB", "FM", "IM")
-FAMILY = np.dtype([("salt", "u8"), ("fields", "i8", 3), ("start", "i8"), ("width", "i8")], align=True)
-
-
-def salt_of(name: str) -> np.uint64:
-    return np.uint64(int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little"))
+MAX_CROSSED_FIELDS = 3
+_COMPILED = np.dtype(
+    [("salt", "u8"), ("fields", "i8", MAX_CROSSED_FIELDS), ("start", "i8"), ("width", "i8")], align=True
+)
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
-    fields: tuple[int, ...] = ()  # up to three
+    fields: tuple[str, ...] = ()
     target: Target = Target.SLOT
     part: Part = "FM"
 
-    @property
-    def level(self) -> Level:
-        level = level_of(self.fields)
-        in_record = self.target.span(1)[0] < AD_WIDTH
-        return Level.MATCH if level == Level.AD and not in_record else level
+    @cached_property
+    def stage(self) -> Stage:
+        """When its weights are looked up."""
+        stage = stage_of(self.fields)
+        return Stage.MATCH if stage == Stage.AD and self.target not in RECORD_TARGETS else stage
 
     def keys(self, *field_keys: np.ndarray) -> np.ndarray:
         """The keys that `cross` makes from these keys of the fields. The arrays broadcast."""
         keys = np.full(1, salt_of(self.name))
-        for field_key in (*field_keys, 0, 0, 0)[:3]:
+        for field_key in _padded(field_keys, 0):
             keys = mix_all(keys ^ np.asarray(field_key, np.uint64))
         return keys
 
     def to_json(self) -> dict[str, Any]:
-        fields = [FIELD_NAMES[field] for field in self.fields]
-        return {"name": self.name, "fields": fields, "target": self.target.value, "part": self.part}
+        return asdict(self) | {"fields": list(self.fields), "target": self.target.value}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Family":
-        fields = tuple(FIELD_NAMES.index(name) for name in stored["fields"])
-        return cls(stored["name"], fields, Target(stored["target"]), PARTS[PARTS.index(stored["part"])])
+        part = PARTS[PARTS.index(stored["part"])]
+        return cls(stored["name"], tuple(stored["fields"]), Target(stored["target"]), part)
 
 
-def compile_families(families: Sequence[Family], max_depth: int) -> np.ndarray:
-    """The declarations as kernels read them."""
-    rows = [
-        (salt_of(family.name), (*family.fields, *[Field.CONSTANT] * 3)[:3], *family.target.span(max_depth))
-        for family in families
-    ]
-    return np.array(rows, FAMILY)
+def compile_families(families: Sequence[Family], field_names: Sequence[str], max_depth: int) -> np.ndarray:
+    """A row for each family, as kernels read it."""
+    rows = []
+    for family in families:
+        fields = [field_names.index(name) for name in _padded(family.fields, "constant")]
+        target = family.target
+        rows.append((salt_of(family.name), fields, target.start(max_depth), target.width(max_depth)))
+    return np.array(rows, _COMPILED)
+
+
+def _padded(items: Sequence[Any], filler: Any) -> list[Any]:
+    return [*items, *[filler] * (MAX_CROSSED_FIELDS - len(items))]

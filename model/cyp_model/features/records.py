@@ -1,27 +1,117 @@
-"""An encoded ad: all that scoring needs of it, in one fixed-size record."""
+"""An encoded ad: all that scoring needs of it.
+
+Kernels work on `AdRecords`, whose rows have room for the largest ad. A model and the cache of sent ads keep
+records packed end to end, each with only the topics and words that it has.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.fields import MAX_RANK, Field
-from cyp_model.layout import AD_WIDTH
+from cyp_model.features.arrays import Layout
+from cyp_model.features.fields import MAX_RANK
+from cyp_model.jit import kernel, leaf
+from cyp_model.kernels.intrinsics import copy_bytes
 
 MAX_WORDS = 48  # Distinct words that text match and likeness read, the title's first.
-LABEL_COUNT = Field.CATEGORY - Field.AD + 1
-
-WARM, COLD, UNKNOWN = 0, 1, 2
+WARM, COLD, UNKNOWN = range(3)  # It has clicks history; it has text or a known advertiser; it has neither.
 
 RECORD = np.dtype(
     [
-        ("labels", "u8", LABEL_COUNT),  # the keys of the fields from AD to CATEGORY; 0 if absent
+        ("key", "u8"),  # of its id
+        ("site", "u8"),  # the key of its registrable domain, or 0
         ("brand", "u8"),
-        ("profile", "f4", AD_WIDTH),
-        ("codes", "f4", MAX_RANK),
-        ("words", "u2", MAX_WORDS),
-        ("topics", "u1", MAX_RANK),
+        ("number", "i4"),  # its place among the model's ads, or -1
+        ("status", "u1"),
         ("topic_count", "u1"),
         ("word_count", "u1"),
         ("title_word_count", "u1"),
-        ("status", "u1"),
+        ("codes", "f4", MAX_RANK),
+        ("topics", "u1", MAX_RANK),
+        ("words", "u2", MAX_WORDS),
+        ("domain", "u8"),  # These two repeat cells, for the pair terms.
+        ("account", "u8"),
     ],
     align=True,
 )
+_HEADER, _TOPICS, _WORDS = (dict(RECORD.fields or {})[name][1] for name in ("codes", "topics", "words"))
+_CODES = _HEADER
+_SIZE = RECORD.itemsize
+
+
+class AdRecords(NamedTuple):
+    records: np.ndarray  # (ads,) of RECORD
+    cells: np.ndarray  # uint64 (ads, cells): one for each ad column that is not text
+    terms: np.ndarray  # float32 (ads, 1 + max_depth): the SLOT and POSITION terms that the ad alone decides
+
+
+@kernel
+def new_records(layout: Layout, count: int) -> AdRecords:
+    cells = np.zeros((count, layout.cell_count), np.uint64)
+    terms = np.zeros((count, 1 + layout.max_depth), np.float32)
+    return AdRecords(np.zeros(count, RECORD), cells, terms)
+
+
+def longest_packed(layout: Layout) -> int:
+    """In bytes. A model's records end in as many zeros, so that no read can pass the end."""
+    return _SIZE + 8 * layout.cell_count + 4 * (1 + layout.max_depth)
+
+
+@leaf
+def _move(packing: bool, packed: Any, at: int, array: np.ndarray, start: int, size: int) -> int:
+    if packing:
+        copy_bytes(packed, at, array, start, size)
+    else:
+        copy_bytes(array, start, packed, at, size)
+    return at + size
+
+
+@leaf
+def _move_record(packing: bool, packed: Any, at: int, ads: AdRecords, row: int) -> int:
+    """The one statement of a packed record's parts, for both directions. Returns where it ends."""
+    record = ads.records[row]
+    first = row * _SIZE
+    cell_bytes = 8 * ads.cells.shape[1]
+    term_bytes = 4 * ads.terms.shape[1]
+    at = _move(packing, packed, at, ads.records, first, _HEADER)
+    record.topic_count = min(record.topic_count, MAX_RANK)  # Numba checks no bounds.
+    record.word_count = min(record.word_count, MAX_WORDS)
+    at = _move(packing, packed, at, ads.cells, row * cell_bytes, cell_bytes)
+    at = _move(packing, packed, at, ads.terms, row * term_bytes, term_bytes)
+    at = _move(packing, packed, at, ads.records, first + _CODES, 4 * record.topic_count)
+    at = _move(packing, packed, at, ads.records, first + _TOPICS, 1 * record.topic_count)
+    return _move(packing, packed, at, ads.records, first + _WORDS, 2 * record.word_count)
+
+
+@leaf
+def repeat_cells(layout: Layout, ads: AdRecords, row: int) -> None:
+    ads.records[row].domain = ads.cells[row, layout.domain_cell]
+    ads.records[row].account = ads.cells[row, layout.account_cell]
+
+
+@leaf
+def unpack(layout: Layout, packed: np.ndarray, at: int, ads: AdRecords, row: int) -> int:
+    """Reads the record that starts at byte `at` into a zeroed row, and returns where it ends."""
+    end = _move_record(False, packed, at, ads, row)
+    repeat_cells(layout, ads, row)
+    return end
+
+
+@kernel
+def pack_records(ads: AdRecords) -> tuple[np.ndarray, np.ndarray]:
+    """The records' bytes end to end, and where each starts and the last ends."""
+    count = len(ads.records)
+    packed = np.empty(ads.records.nbytes + ads.cells.nbytes + ads.terms.nbytes, np.uint8)
+    starts = np.zeros(count + 1, np.int64)
+    for row in range(count):
+        starts[row + 1] = _move_record(True, packed, starts[row], ads, row)
+    return packed[: starts[count]], starts
+
+
+@kernel
+def unpack_all(layout: Layout, packed: np.ndarray, starts: np.ndarray) -> AdRecords:
+    """The records that start at these bytes."""
+    ads = new_records(layout, len(starts))
+    for row in range(len(starts)):
+        unpack(layout, packed, starts[row], ads, row)
+    return ads

@@ -1,66 +1,67 @@
-"""The fields of a search: its query, context and time."""
+"""The fields of a search: its query, its request columns and its time."""
 
 import numpy as np
 
-from cyp_model.features.bag import clear, normalise_field, put
-from cyp_model.features.facts import BRAND, find_fact
-from cyp_model.features.fields import Field
-from cyp_model.features.segments import put_segments
+from cyp_model.features.arrays import ModelArrays
+from cyp_model.features.bag import clear, put, scale_to_unit_length
+from cyp_model.features.click_feedback import put_segments
+from cyp_model.features.columns import cell_of, put_cell
+from cyp_model.features.fields import Field, built_in_fields
+from cyp_model.features.statistics import BRAND, find_statistic
 from cyp_model.features.tokens import line_end, tokenise
 from cyp_model.features.workspace import MAX_PHRASE, MAX_QUERY_WORDS, Workspace, put_topics
 from cyp_model.jit import ZERO, leaf
-from cyp_model.kernels.hashing import SEED, extend, key_of, mix, utf8
+from cyp_model.kernels.hashing import SEED, extend, key_of, mix
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
-from cyp_model.schema.text import normalise
-from cyp_model.tables import Tables
 
 _DAY = 86_400
-
-
-def search_line(query: str, *context: str | int | None) -> bytes:
-    """The query, then the placement, device and location."""
-    return utf8("\n".join([normalise(query), *["" if c is None else normalise(str(c)) for c in context]]))
+_LONGEST_COUNTED = 6  # words
+_FIELDS = built_in_fields("query", "time")
 
 
 @leaf
-def _names_a_brand(tables: Tables, work: Workspace, line: np.ndarray, count: int) -> bool:
-    tokens, spelt, named = work.tokens, 0, False
+def _names_a_brand(model: ModelArrays, work: Workspace, text: np.ndarray, count: int) -> bool:
+    """Also leaves each run of the query's words in `work.spellings`."""
+    spelt = 0
+    named = False
     for first in range(count):
         key = SEED
         for last in range(first, min(first + MAX_PHRASE, count)):
-            key = extend(key, line[tokens.starts[last] : tokens.ends[last]])
+            key = extend(key, text[work.tokens.starts[last] : work.tokens.ends[last]])
             work.spellings[spelt] = mix(key)
-            named = named or find_fact(tables.fact_index, BRAND, mix(key)) >= 0
+            named = named or find_statistic(model, BRAND, mix(key)) >= 0
             spelt += 1
     work.spellings[spelt] = 0
     return named
 
 
 @leaf
-def describe_search(tables: Tables, work: Workspace, line: np.ndarray, time: int) -> None:
+def describe_search(model: ModelArrays, work: Workspace, text: np.ndarray, time: int) -> None:
+    """Fills the bag from the bytes of `Lines.of_search`, and a time in epoch seconds or NO_TIME."""
     bag = work.bag
-    clear(bag, Field.QUERY)
-    end = line_end(line, ZERO)
-    put(bag, Field.QUERY, key_of(line[:end]), 1.0)
-    count = min(tokenise(line, ZERO, end, work.tokens, ZERO), MAX_QUERY_WORDS)
+    for field in _FIELDS:
+        clear(bag, field)
+    end = line_end(text, ZERO)
+    put(bag, Field.QUERY_ID, key_of(text[:end]), 1.0)
+    count = min(tokenise(text, ZERO, end, work.tokens, ZERO), MAX_QUERY_WORDS)
     for key in work.tokens.keys[:count]:
-        put(bag, Field.QUERY_WORD, key, 1.0)
-    normalise_field(bag, Field.QUERY_WORD)
-    put(bag, Field.QUERY_LENGTH, np.uint64(min(count, 6)), 1.0)
+        put(bag, Field.QUERY_WORDS, key, 1.0)
+    scale_to_unit_length(bag, Field.QUERY_WORDS)
+    put(bag, Field.QUERY_LENGTH, np.uint64(min(count, _LONGEST_COUNTED)), 1.0)
 
-    named = _names_a_brand(tables, work, line, count)
+    named = _names_a_brand(model, work, text, count)
     put(bag, Field.QUERY_KIND, np.uint64(named), 1.0)
     if named:
-        put(bag, Field.BRAND_QUERY, np.uint64(0), 1.0)
-    if tables.wanted[Field.QUERY_TOPIC + 0] or tables.wanted[Field.TOPIC_MATCH + 0]:
-        put_topics(tables, work, Field.QUERY_TOPIC, count)
-    if tables.wanted[Field.SEGMENT + 0]:
-        put_segments(tables, work, count)
+        put(bag, Field.QUERY_BRAND, np.uint64(0), 1.0)
+    if model.wanted[Field.QUERY_TOPICS + 0] or model.wanted[Field.MATCH_TOPICS + 0]:
+        put_topics(model, work, Field.QUERY_TOPICS, count)
+    if model.wanted[Field.QUERY_SEGMENTS + 0]:
+        put_segments(model, work, count)
 
-    for field in (Field.PLACEMENT, Field.DEVICE, Field.LOCATION):
-        start, end = end + 1, line_end(line, end + 1)
-        if end > start:
-            put(bag, field, key_of(line[start:end]), 1.0)
+    for column in range(len(model.request_encodings)):
+        start = end + 1
+        end = line_end(text, start)
+        put_cell(bag, model.layout.first_request_field + column, cell_of(text[start:end]))
     if time != NO_TIME:
-        put(bag, Field.WEEKDAY, np.uint64(time // _DAY % 7), 1.0)
-        put(bag, Field.DAYPART, np.uint64(time % _DAY // PERIOD_SECONDS), 1.0)
+        put(bag, Field.TIME_WEEKDAY, np.uint64(time // _DAY % 7), 1.0)
+        put(bag, Field.TIME_DAYPART, np.uint64(time % _DAY // PERIOD_SECONDS), 1.0)

@@ -9,7 +9,9 @@ from cyp_model.kernels.hashing import key_of, pack_texts
 from cyp_model.schema.text import normalise
 
 MAX_TOKENS = 128  # Words past these are not read.
-_GAP, _LETTER, _WORD = 0, 1, 2
+_GAP = 0
+_LETTER = 1
+_WORD = 2
 
 
 class Tokens(NamedTuple):
@@ -19,10 +21,8 @@ class Tokens(NamedTuple):
 
 
 @kernel
-def new_tokens() -> Tokens:
-    return Tokens(
-        np.empty(MAX_TOKENS, np.uint64), np.empty(MAX_TOKENS, np.int64), np.empty(MAX_TOKENS, np.int64)
-    )
+def new_tokens(size: int) -> Tokens:
+    return Tokens(np.empty(size, np.uint64), np.empty(size, np.int64), np.empty(size, np.int64))
 
 
 @leaf
@@ -47,9 +47,12 @@ def next_character(text: np.ndarray, at: int) -> int:
 @leaf
 def tokenise(text: np.ndarray, start: int, end: int, tokens: Tokens, count: int) -> int:
     """Appends the words of `text[start:end]` to the `count` that are there, and returns the new count."""
-    first, in_word, at = count, False, start
+    first = count
+    in_word = False
+    at = start
     while at < end:
-        after, point = next_character(text, at), int(text[at])
+        after = next_character(text, at)
+        point = int(text[at])
         if after > at + 1:
             point &= 0xFF >> (after - at + 1)
             for byte in text[at + 1 : after]:
@@ -62,7 +65,8 @@ def tokenise(text: np.ndarray, start: int, end: int, tokens: Tokens, count: int)
                 tokens.starts[count] = at
                 count += 1
             tokens.ends[count - 1] = after
-        in_word, at = kind == _LETTER, after
+        in_word = kind == _LETTER
+        at = after
     for n in range(first, count):
         tokens.keys[n] = key_of(text[tokens.starts[n] : tokens.ends[n]])
     return count
@@ -70,7 +74,7 @@ def tokenise(text: np.ndarray, start: int, end: int, tokens: Tokens, count: int)
 
 @leaf
 def line_end(text: np.ndarray, start: int) -> int:
-    """Normalised text has no line break, so a line break can separate the parts of an ad or a search."""
+    """Where the line that begins at `start` ends."""
     end = min(start, len(text))
     while end < len(text) and text[end] != 10:
         end += 1
@@ -80,18 +84,16 @@ def line_end(text: np.ndarray, start: int) -> int:
 @kernel
 def tokenise_all(data: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, Tokens]:
     """The number of words in each packed string, and all the words end to end."""
-    counts, one, total = np.empty(len(starts) - 1, np.int64), new_tokens(), 0
-    every = Tokens(
-        np.empty(len(data), np.uint64), np.empty(len(data), np.int64), np.empty(len(data), np.int64)
-    )
+    counts = np.empty(len(starts) - 1, np.int64)
+    one = new_tokens(MAX_TOKENS + ZERO)
+    every = new_tokens(len(data))
+    total = 0
     for n in range(len(counts)):
         counts[n] = tokenise(data[: starts[n + 1]], starts[n], starts[n + 1], one, ZERO)
         for k in range(counts[n]):
-            every.keys[total], every.starts[total], every.ends[total] = (
-                one.keys[k],
-                one.starts[k],
-                one.ends[k],
-            )
+            every.keys[total] = one.keys[k]
+            every.starts[total] = one.starts[k]
+            every.ends[total] = one.ends[k]
             total += 1
     return counts, Tokens(every.keys[:total], every.starts[:total], every.ends[:total])
 

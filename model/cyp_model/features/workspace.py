@@ -1,15 +1,15 @@
-"""The scratch arrays that encoding needs, allocated once for a request or a batch."""
+"""The scratch arrays that making features needs, allocated once for a request or a batch."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyp_model.features.arrays import MAX_TOPICS, ModelArrays
 from cyp_model.features.bag import Bag, new_bag, put
 from cyp_model.features.tokens import MAX_TOKENS, Tokens, new_tokens
 from cyp_model.features.topics import MIN_CODE, infer_code, largest
-from cyp_model.jit import kernel, leaf
+from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.kernels.index import find
-from cyp_model.tables import MAX_TOPICS, Tables
 
 MAX_PHRASE = 6  # words
 MAX_QUERY_WORDS = 32
@@ -28,7 +28,7 @@ class Workspace(NamedTuple):
 def new_workspace() -> Workspace:
     return Workspace(
         new_bag(),
-        new_tokens(),
+        new_tokens(MAX_TOKENS + ZERO),
         np.empty(MAX_TOKENS, np.int64),
         np.empty((2, MAX_TOPICS), np.float32),
         np.empty(MAX_QUERY_WORDS * MAX_PHRASE + 1, np.uint64),
@@ -37,17 +37,18 @@ def new_workspace() -> Workspace:
 
 
 @leaf
-def put_topics(tables: Tables, work: Workspace, field: Any, token_count: int) -> None:
+def put_topics(model: ModelArrays, work: Workspace, field: Any, token_count: int) -> None:
     """Puts the largest topics of the text that is in `work.tokens`."""
-    topics, known = tables.dictionary.shape[1] - 1, 0
+    topics = model.dictionary.shape[1] - 1
     if topics == 0:
         return
+    known = 0
     for key in work.tokens.keys[:token_count]:
-        work.word_rows[known] = find(tables.word_index, key)
+        work.word_rows[known] = find(model.word_index, key)
         known += work.word_rows[known] >= 0
     code = work.floats[0, :topics]
-    infer_code(tables.dictionary, work.word_rows[:known], code, work.floats[1, :topics])
-    for _ in range(tables.form.topics_per_ad):
+    infer_code(model.dictionary, work.word_rows[:known], code, work.floats[1, :topics])
+    for _ in range(model.factors.topics_per_ad):
         topic = largest(code)
         if code[topic] < MIN_CODE:
             break

@@ -10,11 +10,14 @@ import numpy as np
 import safetensors.numpy
 
 from cyp_model.errors import ModelError
+from cyp_model.schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_LENGTH = 12
 
-_KINDS = {"F": "float", "I": "int", "U": "uint", "B": "bool"}
+# A manifest's `requires` names the additions to the format that change its scores. This release knows these.
+_KNOWN_ADDITIONS: frozenset[str] = frozenset()
+_NUMBER_TYPES = {"F": "float", "I": "int", "U": "uint", "B": "bool"}
 
 
 def version_of(blob: bytes | memoryview) -> str:
@@ -34,12 +37,21 @@ class Model:
 
     @cached_property
     def blob(self) -> bytes | memoryview:
-        """The stored form. A loaded model's arrays are views of it."""
+        """The model as a file of the current format."""
         return self.to_bytes()
 
     @cached_property
+    def stored_blob(self) -> bytes | memoryview:
+        """The file that `version` is the hash of. It is `blob`, unless the model was migrated."""
+        return self.blob
+
+    @cached_property
     def version(self) -> str:
-        return version_of(self.blob)
+        return version_of(self.stored_blob)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema.from_json(self.manifest["schema"])
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -48,28 +60,46 @@ class Model:
 
     @classmethod
     def from_bytes(cls, blob: bytes | memoryview, version: str | None = None) -> "Model":
-        """The arrays are read-only views of `blob`. Pass its `version` if it is already hashed."""
-        view = memoryview(blob).toreadonly()
+        """Opens a file of any format so far. Pass its `version` if it is already hashed.
+
+        In the current format, the arrays are read-only views of `blob`.
+        """
+        stored = memoryview(blob).toreadonly()
+        current = stored
         try:
-            data_start = 8 + int.from_bytes(view[:8], "little")
-            header = json.loads(bytes(view[8:data_start]))
-            manifest = json.loads(header.pop("__metadata__")["manifest"])
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise ModelError(
-                    f"the model has format {manifest['format_version']} and this release reads up to "
-                    f"{FORMAT_VERSION}; upgrade cyp-ranker"
-                )
-            model = cls({name: _array(view[data_start:], **spec) for name, spec in header.items()}, manifest)
+            model = _parse(stored)
+            if model.manifest["format_version"] == 1:
+                from cyp_model.format.format_1 import migrate  # It loads Numba.
+
+                current = memoryview(cls(*migrate(model.arrays, model.manifest)).to_bytes())
+                model = _parse(current)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ModelError(f"the model is corrupt ({error}); train or activate another") from error
-        vars(model).update(blob=view, version=version or version_of(view))
+        vars(model).update(blob=current, stored_blob=stored, version=version or version_of(stored))
         return model
+
+
+def _parse(blob: memoryview) -> Model:
+    data_start = 8 + int.from_bytes(blob[:8], "little")
+    header = json.loads(bytes(blob[8:data_start]))
+    manifest = json.loads(header.pop("__metadata__")["manifest"])
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise ModelError(
+            f"the model has format {manifest['format_version']} and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade cyp-ranker"
+        )
+    unknown = sorted(set(manifest.get("requires", [])) - _KNOWN_ADDITIONS)
+    if unknown:
+        raise ModelError(
+            f"the model needs {', '.join(unknown)}, which this release lacks; upgrade cyp-ranker"
+        )
+    return Model({name: _array(blob[data_start:], **spec) for name, spec in header.items()}, manifest)
 
 
 def _array(data: memoryview, dtype: str, shape: list[int], data_offsets: list[int]) -> np.ndarray:
     """safetensors' own loader would copy the array, and hold the GIL meanwhile."""
     start, end = data_offsets
-    array = np.frombuffer(data[start:end], _KINDS[dtype[0]] + dtype.lstrip("BFILOU")).reshape(shape)
+    array = np.frombuffer(data[start:end], _NUMBER_TYPES[dtype[0]] + dtype.lstrip("BFILOU")).reshape(shape)
     if not array.flags.aligned:
         raise ValueError("an array is misaligned")
     return array

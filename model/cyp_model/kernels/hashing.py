@@ -1,5 +1,6 @@
 """64-bit keys for strings. They are part of the file format, so they never change."""
 
+import hashlib
 from collections.abc import Sequence, Sized
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -38,6 +39,11 @@ def pack_texts(texts: Sequence[str]) -> Strings:
     return Strings(np.frombuffer(joined.encode(), np.uint8), starts_of(texts))
 
 
+def salt_of(name: str) -> np.uint64:
+    """A key that keeps one family's features, or one kind of statistic, apart from all others."""
+    return np.uint64(int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little"))
+
+
 def mix_all(key: Any) -> Any:
     """The SplitMix64 finaliser: this for arrays, and `mix` for one key inside a kernel."""
     key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -70,4 +76,5 @@ def _keys_of(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 def keys_of(texts: Sequence[str]) -> np.ndarray:
+    """uint64 (texts,)."""
     return _keys_of(*pack_texts(texts))

@@ -1,6 +1,9 @@
-"""A hash table from key to row number, in one array, so that loading a model builds nothing.
+"""Hash tables over 64-bit keys, each in one array, so that loading a model builds nothing.
 
-Each entry is three 32-bit words: the key's halves, and the row plus one. Zero marks an empty entry.
+An index has shape (entries, 2). An entry holds a key's 32-bit fingerprint and its row plus one, or zero if it
+is empty. Every stored key finds its own row. About one absent key in a billion finds another's.
+
+A key table is exact, for keys that are at hand in an array. Its entries are their places there, plus one.
 """
 
 import numpy as np
@@ -9,55 +12,55 @@ from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.intrinsics import prefetch
 
 ABSENT = -1
-_LOW = np.uint64(0xFFFFFFFF)
+_LOAD = 0.7  # the share of entries in use
+_SIZES_TRIED = 8
 _ONE = np.uint64(1)
 _HALF = np.uint64(32)
 
 
 @leaf
-def _home(index: np.ndarray, key: np.uint64) -> np.uint64:
-    return ((key >> _HALF) * np.uint64(len(index))) >> _HALF
+def _home(table: np.ndarray, key: np.uint64) -> np.uint64:
+    return ((key >> _HALF) * np.uint64(len(table))) >> _HALF
 
 
 @leaf
-def expect(index: np.ndarray, key: np.uint64) -> None:
-    """Makes a `find` that comes a little later quick."""
-    first = np.int64(_home(index, key)) * 3
-    prefetch(index, first)
-    prefetch(index, first + 10)
+def _next(table: np.ndarray, entry: np.uint64) -> np.uint64:
+    return entry + _ONE if entry + _ONE < np.uint64(len(table)) else np.uint64(0)
+
+
+@leaf
+def _fingerprint(index: np.ndarray, key: np.uint64) -> np.uint32:
+    """It changes with the index's size, so two keys that collide are apart at another size."""
+    return np.uint32(key ^ (key >> _HALF) * np.uint64(len(index)))
 
 
 @leaf
 def _entry(index: np.ndarray, key: np.uint64) -> np.uint64:
     """Where the key is, or the empty entry where it would go."""
-    low, high = key & _LOW, key >> _HALF
+    fingerprint = _fingerprint(index, key)
     entry = _home(index, key)
-    while index[entry, 2] != 0 and (index[entry, 0] != low or index[entry, 1] != high):
-        entry = entry + _ONE if entry + _ONE < np.uint64(len(index)) else np.uint64(0)
+    while index[entry, 1] != 0 and index[entry, 0] != fingerprint:
+        entry = _next(index, entry)
     return entry
 
 
 @leaf
-def find(index: np.ndarray, key: np.uint64) -> int:
-    return np.int64(index[_entry(index, key), 2]) - 1  # type: ignore[return-value]
+def expect(index: np.ndarray, key: np.uint64) -> None:
+    """Makes a `find` that comes a little later quick."""
+    first = np.int64(_home(index, key)) * 2
+    prefetch(index, first)
+    prefetch(index, first + 14)
 
 
 @leaf
-def _insert(index: np.ndarray, key: np.uint64, row: int) -> None:
-    entry = _entry(index, key)
-    index[entry, 0], index[entry, 1], index[entry, 2] = key & _LOW, key >> _HALF, row + 1
-
-
-@kernel
-def build_index(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    index = np.zeros((len(keys) * 8 // 5 + 1, 3), np.uint32)
-    for n in range(len(keys)):
-        _insert(index, keys[n], rows[n])
-    return index
+def find(index: np.ndarray, key: np.uint64) -> int:
+    """The key's row, or ABSENT."""
+    return np.int64(index[_entry(index, key), 1]) - 1  # type: ignore[return-value]
 
 
 @kernel
 def find_all(index: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each key's row, or ABSENT."""
     rows = np.empty(len(keys), np.int64)
     for n in range(len(keys)):
         rows[n] = find(index, keys[n])
@@ -65,18 +68,66 @@ def find_all(index: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _fill(index: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> bool:
+    """Returns whether every key got an entry of its own."""
+    apart = True
+    for n in range(len(keys)):
+        entry = _entry(index, keys[n])
+        apart &= index[entry, 1] == 0
+        index[entry, 0] = _fingerprint(index, keys[n])
+        index[entry, 1] = rows[n] + 1
+    return apart
+
+
+def build_index(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The index from each of `keys` to its entry in `rows`. Of a repeated key, the last counts."""
+    smallest = int(len(keys) / _LOAD) + 1
+    for size in range(smallest, smallest + _SIZES_TRIED):
+        index = np.zeros((size, 2), np.uint32)
+        if _fill(index, keys, rows):
+            break
+    return index
+
+
+@leaf
+def _key_entry(table: np.ndarray, keys: np.ndarray, key: np.uint64) -> np.uint64:
+    entry = _home(table, key)
+    while table[entry] != 0 and keys[table[entry] - 1] != key:
+        entry = _next(table, entry)
+    return entry
+
+
+@kernel
+def new_key_table(keys: np.ndarray, room: int) -> np.ndarray:
+    """A key table of distinct keys, which is half full with `room` of them."""
+    table = np.zeros(2 * room + 1, np.int32)
+    for place in range(len(keys)):
+        table[_key_entry(table, keys, keys[place])] = place + 1
+    return table
+
+
+@leaf
+def place_among(table: np.ndarray, keys: np.ndarray, key: np.uint64) -> int:
+    """The key's place in the keys of a key table, or ABSENT."""
+    return table[_key_entry(table, keys, key)] - 1
+
+
+@kernel
 def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each key's number among the distinct keys, and those keys in the order that they first come."""
-    index = np.zeros((64, 3), np.uint32)
-    numbers, distinct, count = np.empty(len(keys), np.int32), np.empty(len(keys), np.uint64), 0
+    numbers = np.empty(len(keys), np.int32)
+    distinct = np.empty(len(keys), np.uint64)
+    count = 0
+    room = min(32, len(keys))  # Few keys may be distinct, and a small table stays in the CPU's cache.
+    table = new_key_table(distinct[:0], room)
     for n in range(len(keys)):
-        if 2 * count >= len(index):  # Few keys may be distinct, and a small table stays in the CPU's cache.
-            index = np.zeros((min(8 * len(index), 2 * len(keys)), 3), np.uint32)
-            for row in range(count):
-                _insert(index, distinct[row], row)
-        numbers[n] = find(index, keys[n])
-        if numbers[n] == ABSENT:
-            _insert(index, keys[n], count)
-            numbers[n], distinct[count] = count, keys[n]
+        if count == room:
+            room = min(8 * room, len(keys))
+            table = new_key_table(distinct[:count], room)
+        entry = _key_entry(table, distinct, keys[n])
+        if table[entry] == 0:
+            distinct[count] = keys[n]
             count += 1
+            table[entry] = count
+        numbers[n] = table[entry] - 1
     return numbers, distinct[:count].copy()

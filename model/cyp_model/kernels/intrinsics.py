@@ -23,6 +23,20 @@ def prefetch(_: Any, array: Any, item: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
+@intrinsic
+def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any) -> Any:
+    """Copies between contiguous arrays of any types. `to`, `start` and `size` count bytes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def address(n: int) -> Any:
+            data = context.make_array(signature.args[n])(context, builder, arguments[n]).data
+            return builder.gep(builder.bitcast(data, cgutils.voidptr_t), [arguments[n + 1]])
+
+        cgutils.raw_memcpy(builder, address(0), address(2), arguments[4], 1)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), generate
+
+
 def _load(context: Any, builder: Any, array: Any, value: Any) -> Any:
     """A record's fixed-size array as one vector."""
     data = context.make_array(array)(context, builder, value).data
@@ -58,7 +72,8 @@ def count_shared(_: Any, array: Any, other: Any, half: Any) -> Any:
     """How many non-zero items of a record's fixed-size array are in half number `half` of another."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        items, size = _load(context, builder, array, arguments[0]), other.nitems // 2
+        items = _load(context, builder, array, arguments[0])
+        size = other.nitems // 2
         others = context.make_array(other)(context, builder, arguments[1]).data
         others = builder.gep(others, [builder.mul(arguments[2], arguments[2].type(size))])
         nearest = builder.not_(items.type(None))
@@ -66,7 +81,8 @@ def count_shared(_: Any, array: Any, other: Any, half: Any) -> Any:
             item = builder.load(builder.gep(others, [cgutils.int32_t(n)]))
             distance = builder.xor(items, _repeated(builder, item, items.type))
             nearest = builder.select(builder.icmp_unsigned("<", distance, nearest), distance, nearest)
-        found, blank = (builder.icmp_unsigned("==", vector, items.type(None)) for vector in (nearest, items))
+        found = builder.icmp_unsigned("==", nearest, items.type(None))
+        blank = builder.icmp_unsigned("==", items, items.type(None))
         return builder.ctpop(_bits(builder, builder.and_(found, builder.not_(blank))))
 
     return types.int64(array, other, types.int64), generate

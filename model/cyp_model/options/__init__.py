@@ -1,1 +1,1 @@
-"""What both routes can be asked for besides clicks: revenue, exploration, a log row, explanations."""
+"""What a request can ask to be told besides its list: a log row, an explanation, and click scores."""

@@ -1,19 +1,18 @@
 """Splits each slot's score among the feature families, by scoring the list with one family at a time."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from cyp_model.features.ad import ad_of
-from cyp_model.features.families import PARTS, Family
-from cyp_model.features.fields import Level
-from cyp_model.kernels.hashing import keys_of, pack
-from cyp_model.layout import LIST, RIVALRY, Target
-from cyp_model.options.wording import Slot, about
-from cyp_model.requests.messages import ComposedList, Explanation, Feature, SlotExplanation, Topic
-from cyp_model.scene import Scene
-from cyp_model.scoring.profiles import build_profiles, encode_ads
-from cyp_model.scoring.reducer import new_board, reduce_list
+from cyp_model.features.families import PARTS
+from cyp_model.features.fields import Stage
+from cyp_model.features.terms import LIST, RIVALRY, Target
+from cyp_model.options.wording import ExplainedSlot, about
+from cyp_model.requests.encoded import EncodedRequest
+from cyp_model.requests.messages import ComposedList, Contribution, Explanation, SlotExplanation, Topic
+from cyp_model.scoring.ads import ScoredAds, encode_and_pack, score_ads
+from cyp_model.scoring.lists import score_lists
 
 FEATURES_NAMED = 8
 TOPICS_NAMED = 3
@@ -21,62 +20,65 @@ TOPIC_WORDS = 5
 _RIVALRY = slice(RIVALRY, RIVALRY + 2)
 
 
-def explain(scene: Scene, best: ComposedList, shown: np.ndarray) -> Explanation:
+def explain(encoded: EncodedRequest, best: ComposedList, shown: np.ndarray) -> Explanation:
+    """`shown` has the rows of the ads of `best`."""
     if not best.ads:
         return Explanation(slots=[], list_score=0.0)
-    scene = scene._replace(ids=best.ads, records=scene.records[shown])
-    ranker, lines = scene.ranker, scene.ranker.encoder.lines(scene.ids, scene.request.ads)
-    profiles = scene.board()[0].profiles
-    families = [family for family, _ in ranker.family_tables]
-    shares = np.reshape([*_family_scores(scene, lines, profiles)], (len(families), len(lines)))
+    snapshot = encoded.snapshot
+    texts = snapshot.encoder.texts(best.ads, encoded.request.ads)
+    families = list(snapshot.families_alone)
+    by_family = np.reshape([*_family_scores(encoded, shown, texts)], (len(families), len(shown)))
     in_part = np.array([[family.part == part for family in families] for part in PARTS])
 
     slots = []
-    for position, (line, column) in enumerate(zip(lines, shares.T, strict=True)):
-        topics = _topics(scene, position)
-        slot = Slot(scene, position, ad_of(line), topics)
-        parts = dict(zip(PARTS, (in_part @ column).tolist(), strict=True))
-        largest = np.argsort(-abs(column), kind="stable")[:FEATURES_NAMED]
+    for position, scores in enumerate(by_family.T):
+        topics = _topics(encoded.ads.records[shown[position]], snapshot.model.manifest["topics"])
+        slot = ExplainedSlot(encoded, best.ads, position, snapshot.lines.to_ad(texts[position]), topics)
+        parts = dict(zip(PARTS, (in_part @ scores).tolist(), strict=True))
+        largest = [n for n in np.argsort(-abs(scores), kind="stable")[:FEATURES_NAMED] if scores[n]]
+        features = [
+            Contribution(families[n].name, about(families[n], slot), families[n].part, float(scores[n]))
+            for n in largest
+        ]
         slots.append(
             SlotExplanation(
-                ad=scene.ids[position],
+                ad=best.ads[position],
                 click_rate=best.click_rates[position] if best.click_rates else None,
                 score=sum(parts.values()),
                 parts=parts,
-                features=[_feature(families[n], column[n], slot) for n in largest if column[n]],
+                features=features,
                 topics=topics,
             )
         )
-    return Explanation(slots=slots, list_score=float(profiles[-1, LIST]))
+    return Explanation(slots=slots, list_score=float(encoded.ads.terms[-1, LIST]))
 
 
-def _family_scores(scene: Scene, lines: list[bytes], whole: np.ndarray) -> Iterator[np.ndarray]:
-    """What each family adds to each slot's score."""
-    records, keys, text = scene.records.copy(), keys_of(scene.ids), pack(lines)
-    for family, tables in scene.ranker.family_tables:
-        # A record holds the sum of the families that read only the ad.
-        records["profile"] = encode_ads(tables, keys, *text)["profile"] if family.level == Level.AD else 0
-        alone = build_profiles(tables, scene.line, scene.time, records)[0]
+def _family_scores(encoded: EncodedRequest, shown: np.ndarray, texts: list[bytes]) -> Iterator[np.ndarray]:
+    """For each family, what it adds to each slot's score."""
+    snapshot = encoded.snapshot
+    keys = encoded.numbered.keys[shown]
+    slots = np.arange(len(shown))
+    starts = np.array([0, len(shown)])
+
+    def slot_scores(ads: ScoredAds) -> np.ndarray:
+        return score_lists(snapshot.boxed, ads, slots, starts).scores
+
+    for family, boxed in snapshot.families_alone.items():
+        # A record holds the sum of all the ad stage's families, so one of them needs records of its own.
+        sent = b"".join(encode_and_pack(boxed, keys, texts)) if family.stage == Stage.AD else encoded.sent
+        alone = score_ads(boxed, keys, sent, encoded.search, encoded.time)
         if family.target != Target.RIVALRY:
-            yield _slot_scores(scene, alone)
-        else:  # Its weights multiply the rivals' click rates, which take the whole model to tell.
-            with_it, without = whole.copy(), whole.copy()
-            with_it[:, _RIVALRY], without[:, _RIVALRY] = alone[:, _RIVALRY], 0
-            yield _slot_scores(scene, with_it) - _slot_scores(scene, without)
+            yield slot_scores(alone)
+            continue
+        # Its weights multiply the rivals' click rates, which take the whole model to tell.
+        whole = alone._replace(terms=encoded.ads.terms[[*shown, -1]])
+        whole.terms[:, _RIVALRY] = 0
+        without = slot_scores(whole)
+        whole.terms[:, _RIVALRY] = alone.terms[:, _RIVALRY]
+        yield slot_scores(whole) - without
 
 
-def _slot_scores(scene: Scene, profiles: np.ndarray) -> np.ndarray:
-    board = new_board(scene.ranker.tables.form, scene.records, profiles)
-    reduce_list(board, np.arange(len(scene.ids)))
-    return board.scores[: len(scene.ids)]
-
-
-def _feature(family: Family, score: float, slot: Slot) -> Feature:
-    return Feature(name=family.name, about=about(family, slot), part=family.part, score=float(score))
-
-
-def _topics(scene: Scene, position: int) -> list[Topic]:
-    record, words = scene.records[position], scene.ranker.model.manifest["topics"]
+def _topics(record: Any, words: list[list[str]]) -> list[Topic]:
     count = record["topic_count"]
     weighted = zip(record["codes"][:count].tolist(), record["topics"][:count].tolist(), strict=True)
     return [

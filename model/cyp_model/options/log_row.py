@@ -5,43 +5,47 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from cyp_model.options.objective import mix_of
 from cyp_model.requests.decoding import build_request
+from cyp_model.requests.encoded import EncodedRequest, with_zone
 from cyp_model.requests.messages import ComposeRequest, Constraints, LogRow, RankRequest
-from cyp_model.scene import Scene, with_zone
+from cyp_model.schema import DEFAULT_SCHEMA
+from cyp_model.search.objective import mix_of
 
-_SEARCH = ("request_id", "time", "query", "placement", "device", "location", "bids", "objective")
+_CONTEXT = DEFAULT_SCHEMA.names("request")
+_REPEATED = ("request_id", "time", "query", *_CONTEXT, "features", "bids", "objective")
 
 
-def log_row(scene: Scene, shown: list[str], propensity: float) -> LogRow:
-    request, bids = scene.request, scene.request.bids
-    moment = with_zone(request.time or datetime.fromtimestamp(scene.time, UTC))
+def log_row(encoded: EncodedRequest, shown: list[str], propensity: float) -> LogRow:
+    request = encoded.request
+    moment = with_zone(request.time or datetime.fromtimestamp(encoded.time, UTC))
+    bids = request.bids or {}
+    context: dict[str, Any] = {name: _text(getattr(request, name)) for name in _CONTEXT}
     row = LogRow(
         request_id=_text(request.request_id) or uuid.uuid4().hex,
         time=datetime.combine(moment.date(), moment.timetz()),  # msgspec encodes no subclass.
         query=request.query,
-        placement=_text(request.placement),
-        device=_text(request.device),
-        location=_text(request.location),
+        features=request.features,
         ads=shown,
         propensity=propensity,
-        model_version=scene.ranker.version,
-        bids={ad: bids[ad] for ad in scene.ids if ad in bids} or None if bids else None,
+        model_version=encoded.snapshot.model.version,
+        bids={ad: bids[ad] for ad in encoded.ids if ad in bids} or None,
         objective=mix_of(request.objective) if request.objective else None,
+        **context,
     )
     if isinstance(request, RankRequest):
         row.lists = [list(map(str, ads)) for ads in request.lists]
     elif isinstance(request, ComposeRequest):
         limits = {name: getattr(request, name) or None for name in Constraints.__struct_fields__}
-        limits["max_depth"] = scene.ranker.depth_limit(request.max_depth)
-        row.candidates, row.constraints = scene.ids, Constraints(**_without_nulls(limits))
+        limits["max_depth"] = encoded.snapshot.depth_limit(request.max_depth)
+        row.candidates = encoded.ids
+        row.constraints = Constraints(**_without_nulls(limits))
     return row
 
 
 def request_of(row: Mapping[str, Any], **options: Any) -> RankRequest | ComposeRequest:
     """The request that a logged row answered, without `explore`. A row holds no ad text: pass `ads`."""
     row = _without_nulls(row)
-    fields = {name: row[name] for name in _SEARCH if name in row}
+    fields = {name: row[name] for name in _REPEATED if name in row}
     if "lists" in row:
         return build_request(RankRequest, **fields | {"lists": row["lists"]} | options)
     fields |= {"candidates": row.get("candidates"), **row.get("constraints", {})}

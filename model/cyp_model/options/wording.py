@@ -4,26 +4,34 @@ from collections.abc import Iterator, Sequence
 from time import gmtime, strftime
 from typing import NamedTuple
 
-from cyp_model.ads import AD_FIELDS, Ad
+from cyp_model.ads import Ad, value_of
 from cyp_model.features.families import Family
-from cyp_model.features.fields import FIELD_NAMES, MAX_HISTORIES, Field, Level, level_of
-from cyp_model.layout import Target
+from cyp_model.features.fields import group_of
+from cyp_model.features.terms import Target
+from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import Topic
-from cyp_model.scene import Scene
 
 _LONGEST_QUOTE = 60
+_TEXT_COLUMNS = {
+    "text.title_words": ["title"],
+    "text.title_length": ["title"],
+    "text.ngrams": ["title"],
+    "text.body_length": ["body"],
+}
 
 
-class Slot(NamedTuple):
-    scene: Scene  # whose ads are the list
+class ExplainedSlot(NamedTuple):
+    encoded: EncodedRequest
+    list_ids: list[str]
     position: int
     ad: Ad
     topics: list[Topic]
 
 
-def about(family: Family, slot: Slot) -> str:
+def about(family: Family, slot: ExplainedSlot) -> str:
     """Such as `query "swiss watch", domain "example.com", position 2`."""
-    position, depth = slot.position + 1, len(slot.scene.ids)
+    position = slot.position + 1
+    depth = len(slot.list_ids)
     place = {
         Target.POSITION: f"position {position}",
         Target.DEPTH: f"depth {depth}",
@@ -35,32 +43,28 @@ def about(family: Family, slot: Slot) -> str:
     return ", ".join(filter(None, phrases)) or "every slot"
 
 
-def _phrases(fields: Sequence[int], slot: Slot) -> Iterator[str]:
-    scene, ad = slot.scene, slot.ad
-    query, this_ad = _quote("query", scene.request.query), _quote("ad", scene.ids[slot.position])
+def _phrases(fields: Sequence[str], slot: ExplainedSlot) -> Iterator[str]:
+    encoded = slot.encoded
+    query = _quote("query", encoded.request.query)
+    this_ad = _quote("ad", slot.list_ids[slot.position])
     for field in fields:
-        name = FIELD_NAMES[field]
-        if field >= Field.COEC:
-            history = scene.ranker.model.manifest["histories"][(field - Field.COEC) % MAX_HISTORIES]
-            yield "past clicks of " + " with ".join(_phrases(Family.from_json(history).fields, slot))
-        elif name in ("placement", "device", "location"):
-            yield _quote(name, getattr(scene.request, name))
-        elif name in ("weekday", "daypart"):
-            yield strftime("%A" if name == "weekday" else "%H:%M UTC", gmtime(scene.time))
-        elif level_of((field,)) == Level.SEARCH:
-            yield query
-        elif name in AD_FIELDS:
-            yield _quote(name.replace("_", " "), getattr(ad, name))
-        elif name == "topic" and slot.topics:
+        group = group_of(field)
+        if field.endswith("]"):
+            column = field[len(group) + 1 : -1]
+            holder = slot.ad if group == "ad" else encoded.request
+            yield _quote(column.replace("_", " "), value_of(holder, column))
+        elif group == "history" and field[-1].isdigit():
+            history = encoded.snapshot.model.manifest["histories"][int(field.rpartition("_")[2])]
+            yield "past clicks of " + " with ".join(_phrases(history["fields"], slot))
+        elif group == "time":
+            yield strftime("%A" if field == "time.weekday" else "%H:%M UTC", gmtime(encoded.time))
+        elif group == "text":
+            columns = _TEXT_COLUMNS.get(field, ["title", "body"])
+            yield from (_quote(column, value_of(slot.ad, column)) for column in columns)
+        elif field == "ad.topics" and slot.topics:
             yield _quote("topic", " ".join(slot.topics[0].words))
-        elif field < Field.AD:
-            title = _quote("title", ad.title)
-            body = _quote("body", ad.body)
-            yield from {"title": [title], "ngram": [title], "body": [body]}.get(
-                name.split("_")[0], [title, body]
-            )
         else:
-            yield from [query, this_ad] if level_of((field,)) == Level.MATCH else [this_ad]
+            yield from {"query": [query], "ad": [this_ad]}.get(group, [query, this_ad])
 
 
 def _quote(name: str, value: object) -> str:

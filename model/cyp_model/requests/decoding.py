@@ -11,7 +11,7 @@ from cyp_model.errors import RequestError
 from cyp_model.requests.messages import Request
 from cyp_model.requests.moment import decode_moment
 
-Kind = TypeVar("Kind", bound=Request)
+AnyRequest = TypeVar("AnyRequest", bound=Request)
 
 _PATH = re.compile(r" - at (?:`key` in )?`\$\.?(.*)`$")
 _NAMED_FIELD = re.compile(r"Object (?:contains unknown|missing required) field `(.*)`", re.DOTALL)
@@ -19,7 +19,8 @@ _NAMED_FIELD = re.compile(r"Object (?:contains unknown|missing required) field `
 
 def invalid(error: msgspec.ValidationError) -> RequestError:
     message, *path = _PATH.split(str(error))
-    if named := _NAMED_FIELD.fullmatch(message):
+    named = _NAMED_FIELD.fullmatch(message)
+    if named:
         path.append(named[1])
     return RequestError("invalid_request", message[:200], ".".join(filter(None, path))[:200] or None)
 
@@ -33,11 +34,11 @@ def undecodable(error: ValueError | RecursionError) -> RequestError:
     return RequestError("invalid_json", f"the body must be JSON in UTF-8, with finite numbers ({error})")
 
 
-def json_decoder(kind: type[Kind]) -> Callable[[bytes], Kind]:
+def json_decoder(kind: type[AnyRequest]) -> Callable[[bytes], AnyRequest]:
     return msgspec.json.Decoder(kind, dec_hook=decode_moment).decode
 
 
-def build_request(kind: type[Kind], **fields: Any) -> Kind:
+def build_request(kind: type[AnyRequest], **fields: Any) -> AnyRequest:
     try:
         plain = msgspec.to_builtins(fields, str_keys=True, enc_hook=_plain)
         return msgspec.convert(plain, kind, dec_hook=decode_moment)

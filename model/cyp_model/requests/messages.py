@@ -1,13 +1,14 @@
 """Requests and responses. Validation, the Python API and `openapi.yaml` all follow from these."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
 
-from cyp_model.ads import Ad, AdId, Label
+from cyp_model.ads import Ad, AdId, FeatureValues, Label, struct_fields
 from cyp_model.limits import MAX_ADS, MAX_CANDIDATES, MAX_DEPTH, MAX_ID_LENGTH, MAX_LISTS, MAX_QUERY_LENGTH
 from cyp_model.requests.moment import Moment
+from cyp_model.schema import DEFAULT_SCHEMA
 
 MAX_PRICE = 1e15  # Room for any currency in millionths, while sums stay finite.
 MAX_EXPLORED = 1_000
@@ -32,7 +33,7 @@ class Mix(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=Fals
     revenue: Price = 0.0
 
 
-Objective = Literal["clicks", "revenue"] | Mix
+ObjectiveOption = Literal["clicks", "revenue"] | Mix
 
 
 class Explore(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=False):
@@ -43,7 +44,10 @@ class Explore(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=
     lists: Annotated[int, Meta(ge=1, le=MAX_EXPLORED), _doc("The most lists to draw from.")] = 20
 
 
-class Request(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
+_RequestColumns: Any = defstruct("RequestColumns", struct_fields("request"), kw_only=True, gc=False)
+
+
+class Request(_RequestColumns, Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     query: Annotated[str, Meta(max_length=MAX_QUERY_LENGTH), _doc("Empty for a page with no search.")]
     ads: Annotated[
         Annotated[dict[AdKey, Ad], Meta(max_length=MAX_ADS)] | None,
@@ -51,12 +55,9 @@ class Request(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     ] = None
     request_id: Annotated[Label | None, _doc("Unique to the search. `explore` needs it.")] = None
     time: Annotated[Moment | None, _doc("ISO 8601 or epoch. Now by default, and UTC without a zone.")] = None
-    placement: Label | None = None
-    device: Label | None = None
-    location: Label | None = None
     bucket_key: Annotated[Label | None, _doc("Keeps a user on one arm of a traffic split.")] = None
     bids: Annotated[dict[AdKey, Price] | None, _doc("Price per click by ad id.")] = None
-    objective: Annotated[Objective | None, _doc("What to maximise; clicks by default.")] = None
+    objective: Annotated[ObjectiveOption | None, _doc("What to maximise; clicks by default.")] = None
     explore: Annotated[bool | Explore | None, _doc("Sometimes answer with a near-best list.")] = False
     log: Annotated[Flag, _doc("Add `log`: a row for the click log.")] = False
     explain: Annotated[Flag, _doc("Add `explanation`: the parts of each slot's score in `best`.")] = False
@@ -110,15 +111,18 @@ class Constraints(Struct, kw_only=True, omit_defaults=True, gc=False):
     min_click_rate: float = 0.0
 
 
-class LogRow(Struct, kw_only=True, omit_defaults=True, gc=False):
+_LoggedColumns: Any = defstruct(
+    "LoggedColumns", [(name, str | None) for name in DEFAULT_SCHEMA.names("request")], kw_only=True, gc=False
+)
+
+
+class LogRow(_LoggedColumns, Struct, kw_only=True, omit_defaults=True, gc=False):
     """A row of a click log, once `clicks` is added."""
 
     request_id: Annotated[str, _doc("The request's, or a new one if it had none.")]
     time: datetime
     query: str
-    placement: str | None
-    device: str | None
-    location: str | None
+    features: FeatureValues = None
     ads: Annotated[list[str], _doc("The list to show.")]
     propensity: float
     model_version: str
@@ -129,7 +133,7 @@ class LogRow(Struct, kw_only=True, omit_defaults=True, gc=False):
     constraints: Constraints | None = None
 
 
-class Feature(Struct, kw_only=True, gc=False):
+class Contribution(Struct, gc=False):
     """What one family of features adds to a slot's score."""
 
     name: str
@@ -148,7 +152,7 @@ class SlotExplanation(Struct, kw_only=True, gc=False):
     click_rate: float | None
     score: Annotated[float, _doc("The sum of `parts`. The click rate is its logistic.")]
     parts: Annotated[dict[str, float], _doc("LB (biases), FM (features) and IM (query-ad interaction).")]
-    features: Annotated[list[Feature], _doc("The largest, whatever their sign.")]
+    features: Annotated[list[Contribution], _doc("The largest, whatever their sign.")]
     topics: Annotated[list[Topic], _doc("The ad's largest topics, from its text.")]
 
 

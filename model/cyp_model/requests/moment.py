@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 _DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_EARLIEST, _LATEST = 10**8, 2**32 * 1000  # 1973 in seconds, and 2106 in milliseconds
+_EARLIEST = 10**8  # 1973, in seconds
+_LATEST = 2**32 * 1000  # 2106, in milliseconds
 _MILLISECONDS_FROM = 10**11
 _has_date = re.compile(_DATE).match
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH, MAX_TEXT_LENGTH
-from cyp_model.schema.kinds import KINDS
+from cyp_model.schema.kinds import KINDS, Encoding
 
 Level = Literal["request", "ad"]
 
@@ -24,6 +24,10 @@ class Column:
     def is_label(self) -> bool:
         """Whether its values are ids or short names, which a log may spell as integers."""
         return self.max_length <= MAX_ID_LENGTH
+
+    @property
+    def encoding(self) -> Encoding:
+        return KINDS[self.kind].encoding
 
     def clean(self, value: Any) -> str:
         """The value as features read it: one line of text, which is empty for a missing value."""
@@ -80,3 +84,6 @@ DEFAULT_SCHEMA = Schema(
         Column("category", "ad"),
     )
 )
+
+# A new ad is scored from its advertiser's history if the log had its value of one of these.
+ADVERTISER_COLUMNS = ("domain", "ad_group", "campaign", "account")

@@ -1,1 +1,1 @@
-"""From fields to click yields: profiles, pair terms and the reducer."""
+"""From features to click yields: each ad's terms, what ads do to each other, and the sum over a list."""

@@ -1,71 +1,151 @@
-"""Scores the lists of one search, or of many."""
+"""The last step of scoring, from ads' terms to a list's click yield. Every caller goes through it."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.jit import kernel
-from cyp_model.kernels.hashing import Strings
-from cyp_model.scoring.profiles import build_profiles
-from cyp_model.scoring.reducer import new_board, reduce_list
-from cyp_model.tables import Tables
+from cyp_model.features.arrays import Link, ModelArrays
+from cyp_model.features.terms import LIST, POSITION, RIVALRY, SLOT, cell
+from cyp_model.jit import exact_leaf, kernel
+from cyp_model.kernels.box import Box
+from cyp_model.scoring.ads import ScoredAds
+from cyp_model.scoring.pairs import pair_terms
+
+_MAX_MEMO = 1 << 14
+
+
+class ListScores(NamedTuple):
+    click_yields: np.ndarray  # (lists,)
+    rates: np.ndarray  # (slots,): h of each slot's score, which is its click rate under the logistic link
+    scores: np.ndarray  # (slots,)
+
+
+def score_lists(boxed: Box, ads: ScoredAds, slots: np.ndarray, starts: np.ndarray) -> ListScores:
+    """List n has the rows `slots[starts[n] : starts[n + 1]]` of `ads`, and is no deeper than the model."""
+    return ListScores._make(score_all(boxed, ads.records, ads.terms, slots, starts))
+
+
+class ListScorer(NamedTuple):
+    """All that a kernel needs to score any list of some ads under one search."""
+
+    link: Link
+    max_depth: int
+    records: np.ndarray
+    terms: np.ndarray
+    memo_pairs: np.ndarray  # which pair each entry of `memo` holds; a newer pair may replace it
+    memo: np.ndarray
+    scores: np.ndarray  # of the slots of the list that was scored last
+    rates: np.ndarray  # h of those scores
 
 
 @kernel
-def score_search(
-    tables: Tables,
-    line: np.ndarray,
-    time: int,
-    records: np.ndarray,
-    ads: np.ndarray,
-    starts: np.ndarray,
-    yields: np.ndarray,
-    rates: np.ndarray,
-) -> bool:
-    """Fills in each list's yield and each slot's rate, and returns whether the query is new.
+def new_scorer(model: ModelArrays, records: np.ndarray, terms: np.ndarray) -> ListScorer:
+    size = 1
+    while size < min(len(records) ** 2, _MAX_MEMO):
+        size *= 2
+    depth = model.layout.max_depth
+    memo_pairs = np.zeros(size, np.int64)
+    memo = np.empty((size, 2))
+    return ListScorer(model.link, depth, records, terms, memo_pairs, memo, np.empty(depth), np.empty(depth))
 
-    `ads` indexes `records`. A list that has an ad twice gets a yield of -1.
-    """
-    profiles, new_query = build_profiles(tables, line, time, records)
-    board = new_board(tables.form, records, profiles)
-    for n in range(len(yields)):
-        members = ads[starts[n] : starts[n + 1]]
-        yields[n] = reduce_list(board, members)
-        for i in range(len(members)):
-            rates[starts[n] + i] = board.rates[i]
-            for j in range(i):
-                if members[i] == members[j]:
-                    yields[n] = -1
-    return new_query
+
+@exact_leaf
+def logistic(score: float) -> float:
+    return 1 / (1 + np.exp(-score))
+
+
+@exact_leaf
+def own_score(scorer: ListScorer, ad: int, position: int, depth: int) -> float:
+    """The slot's score before the other ads in the list are counted."""
+    terms = scorer.terms[np.uint64(ad)]
+    first_depth = POSITION + scorer.max_depth
+    first_cell = first_depth + scorer.max_depth
+    score = np.float64(terms[SLOT]) + terms[np.uint64(POSITION + position)]
+    score += terms[np.uint64(first_depth + depth - 1)]
+    return score + terms[np.uint64(first_cell + cell(position, depth))]
+
+
+@exact_leaf
+def remembered_pair_terms(scorer: ListScorer, upper: int, lower: int) -> tuple[float, float]:
+    pair = upper * len(scorer.records) + lower + 1
+    entry = pair & (len(scorer.memo) - 1)
+    if scorer.memo_pairs[entry] != pair:
+        scorer.memo_pairs[entry] = pair
+        scorer.memo[entry, 0], scorer.memo[entry, 1] = pair_terms(scorer.terms, scorer.records, upper, lower)
+    return scorer.memo[entry, 0], scorer.memo[entry, 1]
+
+
+@exact_leaf
+def _linear_yield(scorer: ListScorer, depth: int) -> float:
+    total = np.float64(scorer.terms[len(scorer.terms) - 1, LIST])
+    for i in range(depth):
+        scorer.rates[i] = scorer.scores[i]
+        total += scorer.scores[i]
+    linear = scorer.link.slope * total + scorer.link.shift
+    return scorer.link.scale * (max(linear, 0.0) + np.log1p(np.exp(-abs(linear))))
+
+
+@exact_leaf
+def _logistic_yield(scorer: ListScorer, ads: np.ndarray) -> float:
+    """Each slot also loses to the click rates that the others would have with no such rivalry."""
+    scores = scorer.scores
+    rates = scorer.rates
+    above = below = clicks = 0.0
+    for i in range(len(ads)):
+        rates[i] = logistic(scores[i])
+        below += rates[i]
+    for i in range(len(ads)):
+        alone = rates[i]
+        below -= alone
+        shift = scorer.terms[ads[i], RIVALRY] * above + scorer.terms[ads[i], RIVALRY + 1] * below
+        if shift != 0:
+            scores[i] += shift
+            rates[i] = logistic(scores[i])
+        above += alone
+        clicks += rates[i]
+    return clicks
+
+
+@exact_leaf
+def score_list(scorer: ListScorer, ads: np.ndarray) -> float:
+    """The list's click yield. Leaves each slot's score and rate in the scorer."""
+    depth = len(ads)
+    if depth == 0:
+        return 0.0
+    for i in range(depth):
+        scorer.scores[i] = own_score(scorer, ads[i], i, depth)
+        for j in range(i):
+            on_upper, on_lower = remembered_pair_terms(scorer, ads[j], ads[i])
+            scorer.scores[j] += on_upper
+            scorer.scores[i] += on_lower
+    return _logistic_yield(scorer, ads) if scorer.link.logistic else _linear_yield(scorer, depth)
 
 
 @kernel
-def score_searches(
-    tables: Tables,
-    lines: Strings,
-    times: np.ndarray,
-    first_lists: np.ndarray,
-    records: np.ndarray,
-    ads: np.ndarray,
-    starts: np.ndarray,
-    yields: np.ndarray,
-    rates: np.ndarray,
-) -> None:
-    """Search n has the lists from `first_lists[n]` up to `first_lists[n + 1]`."""
-    local = np.zeros(len(records), np.int64)  # An ad's row among those of the search at hand, plus one.
-    for n in range(len(times)):
-        first, last = first_lists[n], first_lists[n + 1]
-        shown = ads[starts[first] : starts[last]]
-        members, distinct, count = np.empty(len(shown), np.int64), np.empty(len(shown), np.int64), 0
-        for slot, ad in enumerate(shown):
-            if local[ad] == 0:
-                distinct[count], local[ad] = ad, count + 1
-                count += 1
-            members[slot] = local[ad] - 1
-        own, own_starts = np.empty(count, records.dtype), np.empty(last - first + 1, np.int64)
-        for row in range(count):
-            own[row], local[distinct[row]] = records[distinct[row]], 0
-        for row in range(len(own_starts)):
-            own_starts[row] = starts[first + row] - starts[first]
-        line = lines.data[lines.starts[n] : lines.starts[n + 1]]
-        score_search(
-            tables, line, times[n], own, members, own_starts, yields[first:last], rates[starts[first] :]
-        )
+def score_all(
+    boxed: Any, records: np.ndarray, terms: np.ndarray, slots: np.ndarray, starts: np.ndarray
+) -> tuple:
+    """The kernel behind `score_lists`. `slots` begins with the first list, wherever `starts` begins."""
+    scorer = new_scorer(boxed.content, records, terms)
+    click_yields = np.empty(len(starts) - 1)
+    rates = np.empty(len(slots))
+    scores = np.empty(len(slots))
+    for n in range(len(click_yields)):
+        first = starts[n] - starts[0]
+        ads = slots[first : starts[n + 1] - starts[0]]
+        click_yields[n] = score_list(scorer, ads)
+        for i in range(len(ads)):
+            rates[first + i] = scorer.rates[i]
+            scores[first + i] = scorer.scores[i]
+    return click_yields, rates, scores
+
+
+@kernel
+def first_with_a_repeat(slots: np.ndarray, starts: np.ndarray) -> int:
+    """The first list that has an ad twice, or -1."""
+    for n in range(len(starts) - 1):
+        for slot in range(starts[n], starts[n + 1]):
+            for earlier in range(starts[n], slot):
+                if slots[np.uint64(slot)] == slots[np.uint64(earlier)]:
+                    return n
+    return -1

@@ -1,55 +1,60 @@
-"""Adds features' weights to profiles. Lookups wait in a queue, because each one misses the CPU's cache."""
+"""Adds features' weights to ads' terms. Lookups wait in a queue, because each one misses the CPU's cache."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyp_model.features.arrays import ModelArrays, families_at
 from cyp_model.features.bag import MAX_CROSSED, Bag, cross
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.index import expect, find
 from cyp_model.kernels.intrinsics import prefetch
-from cyp_model.tables import Tables
 
-BATCH = 256
+_BATCH = 256
 _LOOKUP = np.dtype([("key", "u8"), ("row", "i8"), ("to", "i8"), ("value", "f4"), ("width", "i4")], align=True)
 
 
-class Queue(NamedTuple):
+class LookupQueue(NamedTuple):
     lookups: np.ndarray
-    length: np.ndarray
-    sums: np.ndarray  # the profiles, end to end
+    length: np.ndarray  # one number
+    sums: np.ndarray  # the ads' terms, end to end
 
 
 @kernel
-def new_queue(sums: np.ndarray) -> Queue:
-    return Queue(np.empty(BATCH + MAX_CROSSED, _LOOKUP), np.zeros(1, np.int64), sums)
+def new_queue(terms: np.ndarray) -> LookupQueue:
+    """A queue that adds to `terms`, a float32 array with a row for each ad."""
+    return LookupQueue(np.empty(_BATCH + MAX_CROSSED, _LOOKUP), np.zeros(1, np.int64), terms.reshape(-1))
 
 
 @leaf
-def flush(tables: Tables, queue: Queue) -> None:
-    found, lookups = 0, queue.lookups
+def flush(model: ModelArrays, queue: LookupQueue) -> None:
+    lookups = queue.lookups
+    found = 0
     for n in range(queue.length[0]):
-        lookups[n].row = find(tables.weight_index, lookups[n].key)
-        prefetch(tables.weights, lookups[n].row)
+        lookups[n].row = find(model.weight_index, lookups[n].key)
+        prefetch(model.weights, lookups[n].row)
         lookups[found] = lookups[n]
         found += lookups[n].row >= 0
     for lookup in lookups[:found]:
         for k in range(lookup.width):
-            queue.sums[np.uint64(lookup.to + k)] += lookup.value * tables.weights[np.uint64(lookup.row + k)]
+            queue.sums[np.uint64(lookup.to + k)] += lookup.value * model.weights[np.uint64(lookup.row + k)]
     queue.length[0] = 0
 
 
 @leaf
-def queue_weights(tables: Tables, level: Any, bag: Bag, queue: Queue, profile_start: int) -> None:
-    """The weights of the level's families reach the profile by the next `flush`."""
-    for n in range(tables.levels[level + 0], tables.levels[level + 1]):
-        family, length = tables.families[n], queue.length[0]
+def queue_weights(model: ModelArrays, stage: Any, bag: Bag, queue: LookupQueue, first_term: int) -> None:
+    """By the next `flush`, the stage's weights are added to the terms that start at `first_term`."""
+    for n in families_at(model, stage):
+        family = model.families[n]
+        length = queue.length[0]
         for entry in cross(bag, family.salt, family.fields):
             lookup = queue.lookups[np.uint64(length)]
-            lookup.key, lookup.value = bag.keys[entry], bag.values[entry]
-            lookup.to, lookup.width = profile_start + family.start, family.width
-            expect(tables.weight_index, lookup.key)
+            lookup.key = bag.keys[entry]
+            lookup.value = bag.values[entry]
+            lookup.to = first_term + family.start
+            lookup.width = family.width
+            expect(model.weight_index, lookup.key)
             length += 1
         queue.length[0] = length
-        if length >= BATCH:
-            flush(tables, queue)
+        if length >= _BATCH:
+            flush(model, queue)

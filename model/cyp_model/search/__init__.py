@@ -1,1 +1,1 @@
-"""Builds the best list from a pool of ads."""
+"""Chooses the list to show: the objective, the search for the best list in a pool, and exploration."""

@@ -1,49 +1,79 @@
-"""The Hungarian method, which gives each position its own group of ads at the highest total gain."""
+"""The best list of one depth if ads did nothing to each other. In an additive model they do not."""
 
 import numpy as np
 
-from cyp_model.jit import kernel
+from cyp_model.features.terms import PAIR, RIVALRY
+from cyp_model.jit import kernel, leaf
+from cyp_model.scoring.lists import ListScorer, logistic, own_score
+from cyp_model.search.hungarian import BARRED, assign
+from cyp_model.search.rules import OPEN, Rules
 
-BARRED = -1e12  # The gain of a column that no row may take. There must be enough others.
+
+@leaf
+def is_additive(scorer: ListScorer) -> bool:
+    for ad in range(len(scorer.records)):
+        for k in range(PAIR, RIVALRY + 2):
+            if scorer.terms[ad, k] != 0:
+                return False
+    return True
+
+
+@leaf
+def _gain(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
+    if not scorer.link.logistic:
+        return score
+    rate = logistic(score)
+    # Gains are at most 1, so a slot under the minimum rate costs more than all the others can bring.
+    return rules.click_values[ad] * rate if rate >= rules.min_click_rate else rate - scorer.max_depth - 1
 
 
 @kernel
-def assign(gains: np.ndarray) -> np.ndarray:
-    """The column of each row, by shortest augmenting paths: rows^2 x columns steps at most."""
-    rows, columns = gains.shape
-    row_price, column_price, slack = np.zeros(rows), np.zeros(columns + 1), np.zeros(columns + 1)
-    owner, came_from = np.zeros(columns + 1, np.int64), np.zeros(columns + 1, np.int64)  # owner is row + 1
-    reached = np.zeros(columns + 1, np.int64)  # by which row's path, plus one
-    for new in range(1, rows + 1):
-        at = columns  # A spare column holds the new row until its path is found.
-        owner[at] = new
-        for column in range(columns):
-            slack[column] = np.inf
-        while owner[at]:
-            reached[at], row, step, nearest = new, owner[at] - 1, np.inf, at
-            for column in range(columns):
-                if reached[column] != new:
-                    cost = -gains[row, column] - row_price[row] - column_price[column]
-                    if cost < slack[column]:
-                        slack[column], came_from[column] = cost, at
-                    if slack[column] < step:
-                        step, nearest = slack[column], column
-            if nearest == at:  # Only a gain that is not finite can do this; take any column.
-                while reached[nearest] == new:
-                    nearest -= 1
-                came_from[nearest] = at
-            for column in range(columns + 1):
-                if reached[column] == new:
-                    row_price[owner[column] - 1] += step
-                    column_price[column] -= step
-                else:
-                    slack[column] -= step
-            at = nearest
-        while at != columns:
-            owner[at] = owner[came_from[at]]
-            at = came_from[at]
-    chosen = np.zeros(rows, np.int64)
-    for column in range(columns):
-        if owner[column]:
-            chosen[owner[column] - 1] = column
-    return chosen
+def fill_by_assignment(
+    scorer: ListScorer, rules: Rules, ads: np.ndarray, handicaps: np.ndarray
+) -> np.ndarray:
+    """Fills in the list, and returns each free ad's gain, summed over the open positions.
+
+    `handicaps` has what the neighbours are expected to add to the score at each position.
+    """
+    depth = len(ads)
+    positions = np.zeros(len(ads), np.int64)
+    count = 0
+    for position in range(depth):
+        ads[position] = rules.pinned[position]
+        if ads[position] == OPEN:
+            positions[count] = position
+            count += 1
+    gains = np.zeros((count, len(rules.groups)))
+    champions = np.zeros((count, len(rules.groups)), np.int64)
+    promise = np.zeros(len(rules.free))
+    for row in range(count):
+        for group in range(len(rules.groups)):
+            gains[row, group] = BARRED
+        for n, ad in enumerate(rules.free):
+            score = own_score(scorer, ad, positions[row], depth) + handicaps[positions[row]]
+            gain = _gain(scorer, rules, ad, score)
+            group = rules.groups[ad]
+            promise[n] += gain
+            if gain > gains[row, group]:
+                gains[row, group] = gain
+                champions[row, group] = ad
+    for row, group in enumerate(assign(gains)):
+        ads[positions[row]] = champions[row, group]
+    return promise
+
+
+@kernel
+def most_promising(free: np.ndarray, promise: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` of the free ads, the best first."""
+    order = np.zeros(min(count, len(free)) + 1, np.int64)
+    kept = 0
+    for n in range(len(free)):
+        at = kept
+        while at > 0 and promise[order[at - 1]] < promise[n]:
+            order[at] = order[at - 1]
+            at -= 1
+        order[at] = n
+        kept = min(kept + 1, len(order) - 1)
+    for at in range(kept):
+        order[at] = free[order[at]]
+    return order[:kept]

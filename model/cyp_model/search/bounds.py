@@ -1,37 +1,38 @@
 """The most that a slot can be worth while the other ads in its list are not all known.
 
-These follow the reducer's steps with a range in place of each unknown. They prune, and are never reported.
+These follow `score_list` with a range in place of each unknown. They prune, and are never reported.
 """
 
 import numpy as np
 
+from cyp_model.features.terms import PAIR, PAIR_COUNT, RIVALRY
 from cyp_model.jit import kernel, leaf
-from cyp_model.layout import PAIR, PAIR_COUNT, RIVALRY
-from cyp_model.scoring.reducer import Board, logistic, own_score, remembered_pair_terms
+from cyp_model.scoring.lists import ListScorer, logistic, own_score, remembered_pair_terms
 from cyp_model.search.rules import Rules
 
-ABOVE, BELOW = 0, 1
-LOW, HIGH = 0, 1
+ABOVE, BELOW = range(2)
+LOW, HIGH = range(2)
 HOPELESS = -1e9  # the ceiling of a slot that cannot reach the minimum click rate
 MEASURED_POOL = 128  # Past this many ads, measuring every pair takes too long.
 _ROUNDING = 1 + 1e-9
 
 
 @kernel
-def pair_ranges(board: Board) -> np.ndarray:
+def pair_ranges(scorer: ListScorer) -> np.ndarray:
     """For each ad, the least and the most that one ad above it, or below it, can add to its score."""
-    count = len(board.records)
+    count = len(scorer.records)
     ranges = np.zeros((count, 2, 2))
     if count > MEASURED_POOL:
-        _ranges_from_weights(board, ranges)
+        _ranges_from_weights(scorer, ranges)
         return ranges
     for ad in range(count):
         for side in range(2):
-            ranges[ad, side, LOW], ranges[ad, side, HIGH] = -HOPELESS, HOPELESS
+            ranges[ad, side, LOW] = -HOPELESS
+            ranges[ad, side, HIGH] = HOPELESS
     for upper in range(count):
         for lower in range(count):
             if upper != lower:
-                on_upper, on_lower = remembered_pair_terms(board, upper, lower)
+                on_upper, on_lower = remembered_pair_terms(scorer, upper, lower)
                 ranges[upper, BELOW, LOW] = min(ranges[upper, BELOW, LOW], on_upper)
                 ranges[upper, BELOW, HIGH] = max(ranges[upper, BELOW, HIGH], on_upper)
                 ranges[lower, ABOVE, LOW] = min(ranges[lower, ABOVE, LOW], on_lower)
@@ -40,32 +41,31 @@ def pair_ranges(board: Board) -> np.ndarray:
 
 
 @leaf
-def _ranges_from_weights(board: Board, ranges: np.ndarray) -> None:
+def _ranges_from_weights(scorer: ListScorer, ranges: np.ndarray) -> None:
     """A pair's measures are from 0 to 1, but for the product of two topic codes."""
     largest = 1.0
-    for ad in range(len(board.records)):
-        record, square = board.records[ad], 0.0
+    for ad in range(len(scorer.records)):
+        record = scorer.records[ad]
+        square = 0.0
         for n in range(record.topic_count):
             square += record.codes[n] ** 2
         largest = max(largest, square)
-    for ad in range(len(board.records)):
+    for ad in range(len(scorer.records)):
         for k in range(2 * PAIR_COUNT):
-            weight = board.profiles[ad, PAIR + k]
+            weight = scorer.terms[ad, PAIR + k]
             ranges[ad, k // PAIR_COUNT, HIGH if weight > 0 else LOW] += weight * largest
 
 
 @leaf
 def score_range(
-    board: Board, ranges: np.ndarray, known: np.ndarray, ad: int, position: int, depth: int
+    scorer: ListScorer, ranges: np.ndarray, known: np.ndarray, ad: int, position: int, depth: int
 ) -> tuple[float, float]:
     """Of the slot before rivalry, when `known` holds the first few of the ads above it."""
-    score, above, below = (
-        own_score(board.profiles, ad, position, depth),
-        position - len(known),
-        depth - 1 - position,
-    )
+    score = own_score(scorer, ad, position, depth)
+    above = position - len(known)
+    below = depth - 1 - position
     for upper in known:
-        score += remembered_pair_terms(board, upper, ad)[1]
+        score += remembered_pair_terms(scorer, upper, ad)[1]
     return (
         score + above * ranges[ad, ABOVE, LOW] + below * ranges[ad, BELOW, LOW],
         score + above * ranges[ad, ABOVE, HIGH] + below * ranges[ad, BELOW, HIGH],
@@ -73,26 +73,32 @@ def score_range(
 
 
 @leaf
-def ceiling(board: Board, rules: Rules, ad: int, high_score: float, rivals: np.ndarray) -> float:
+def ceiling(scorer: ListScorer, rules: Rules, ad: int, high_score: float, rivals: np.ndarray) -> float:
     """`rivals` has the range of the summed click rates above the slot, and below it."""
-    if not board.form.logistic:
+    if not scorer.link.logistic:
         return np.inf
     for side in range(2):
-        weight = board.profiles[ad, RIVALRY + side]
+        weight = scorer.terms[ad, RIVALRY + side]
         high_score += weight * rivals[side, HIGH if weight > 0 else LOW]
     rate = logistic(high_score) * _ROUNDING
     return rules.click_values[ad] * rate if rate >= rules.min_click_rate else HOPELESS
 
 
 @kernel
-def ceilings_at(board: Board, rules: Rules, ranges: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+def ceilings_at(
+    scorer: ListScorer, rules: Rules, ranges: np.ndarray, depth: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each ad's ceiling at each position with no other ad known, and each position's `rivals`."""
-    ceilings, rivals = np.zeros((depth, len(ranges))), np.zeros((depth, 2, 2))
+    ceilings = np.zeros((depth, len(ranges)))
+    rivals = np.zeros((depth, 2, 2))
     for position in range(depth):
-        lowest, highest = np.inf, -np.inf
+        lowest = np.inf
+        highest = -np.inf
         for ad in range(len(ranges)):
-            low, high = score_range(board, ranges, rules.free[:0], ad, position, depth)
-            ceilings[position, ad], lowest, highest = high, min(lowest, low), max(highest, high)
+            low, high = score_range(scorer, ranges, rules.free[:0], ad, position, depth)
+            ceilings[position, ad] = high
+            lowest = min(lowest, low)
+            highest = max(highest, high)
         for other in range(depth):
             if other != position:
                 side = ABOVE if position < other else BELOW
@@ -100,5 +106,5 @@ def ceilings_at(board: Board, rules: Rules, ranges: np.ndarray, depth: int) -> t
                 rivals[other, side, HIGH] += logistic(highest)
     for position in range(depth):
         for ad in range(len(ranges)):
-            ceilings[position, ad] = ceiling(board, rules, ad, ceilings[position, ad], rivals[position])
+            ceilings[position, ad] = ceiling(scorer, rules, ad, ceilings[position, ad], rivals[position])
     return ceilings, rivals

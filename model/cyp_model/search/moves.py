@@ -3,22 +3,22 @@
 import numpy as np
 
 from cyp_model.jit import kernel, leaf
-from cyp_model.scoring.reducer import Board, reduce_list
+from cyp_model.scoring.lists import ListScorer, score_list
 from cyp_model.search.rules import OPEN, Rules
 
 _MAX_SWEEPS = 4
 
 
 @leaf
-def worth(board: Board, rules: Rules, ads: np.ndarray) -> float:
+def worth(scorer: ListScorer, rules: Rules, ads: np.ndarray) -> float:
     """The list's score or, below zero, how far its slots are from the minimum click rate."""
-    clicks = reduce_list(board, ads)
-    if not board.form.logistic:
+    clicks = score_list(scorer, ads)
+    if not scorer.link.logistic:
         return clicks
     score = shortfall = 0.0
     for i in range(len(ads)):
-        score += rules.click_values[ads[i]] * board.rates[i]
-        shortfall += max(0.0, rules.min_click_rate - board.rates[i])
+        score += rules.click_values[ads[i]] * scorer.rates[i]
+        shortfall += max(0.0, rules.min_click_rate - scorer.rates[i])
     return -shortfall if shortfall > 0 else score
 
 
@@ -44,16 +44,21 @@ def slide(rules: Rules, ads: np.ndarray, start: int, end: int) -> None:
     at = start
     for position in range(start + step, end + step, step):
         if rules.pinned[position] == OPEN:
-            ads[at], ads[position], at = ads[position], ads[at], position
+            moved = ads[at]
+            ads[at] = ads[position]
+            ads[position] = moved
+            at = position
 
 
 @kernel
-def climb(board: Board, rules: Rules, ads: np.ndarray, options: np.ndarray, anywhere: int) -> float:
+def climb(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, anywhere: int) -> float:
     """Replaces ads with `options` while that helps, and returns the list's worth.
 
     The first `anywhere` options, and the list's own ads, may also enter at another position.
     """
-    depth, best, trial = len(ads), worth(board, rules, ads), np.zeros(len(ads), np.int64)
+    depth = len(ads)
+    best = worth(scorer, rules, ads)
+    trial = np.zeros(len(ads), np.int64)
     for _ in range(_MAX_SWEEPS):
         before = best
         for n in range(-1, len(options)):
@@ -66,7 +71,7 @@ def climb(board: Board, rules: Rules, ads: np.ndarray, options: np.ndarray, anyw
                         copy_list(ads, trial)
                         trial[out] = ad
                         slide(rules, trial, out, into)
-                        tried = worth(board, rules, trial)
+                        tried = worth(scorer, rules, trial)
                         if tried > best:
                             best = tried
                             copy_list(trial, ads)

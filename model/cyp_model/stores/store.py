@@ -102,7 +102,7 @@ class Store:
 
         Readers see the whole model or none of it, wherever this process dies. `published` defaults to now.
         """
-        return self.publish_bytes(model.version, memoryview(model.blob), activate, keep, published)
+        return self.publish_bytes(model.version, memoryview(model.stored_blob), activate, keep, published)
 
     def publish_bytes(
         self, version: str, blob: memoryview, activate: bool, keep: int, published: float | None

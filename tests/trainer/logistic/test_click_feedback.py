@@ -3,13 +3,12 @@ import pytest
 from scipy.stats import norm
 
 from cyp_model.features.families import Family
-from cyp_model.features.fields import MAX_ERAS, Field
-from cyp_trainer.blueprint import Blueprint, Catalogue
-from cyp_trainer.logistic.examples import Examples
-from cyp_trainer.logistic.features import Encoding
-from cyp_trainer.logistic.histories import count_history, totals_of
-from cyp_trainer.logistic.mixture import fit_mixture, posteriors
-from cyp_trainer.logistic.quantising import kmeans_edges
+from cyp_trainer.builder import Catalogue, ModelBuilder
+from cyp_trainer.features.matrices import EncodedLog
+from cyp_trainer.features.quantising import kmeans_edges
+from cyp_trainer.logistic.click_feedback.histories import count_history, totals_of
+from cyp_trainer.logistic.click_feedback.mixture import fit_mixture, posteriors
+from cyp_trainer.logistic.examples import ERAS, Examples
 from tests.builders import make_log
 
 
@@ -39,22 +38,21 @@ def test_the_mixture_is_recovered_with_half_the_values_missing():
 
 def test_a_row_sees_only_earlier_history_and_what_is_missing_is_imputed():
     log = make_log([("q", ["a"], [30], 100), ("q", ["b"], [10], 100), ("q", ["a"], [20], 100)])
-    era, history = np.array([0, 1, MAX_ERAS - 1]), Family("ad", (Field.AD,))
+    era, history = np.array([0, 1, ERAS - 1]), Family("ad", ("ad.id",))
     examples = Examples(log, np.zeros(3, bool), era, np.arange(3), None)
-    encoding, blueprint = Encoding(log.lists, era, Catalogue.of(log, {}), 4), Blueprint(4)
-    counts = count_history(
-        examples, encoding, history, encoding.ad_features(blueprint.tables(), [history])[history]
-    )
+    builder = ModelBuilder(4)
+    encoded = EncodedLog(log.lists, era, Catalogue.of(log, {}), builder)
+    counts = count_history(examples, encoded, history, encoded.ad_features([history])[history])
     # The reference click rate is 60 / 300, so 100 impressions expect 20 clicks.
     assert totals_of(counts).values == pytest.approx(np.array([[50, 40], [10, 20]]), rel=0.01)
 
-    blueprint.facts["ad"], blueprint.histories = counts, [history]
-    blueprint.mixture = np.array([np.log([[0.25], [0.75]]), [[-1], [1]], [[0.5], [0.5]]], np.float32)
-    numbers = encoding.match_numbers(blueprint.tables(), np.arange(3))
-    assert numbers[:, Field.COEC] == pytest.approx([np.nan, np.nan, np.log(32 / 22)], rel=0.01, nan_ok=True)
-    families = [Family("mean", (Field.IMPUTED_MEAN,)), Family("variance", (Field.IMPUTED_VARIANCE,))]
-    mean, variance = (
-        own.matrix.toarray()[:, 0] for own in encoding.match_features(blueprint.tables(), families).values()
+    builder.statistics["ad"], builder.histories = counts, [history]
+    builder.mixture = np.array([np.log([[0.25], [0.75]]), [[-1], [1]], [[0.5], [0.5]]], np.float32)
+    numbers = encoded.match_numbers([], np.arange(3))
+    assert numbers["history.coec_0"] == pytest.approx(
+        [np.nan, np.nan, np.log(32 / 22)], rel=0.01, nan_ok=True
     )
+    families = [Family("mean", ("history.imputed_mean",)), Family("variance", ("history.imputed_variance",))]
+    mean, variance = (own.matrix.toarray()[:, 0] for own in encoded.match_features(families).values())
     assert mean == pytest.approx([0.5, 0.5, 0])
     assert variance == pytest.approx([1.25, 1.25, 0])

@@ -7,10 +7,10 @@ import pytest
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
-from cyp_model.features.records import RECORD
 from cyp_model.format.model import Model
-from cyp_model.lists import Context
+from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.settings import Feature
+from tests.builders import context
 from tests.trainer.logistic.planted import clicked, fit, names, random_lists
 
 DAY = 86_400
@@ -44,7 +44,7 @@ def test_topic_codes_carry_a_known_querys_taste_to_cold_ads(rng):
     dictionary = model.arrays["dictionary"].copy()
     dictionary[:, :-1] = 0
     zeroed = Model(model.arrays | {"dictionary": dictionary}, model.manifest | {"probes": []})
-    assert model.arrays["ad_records"].view(RECORD)["codes"].any()
+    assert Ranker(model, warm_options=False).encoder.records(["a0"]).records["codes"].any()
     assert hit_rate(model) > 0.9
     assert hit_rate(zeroed) < 0.5
 
@@ -101,10 +101,10 @@ def test_an_ad_loses_to_its_twin_above(rng):
     assert ranker.rank("q", [["a0", "a5"], ["a0", "a1"]]).click_yields == pytest.approx([0.2, 0.3], rel=0.1)
 
 
-@pytest.mark.parametrize("field", Context._fields)
+@pytest.mark.parametrize("field", DEFAULT_SCHEMA.names("request"))
 def test_the_context_changes_the_best_list(rng, field):
     shown = random_lists(rng, 600, names("q", 30), ["a", "b", "c"], depths=(1,))
-    contexts = [Context(**{field: "xy"[n % 2]}) for n in range(600)]
+    contexts = [context(**{field: "xy"[n % 2]}) for n in range(600)]
     log = clicked(rng, shown, lambda n, _, ids, p: 0.2 if ids[p] == "ab"[n % 2] else 0.1, contexts=contexts)
     ranker = fit(log)
     assert [ranker.rank("q0", [["a"], ["b"]], **{field: value}).best.ads for value in "XY"] == [["a"], ["b"]]

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cyp_trainer.blueprint import Rows
+from cyp_trainer.builder import KeyedRows
 from cyp_trainer.evaluation import Judge
-from cyp_trainer.logistic.histories import count_history
+from cyp_trainer.logistic.click_feedback.histories import count_history
 from cyp_trainer.settings import Feature
 from cyp_trainer.simulator import Market
 from tests.builders import make_log
@@ -95,7 +95,7 @@ def test_on_noise_no_family_worsens_the_held_out_loss(noise, features):
 def test_that_test_would_catch_a_coec_that_saw_its_own_clicks(noise, monkeypatch):
     def leaky(*arguments):
         keys, counts = count_history(*arguments)
-        return Rows(keys, np.broadcast_to(counts[:, -1:], counts.shape))
+        return KeyedRows(keys, np.broadcast_to(counts[:, -1:], counts.shape))
 
     monkeypatch.setattr("cyp_trainer.logistic.preparing.count_history", leaky)
     past, later, ads, plain_loss = noise

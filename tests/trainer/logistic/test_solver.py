@@ -4,9 +4,9 @@ from scipy.sparse import csc_array
 from scipy.special import expit
 
 from cyp_model import Ranker
-from cyp_model.features.fields import Level
-from cyp_model.layout import Target
-from cyp_trainer.logistic.families import NOVELTY
+from cyp_model.features.fields import Stage
+from cyp_model.features.terms import Target
+from cyp_trainer.logistic.families import UNSEEN
 from cyp_trainer.logistic.fitting import DefaultFit
 from cyp_trainer.progress import quiet
 from cyp_trainer.settings import DEFAULT_FEATURES, Feature, Settings
@@ -26,10 +26,10 @@ def test_the_weights_and_precisions_are_those_that_a_dense_newton_solve_finds(mo
     log = clicked(rng, shown, lambda _, query, ads, p: appeal[ads[p]] / (p + 1), impressions=2000)
     monkeypatch.setattr("cyp_trainer.logistic.weight_update.WeightGroup.update_variance", lambda _: None)
     fitting = started(log, {}, frozenset())
-    solver, encoding, log = fitting._solver, fitting._encoding, fitting._examples.log
+    solver, encoded, log = fitting._solver, fitting._encoded, fitting._examples.log
     solver.fit(np.ones(len(log), bool), 400, lambda: None)
 
-    rows = {**encoding.row_of_slot, None: np.arange(len(log.slot_clicks))}
+    rows = {**encoded.row_of_slot, None: np.arange(len(log.slot_clicks))}
     blocks = [
         csc_array((own.values, own.rows, own.starts), (rows[own.level].max() + 1, len(own.used))).toarray()[
             rows[own.level]
@@ -48,7 +48,7 @@ def test_the_weights_and_precisions_are_those_that_a_dense_newton_solve_finds(mo
     assert solver.rates == pytest.approx(rates, abs=5e-4)
     precisions = np.concatenate([solver.precisions(group) for group in solver.groups])
     assert precisions == pytest.approx(np.diag(curvature), rel=0.01)
-    assert {own.level for own in solver.groups} == {*Level, None}
+    assert {own.level for own in solver.groups} == {*Stage, None}
 
 
 @pytest.mark.parametrize("features", [DEFAULT_FEATURES, DEFAULT_FEATURES | {Feature.SEGMENTS}])
@@ -61,7 +61,7 @@ def test_the_served_model_scores_as_the_fit_did(features):
     families = model.manifest["families"]
     assert {family["target"] for family in families} >= set(Target) - {Target.LIST, Target.DEPTH}
     assert {family["part"] for family in families} == {"LB", "FM", "IM"}
-    assert NOVELTY.name not in [family["name"] for family in families]
+    assert UNSEEN.name not in [family["name"] for family in families]
 
 
 def test_each_familys_variance_is_learned():

@@ -8,12 +8,12 @@ import pytest
 from cyp_model import Ranker
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
-from cyp_model.features.ad import short_key
+from cyp_model.features.arrays import frozen
+from cyp_model.features.text import short_key
 from cyp_model.features.tokens import words
 from cyp_model.features.topics import MIN_CODE, infer_code
 from cyp_model.format.model import Model
 from cyp_model.kernels.hashing import keys_of
-from cyp_model.tables import frozen
 from cyp_trainer.evaluation import Judge
 from cyp_trainer.paper.examples import MAX_BLOCK, pool
 from cyp_trainer.paper.fitting import PaperFit, fit

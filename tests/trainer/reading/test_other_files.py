@@ -7,9 +7,9 @@ import pytest
 
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
-from cyp_model.lists import NO_TIME, Context
+from cyp_model.lists import NO_TIME
 from cyp_trainer.reading import read_ads, read_events, read_lists, read_log, write_scores
-from tests.builders import make_lists
+from tests.builders import context, make_lists
 from tests.trainer.reading.files import MIDNIGHT, iso, write
 
 
@@ -34,9 +34,9 @@ def test_lists_come_in_input_order_with_raw_queries(tmp_path):
     lists = read_lists(write(tmp_path / "lists.csv", text))
     assert rows_of(lists) == [("Zoo  A", ["b", "a"]), ("Zoo  A", []), ("ant", ["a"])]
     assert [lists.contexts[code] for code in lists.context] == [
-        Context(device="Mobile"),
-        Context(),
-        Context(),
+        context(device="Mobile"),
+        context(),
+        context(),
     ]
     assert lists.time.tolist() == [MIDNIGHT + 1, NO_TIME, NO_TIME]
     events = "request_id,query,position,ad_id\n9,z,2,b\n1,y,1,c\n9,z,1,a\n"

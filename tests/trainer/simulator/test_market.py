@@ -8,11 +8,10 @@ from typer.testing import CliRunner
 
 from cyp_cli.main import app
 from cyp_model.errors import CypError
-from cyp_model.lists import Context
 from cyp_trainer.simulator import Market
 from cyp_trainer.simulator.contexts import DAY, OPENING
 from cyp_trainer.simulator.users import Cascade
-from tests.builders import make_lists
+from tests.builders import context, make_lists
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +74,7 @@ def test_ads_of_one_advertiser_steal_from_each_other(market):
 
 def test_placement_device_and_weekday_matter(market):
     query = market.queries[0]
-    contexts = [Context("top", "desktop"), Context("bottom", "desktop"), Context("top", "mobile")]
+    contexts = [context("top", "desktop"), context("bottom", "desktop"), context("top", "mobile")]
     times = [OPENING + 4 * DAY] * 3 + [OPENING + 5 * DAY]
     lists = make_lists([(query, market.pool(query)[:3])] * 4, times, [*contexts, contexts[0]])
     friday, bottom, mobile, saturday = market.truth(lists).click_yields

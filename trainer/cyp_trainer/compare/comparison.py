@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cyp_model.ads import Ad
-from cyp_trainer.blueprint import max_depth_for
+from cyp_trainer.builder import max_depth_for
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.compare import tables
 from cyp_trainer.compare.findings import findings, verdict

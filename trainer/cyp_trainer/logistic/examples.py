@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cyp_model.features.fields import MAX_ERAS
 from cyp_model.kernels.hashing import mix_all
 from cyp_model.kernels.index import number_keys
 from cyp_model.lists import NO_TIME, Lists
@@ -15,6 +14,7 @@ from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature
 
 DAY = 86_400
+ERAS = 8
 HALF_LIVES = (np.inf, 112, 56, 28, 14, 7, 3.5)  # days
 MIN_WEIGHT = 0.001
 # Telling times of the week apart multiplies the rows by up to 28. It may add at most these.
@@ -68,7 +68,7 @@ def _mix(keys: np.ndarray) -> np.ndarray:
 def _list_keys(lists: Lists, *columns: np.ndarray) -> np.ndarray:
     """Keys that are equal where the ads, in order, and these columns are."""
     keys = np.add.reduceat(
-        _mix(lists.ad.astype(np.uint64) * np.uint64(16) + lists.position.astype("u8")), lists.starts[:-1]
+        _mix(lists.ad.astype(np.uint64) << np.uint64(32) | lists.position.astype("u8")), lists.starts[:-1]
     )
     for column in columns:
         keys = _mix(keys ^ column.astype(np.uint64))
@@ -92,7 +92,7 @@ def _eras(lists: Lists, held_out: np.ndarray, seed: int) -> np.ndarray:
     """Equal shares of the rows in order of time, at random within a period. Held-out rows come last."""
     order = np.lexsort((random_for("eras", seed).random(len(lists)), lists.time, held_out))
     era = np.empty(len(lists), np.int64)
-    era[order] = np.minimum(np.arange(len(lists)) * (MAX_ERAS - 1) // (~held_out).sum(), MAX_ERAS - 1)
+    era[order] = np.minimum(np.arange(len(lists)) * (ERAS - 1) // (~held_out).sum(), ERAS - 1)
     return era
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Collection
 
 from cyp_model.features.families import Family
-from cyp_model.features.fields import Field as F
-from cyp_model.layout import Target as T
+from cyp_model.features.fields import field_of
+from cyp_model.features.terms import Target as T
+from cyp_model.schema import DEFAULT_SCHEMA, Column, Schema
+from cyp_model.schema.kinds import Encoding
 from cyp_trainer.settings import Feature
 
 BIAS = Family("bias", (), T.SLOT, "LB")
@@ -18,148 +20,130 @@ class Trend(Family):
     """
 
 
-WORD_FIELDS = {F.QUERY_WORD, F.SEGMENT, F.MATCHED_WORD, F.WORD, F.TITLE_WORD, F.BIGRAM, F.NGRAM}
+WORD_FIELDS = {
+    "query.words",
+    "query.segments",
+    "match.words",
+    "text.words",
+    "text.title_words",
+    "text.bigrams",
+    "text.ngrams",
+}
 
 POSITION_PRIOR = Family("position prior", (), T.POSITION, "LB")  # fixed, so unseen positions are sane
 RIVALRY = Family("rivals' click rates", (), T.RIVALRY)
-NOVELTY = Family("novelty", (F.NOVELTY,))
+UNSEEN = Family("unseen query or ad", ("match.unseen",))
 
 ALWAYS = [
     BIAS,
     POSITION_BIAS,
     Family("position and depth", (), T.CELL, "LB"),
-    Family("query", (F.QUERY,), T.SLOT, "LB"),
-    Family("ad", (F.AD,), T.SLOT, "LB"),
-    Trend("query's position trend", (F.QUERY,), T.POSITION, "LB"),
-    Family("query x position", (F.QUERY,), T.POSITION, "LB"),
-    Family("ad x position", (F.AD,), T.POSITION, "LB"),
-    Family("query x ad", (F.QUERY, F.AD), T.SLOT, "IM"),
+    Family("query", ("query.id",), T.SLOT, "LB"),
+    Family("ad", ("ad.id",), T.SLOT, "LB"),
+    Trend("query's position trend", ("query.id",), T.POSITION, "LB"),
+    Family("query x position", ("query.id",), T.POSITION, "LB"),
+    Family("ad x position", ("ad.id",), T.POSITION, "LB"),
+    Family("query x ad", ("query.id", "ad.id"), T.SLOT, "IM"),
 ]
 
 OPTIONAL = {
     Feature.QUERY: [
-        Family("query length", (F.QUERY_LENGTH,)),
-        Family("query kind", (F.QUERY_KIND,)),
-        Family("query words", (F.QUERY_WORD,)),
-        Trend("query words' position trend", (F.QUERY_WORD,), T.POSITION),
+        Family("query length", ("query.length",)),
+        Family("query kind", ("query.kind",)),
+        Family("query words", ("query.words",)),
+        Trend("query words' position trend", ("query.words",), T.POSITION),
     ],
     Feature.MATCH: [
-        Family("text overlap", (F.OVERLAP,)),
-        Family("text match", (F.TEXT_MATCH,)),
-        Family("title match", (F.TITLE_MATCH,)),
-        Family("brand match", (F.BRAND_MATCH,)),
-        Family("keyword match", (F.KEYWORD_MATCH,)),
-        Family("matched words", (F.MATCHED_WORD,)),
+        Family("text overlap", ("match.overlap",)),
+        Family("text match", ("match.text",)),
+        Family("title match", ("match.title",)),
+        Family("brand match", ("match.brand",)),
+        Family("keyword match", ("match.keyword",)),
+        Family("matched words", ("match.words",)),
     ],
     Feature.PRESENTATION: [
-        Family("text size", (F.TEXT_SIZE,)),
-        Family("digits and punctuation", (F.MARK,)),
-        Family("title length", (F.TITLE_LENGTH,)),
-        Family("body length", (F.BODY_LENGTH,)),
-        Family("placement", (F.PLACEMENT,)),
-        Family("device", (F.DEVICE,)),
-        Family("location", (F.LOCATION,)),
-        Family("placement x position", (F.PLACEMENT,), T.CELL),
-        Family("device x position", (F.DEVICE,), T.CELL),
-        Family("placement x ad", (F.PLACEMENT, F.AD)),
-        Family("device x domain", (F.DEVICE, F.DOMAIN)),
-        Family("device x ad", (F.DEVICE, F.AD)),
-        Family("location x domain", (F.LOCATION, F.DOMAIN)),
-        Family("location x ad", (F.LOCATION, F.AD)),
-        Family("location x query", (F.LOCATION, F.QUERY)),
+        Family("text size", ("text.size",)),
+        Family("digits and punctuation", ("text.marks",)),
+        Family("title length", ("text.title_length",)),
+        Family("body length", ("text.body_length",)),
+        Family("placement", ("request[placement]",)),
+        Family("device", ("request[device]",)),
+        Family("location", ("request[location]",)),
+        Family("placement x position", ("request[placement]",), T.CELL),
+        Family("device x position", ("request[device]",), T.CELL),
+        Family("placement x ad", ("request[placement]", "ad.id")),
+        Family("device x domain", ("request[device]", "ad[domain]")),
+        Family("device x ad", ("request[device]", "ad.id")),
+        Family("location x domain", ("request[location]", "ad[domain]")),
+        Family("location x ad", ("request[location]", "ad.id")),
+        Family("location x query", ("request[location]", "query.id")),
     ],
     Feature.TIME: [
-        Family("weekday", (F.WEEKDAY,)),
-        Family("time of day", (F.DAYPART,)),
+        Family("weekday", ("time.weekday",)),
+        Family("time of day", ("time.daypart",)),
     ],
     Feature.HIERARCHY: [
-        Family("category", (F.CATEGORY,)),
-        Family("match type", (F.MATCH_TYPE,)),
-        Family("account", (F.ACCOUNT,)),
-        Family("domain", (F.DOMAIN,)),
-        Family("campaign", (F.CAMPAIGN,)),
-        Family("ad group", (F.AD_GROUP,)),
-        Family("keyword", (F.KEYWORD,)),
-        Family("query x category", (F.QUERY, F.CATEGORY), T.SLOT, "IM"),
-        Family("query x domain", (F.QUERY, F.DOMAIN), T.SLOT, "IM"),
-        Family("query x ad group", (F.QUERY, F.AD_GROUP), T.SLOT, "IM"),
+        Family("category", ("ad[category]",)),
+        Family("match type", ("ad[match_type]",)),
+        Family("account", ("ad[account]",)),
+        Family("domain", ("ad[domain]",)),
+        Family("campaign", ("ad[campaign]",)),
+        Family("ad group", ("ad[ad_group]",)),
+        Family("keyword", ("ad[keyword]",)),
+        Family("query x category", ("query.id", "ad[category]"), T.SLOT, "IM"),
+        Family("query x domain", ("query.id", "ad[domain]"), T.SLOT, "IM"),
+        Family("query x ad group", ("query.id", "ad[ad_group]"), T.SLOT, "IM"),
     ],
     Feature.WORDS: [
-        Family("words", (F.WORD,)),
-        Family("title words", (F.TITLE_WORD,)),
-        Family("word pairs", (F.BIGRAM,)),
+        Family("words", ("text.words",)),
+        Family("title words", ("text.title_words",)),
+        Family("word pairs", ("text.bigrams",)),
     ],
-    Feature.NGRAMS: [Family("character n-grams", (F.NGRAM,))],
+    Feature.NGRAMS: [Family("character n-grams", ("text.ngrams",))],
     Feature.TOPICS: [
-        Family("ad topics", (F.TOPIC,)),
-        Family("query topics", (F.QUERY_TOPIC,)),
-        Family("topic match", (F.TOPIC_MATCH,), T.SLOT, "IM"),
-        Family("query topic x ad topic", (F.QUERY_TOPIC, F.TOPIC), T.SLOT, "IM"),
-        Family("query word x ad topic", (F.QUERY_WORD, F.TOPIC), T.SLOT, "IM"),
-        Family("query x ad topic", (F.QUERY, F.TOPIC), T.SLOT, "IM"),
+        Family("ad topics", ("ad.topics",)),
+        Family("query topics", ("query.topics",)),
+        Family("topic match", ("match.topics",), T.SLOT, "IM"),
+        Family("query topic x ad topic", ("query.topics", "ad.topics"), T.SLOT, "IM"),
+        Family("query word x ad topic", ("query.words", "ad.topics"), T.SLOT, "IM"),
+        Family("query x ad topic", ("query.id", "ad.topics"), T.SLOT, "IM"),
     ],
     Feature.NEIGHBOURS: [
         Family("neighbours", (), T.PAIR),
-        Family("neighbours x brand query", (F.BRAND_QUERY,), T.PAIR),
+        Family("neighbours x brand query", ("query.brand",), T.PAIR),
         RIVALRY,
     ],
     Feature.DEPTH: [
-        Family("brand query x depth", (F.BRAND_QUERY,), T.CELL),
-        Trend("query words' depth trend", (F.QUERY_WORD,), T.DEPTH),
-        Trend("query's depth trend", (F.QUERY,), T.DEPTH, "LB"),
-        Trend("brand query's depth trend", (F.QUERY, F.BRAND_QUERY), T.DEPTH, "LB"),
-        Family("query x depth", (F.QUERY,), T.DEPTH, "LB"),
+        Family("brand query x depth", ("query.brand",), T.CELL),
+        Trend("query words' depth trend", ("query.words",), T.DEPTH),
+        Trend("query's depth trend", ("query.id",), T.DEPTH, "LB"),
+        Trend("brand query's depth trend", ("query.id", "query.brand"), T.DEPTH, "LB"),
+        Family("query x depth", ("query.id",), T.DEPTH, "LB"),
     ],
     Feature.CONJUNCTIONS: [
-        Family("brand match x depth", (F.BRAND_QUERY, F.BRAND_MATCH), T.CELL),
-        Family("text match x query length", (F.TEXT_MATCH, F.QUERY_LENGTH)),
-        Family("text match x query kind", (F.TEXT_MATCH, F.QUERY_KIND)),
-        Family("text match x topic match", (F.TEXT_MATCH, F.TOPIC_MATCH)),
-        Family("text match x position", (F.TEXT_MATCH,), T.POSITION),
-    ],
-    Feature.SEGMENTS: [
-        Family("segments", (F.SEGMENT,)),
-        Family("segment x domain", (F.SEGMENT, F.DOMAIN), T.SLOT, "IM"),
-        Family("segment x ad", (F.SEGMENT, F.AD), T.SLOT, "IM"),
-    ],
-    Feature.MIXTURE: [
-        Family("mixture posterior", (F.POSTERIOR,)),
-        Family("imputed COEC", (F.IMPUTED_MEAN,)),
-        Family("imputed variance", (F.IMPUTED_VARIANCE,)),
+        Family("brand match x depth", ("query.brand", "match.brand"), T.CELL),
+        Family("text match x query length", ("match.text", "query.length")),
+        Family("text match x query kind", ("match.text", "query.kind")),
+        Family("text match x topic match", ("match.text", "match.topics")),
+        Family("text match x position", ("match.text",), T.POSITION),
     ],
 }
 
-_HISTORIES = [
-    (F.QUERY,),
-    *[(level,) for level in (F.AD, F.AD_GROUP, F.CAMPAIGN, F.ACCOUNT, F.DOMAIN, F.KEYWORD, F.MATCH_TYPE)],
-    *[(F.QUERY, level) for level in (F.AD, F.AD_GROUP, F.DOMAIN, F.KEYWORD, F.LOCATION)],
-    (F.QUERY, F.KEYWORD, F.AD),
-    *[(F.MATCH_TYPE, level) for level in (F.AD, F.AD_GROUP, F.CAMPAIGN, F.ACCOUNT, F.KEYWORD)],
-    (F.MATCH_TYPE, F.KEYWORD, F.AD),
-    (F.LOCATION, F.DOMAIN),
-]
-_SEGMENT_HISTORIES = [(F.SEGMENT,), (F.SEGMENT, F.AD), (F.SEGMENT, F.DOMAIN)]
+
+def declared_families(features: Collection[Feature], schema: Schema) -> list[Family]:
+    chosen = [family for name, group in OPTIONAL.items() if name in features for family in group]
+    added = [column for column in schema.columns if column not in DEFAULT_SCHEMA.columns]
+    return [*ALWAYS, *chosen, *(family for column in added for family in _families_of(column))]
 
 
-def declared_families(features: Collection[Feature]) -> list[Family]:
-    return [*ALWAYS, *(family for name, group in OPTIONAL.items() if name in features for family in group)]
-
-
-def declared_histories(features: Collection[Feature]) -> list[Family]:
-    """The levels at which clicks and expected clicks are counted."""
-    if Feature.COEC not in features and Feature.MIXTURE not in features:
+def _families_of(column: Column) -> list[Family]:
+    """What is tried for a column that a user added. A text column joins the text families instead."""
+    if column.encoding == Encoding.WORDS:
         return []
-    levels = [*_HISTORIES, *(_SEGMENT_HISTORIES if Feature.SEGMENTS in features else [])]
-    return [Family(" x ".join(field.name.lower() for field in fields), fields) for fields in levels]
-
-
-def history_families(histories: list[Family], features: Collection[Feature]) -> list[Family]:
-    """Each history's quantised COEC and, as conjunctions, that by its evidence and by position."""
-    families = []
-    for n, history in enumerate(histories if Feature.COEC in features else []):
-        name, coec, expected = f"COEC of {history.name}", F.COEC + n, F.EXPECTED_CLICKS + n
-        families += [Family(name, (coec,)), Family(f"expected clicks of {history.name}", (expected,))]
-        if Feature.CONJUNCTIONS in features:
-            families.append(Family(f"{name} x expected clicks", (coec, expected)))
-            families.append(Family(f"{name} x position", (coec,), T.POSITION))
-    return families
+    field = field_of(column)
+    other, other_field = ("ad", "ad.id") if column.level == "request" else ("query", "query.id")
+    return [
+        Family(field, (field,)),
+        Family(f"{field} x position", (field,), T.POSITION),
+        Family(f"{field} x {other}", (field, other_field), T.SLOT, "IM"),
+    ]

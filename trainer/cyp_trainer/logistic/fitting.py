@@ -8,14 +8,14 @@ from cyp_model.ads import Ad
 from cyp_model.features.families import Family
 from cyp_model.format.model import Model
 from cyp_model.lists import NO_TIME, Scores
-from cyp_trainer.blueprint import Blueprint, Catalogue, Rows, assemble, max_depth_for
+from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder, max_depth_for
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.features.matrices import EncodedLog
+from cyp_trainer.logistic import click_feedback
 from cyp_trainer.logistic.cold_start import fit_cold_offsets
 from cyp_trainer.logistic.design import columns_of, fitted_rows
 from cyp_trainer.logistic.examples import make_examples
-from cyp_trainer.logistic.families import NOVELTY, POSITION_PRIOR, RIVALRY
-from cyp_trainer.logistic.features import Encoding
-from cyp_trainer.logistic.histories import totals_of
+from cyp_trainer.logistic.families import POSITION_PRIOR, RIVALRY, UNSEEN
 from cyp_trainer.logistic.likelihood import DRAW
 from cyp_trainer.logistic.preparing import prepare
 from cyp_trainer.logistic.solver import Solver
@@ -46,23 +46,23 @@ class DefaultFit:
         self._held_out = held_out
         self._progress = progress
         progress("Encoding", 0)
-        self._blueprint = Blueprint(max_depth_for(log, settings.max_depth))
+        self._builder = ModelBuilder(max_depth_for(log, settings.max_depth), log.lists.schema)
         self._catalogue = Catalogue.of(log, ads)
         examples = make_examples(log, held_out, settings.features, settings.seed)
-        encoding = Encoding(examples.log.lists, examples.era, self._catalogue, self._blueprint.max_depth)
+        encoded = EncodedLog(examples.log.lists, examples.era, self._catalogue, self._builder)
         self._examples = examples
-        self._encoding = encoding
-        features = prepare(self._blueprint, examples, self._catalogue, encoding, settings)
-        self._cold_kinds = features.pop(NOVELTY)
+        self._encoded = encoded
+        features = prepare(self._builder, examples, self._catalogue, encoded, settings)
+        self._cold_kinds = features.pop(UNSEEN)
         self._keys = {family: own.keys for family, own in features.items()}
         groups = []
         for family in self._keys:
-            groups += columns_of(family, features.pop(family), encoding, settings.seed)
+            groups += columns_of(family, features.pop(family), encoded, settings.seed)
         learns_rivalry = Feature.NEIGHBOURS in settings.features
         rng = random_for("echo", settings.seed)
-        self._solver = Solver(examples.log, encoding, groups, learns_rivalry, rng)
-        self._fixed: dict[Family, Rows] = {}
-        self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoding.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))
+        self._solver = Solver(examples.log, encoded, groups, learns_rivalry, rng)
+        self._fixed: dict[Family, KeyedRows] = {}
+        self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoded.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))
         self._refit_sweeps = round(self._trial_sweeps * REFIT_SHARE)
 
     def trial(self) -> Scores:
@@ -72,10 +72,10 @@ class DefaultFit:
         rates = self._solver.rates
 
         score_draws = self._solver.likelihood.own_scores[:, DRAW]
-        kinds = self._cold_kinds.matrix.indices[self._encoding.match_of_slot]
+        kinds = self._cold_kinds.matrix.indices[self._encoded.match_of_slot]
         drifts = bool((self._log.lists.time != NO_TIME).any())
         offsets = fit_cold_offsets(examples, rates, score_draws, kinds, drifts)
-        self._fixed[NOVELTY] = Rows(self._cold_kinds.keys, offsets)
+        self._fixed[UNSEEN] = KeyedRows(self._cold_kinds.keys, offsets)
 
         lists = examples.log.lists
         rows = examples.row_of_list[self._held_out]
@@ -85,24 +85,24 @@ class DefaultFit:
     def final(self, **described: object) -> Model:
         """Fits on every list. `described` joins the manifest."""
         solver = self._solver
-        blueprint = self._blueprint
+        builder = self._builder
         log = self._log
         sweeps = self._refit_sweeps + (0 if solver.learning_curve else self._trial_sweeps)
         solver.fit(np.ones(len(self._examples.log), bool), sweeps, self._report)
 
-        blueprint.weights = self._fixed | {POSITION_PRIOR: Rows(POSITION_PRIOR.keys(), solver.position_prior)}
+        builder.weights = self._fixed | {
+            POSITION_PRIOR: KeyedRows(POSITION_PRIOR.keys(), solver.position_prior)
+        }
         if solver.rivalry.weights.any():
-            blueprint.weights[RIVALRY] = Rows(RIVALRY.keys(), solver.rivalry.weights)
+            builder.weights[RIVALRY] = KeyedRows(RIVALRY.keys(), solver.rivalry.weights)
         for family, keys in self._keys.items():
             groups = [group for group in solver.groups if group.family == family]
             if groups:
-                blueprint.weights[family] = fitted_rows(family, keys, groups, blueprint.max_depth)
-        for history in blueprint.histories:
-            blueprint.facts[history.name] = totals_of(blueprint.facts[history.name])
-        blueprint.remember_seen(log, self._catalogue, self._encoding.records, matches=True)
+                builder.weights[family] = fitted_rows(family, keys, groups, builder.max_depth)
+        click_feedback.keep_totals(builder)
+        builder.remember_seen(log, self._encoded.ads, matches=True)
         self._progress("Assembling", 1)
-        return assemble(
-            blueprint,
+        return builder.build(
             log,
             self._catalogue,
             settings={
@@ -110,7 +110,7 @@ class DefaultFit:
                 "seed": self._settings.seed,
                 "features": sorted(self._settings.features),
             },
-            tells_slots_apart=log.has_slot_clicks
+            has_click_rates=log.has_slot_clicks
             or bool(np.isfinite(log.slot_clicks[log.lists.position > 0]).any()),
             half_life_days=self._examples.half_life_days,
             prior_deviations={group.name: round(group.variance**0.5, 4) for group in solver.groups},

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import logit
 
 from cyp_model.errors import CypError
-from cyp_model.features.fields import Level
+from cyp_model.features.fields import Stage
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic.families import POSITION_BIAS
-from cyp_trainer.logistic.features import Encoding
 from cyp_trainer.logistic.likelihood import CURVATURE, CURVATURE_CAP, MEAN, Likelihood, take_steps
 from cyp_trainer.logistic.rivalry import LONGEST_STEP, Rivalry
 from cyp_trainer.logistic.weight_update import WeightGroup
@@ -34,7 +34,7 @@ class Solver:
     def __init__(
         self,
         log: ClickLog,
-        encoding: Encoding,
+        encoded: EncodedLog,
         groups: list[WeightGroup],
         learns_rivalry: bool,
         rng: np.random.Generator,
@@ -43,11 +43,11 @@ class Solver:
         self._log = log
         self._learns_rivalry = learns_rivalry
         self._list_of_slot = log.lists.list_of_slot
-        self._units: dict[Level | None, np.ndarray] = {}
-        self._sizes: dict[Level | None, int] = {}
-        for level, units in encoding.row_of_slot.items():
+        self._units: dict[Stage | None, np.ndarray] = {}
+        self._sizes: dict[Stage | None, int] = {}
+        for level, units in encoded.row_of_slot.items():
             self._units[level] = units
-            self._sizes[level] = encoding.sizes[level]
+            self._sizes[level] = encoded.sizes[level]
         self._units[None] = np.arange(len(position))
         self._sizes[None] = len(position)
         self._position_bias = next(group for group in groups if group.family == POSITION_BIAS)
@@ -58,7 +58,7 @@ class Solver:
         # Scores start from odds that fall as 1 / position, which also serves positions that the log lacks.
         attention = (log.impressions[self._list_of_slot] / (position + 1)).sum()
         top_rate = min((log.clicks.sum() + 0.5) / (attention + 1), 0.9)
-        self.position_prior = logit(top_rate) - np.log1p(np.arange(encoding.max_depth))
+        self.position_prior = logit(top_rate) - np.log1p(np.arange(encoded.max_depth))
         self.likelihood = Likelihood.of(log, rng)
         self.likelihood.own_scores[:, MEAN] = self.position_prior[position]
         self.rivalry = Rivalry(self.likelihood, position, self._position_bias)
@@ -100,7 +100,7 @@ class Solver:
         warm = len(self.learning_curve) >= WARM_UP_SWEEPS
         may_drop = learns and len(self.learning_curve) >= PROBATION_SWEEPS
         for level, units in self._units.items():
-            update = learns and level == Level.SEARCH  # once a sweep
+            update = learns and level == Stage.SEARCH  # once a sweep
             quadratics = likelihood.quadratics(units, self._sizes[level], self._cap, update)
             total_curvature = float(quadratics[:, CURVATURE].sum())
             for group in [group for group in self.groups if group.level == level]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from cyp_model.features.families import Family
-from cyp_model.features.fields import Field, Level
+from cyp_model.features.fields import Stage, group_of
 from cyp_model.jit import kernel
 from cyp_trainer.logistic.families import ALWAYS, BIAS, POSITION_BIAS
 from cyp_trainer.logistic.likelihood import CURVATURE, DRAW, DRAW_SLOPE, DRAW_STEP, MEAN, SLOPE, STEP
@@ -50,7 +50,7 @@ class WeightGroup:
     def __init__(
         self,
         family: Family,
-        level: Level | None,
+        level: Stage | None,
         matrix: csc_array,
         wanted: np.ndarray | np.bool_,
         name: str,
@@ -82,7 +82,7 @@ class WeightGroup:
         sums = self._sums
         if self._is_bias or sums.shares == 0:
             return
-        is_feedback = max(self.family.fields, default=0) >= Field.POSTERIOR
+        is_feedback = "history" in map(group_of, self.family.fields)
         usual = FEEDBACK_VARIANCE if is_feedback else USUAL_VARIANCE
         share = sums.squared_shares / sums.shares
         ratio = (sums.squares + share * usual) / (sums.simulated_squares + share * self.variance)

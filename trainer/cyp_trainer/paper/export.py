@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from cyp_model.features.facts import AD_CODE, AD_FACTORS, fact_keys
+from cyp_model.features.arrays import Factors, Link
 from cyp_model.features.families import Family
-from cyp_model.features.fields import Field
+from cyp_model.features.statistics import AD_CODE, AD_FACTORS, statistic_keys
+from cyp_model.features.terms import Target
 from cyp_model.kernels.hashing import keys_of
-from cyp_model.layout import Target
-from cyp_model.tables import Form
-from cyp_trainer.blueprint import Blueprint, Rows
+from cyp_trainer.builder import KeyedRows, ModelBuilder
 from cyp_trainer.paper.calibration import Calibration
 from cyp_trainer.paper.descent import Descent
 from cyp_trainer.paper.inputs import AD_WORDS, QUERY_WORDS, Inputs
@@ -18,29 +17,34 @@ from cyp_trainer.paper.settings import Parts, Topics
 
 INTERCEPT = Family("global bias", (), Target.LIST, "LB")
 POSITIONS = Family("position", (), Target.POSITION, "LB")
-QUERY_BIAS = Family("query by position", (Field.QUERY,), Target.POSITION, "LB")
-AD_BIAS = Family("ad by position", (Field.AD,), Target.POSITION, "LB")
-COEC = Family("ad COEC by position", (Field.AD,), Target.POSITION)
-TOPIC_FEATURES = Family("topics by position", (Field.TOPIC,), Target.POSITION)
-INTERACTION = Family("query by ad factors", (Field.QUERY, Field.FACTOR), Target.POSITION, "IM")
+QUERY_BIAS = Family("query by position", ("query.id",), Target.POSITION, "LB")
+AD_BIAS = Family("ad by position", ("ad.id",), Target.POSITION, "LB")
+COEC = Family("ad COEC by position", ("ad.id",), Target.POSITION)
+TOPIC_FEATURES = Family("topics by position", ("ad.topics",), Target.POSITION)
+INTERACTION = Family("query by ad factors", ("query.id", "ad.factors"), Target.POSITION, "IM")
 
 
-def lay_out(inputs: Inputs, fitted: Descent, coec: np.ndarray, g: Calibration, max_depth: int) -> Blueprint:
+def lay_out(
+    inputs: Inputs, fitted: Descent, coec: np.ndarray, g: Calibration, max_depth: int
+) -> ModelBuilder:
     """`coec` has each ad's log COEC. Positions deeper than the log's have no parameters, and add nothing."""
-    p, settings, lists = fitted.parameters, fitted.settings, inputs.pooled.lists
-    queries, ads, rank = keys_of(lists.queries), keys_of(lists.ad_ids), settings.rank
-    has_factors, tied = (
-        settings.parts == Parts.LB_FM_IM,
-        settings.topics in (Topics.TCL, Topics.TCL_REGULARISED),
-    )
-    form = Form(False, g.scale, g.slope, g.shift, rank, rank * has_factors, tied)
-    blueprint = Blueprint(max_depth, form)
+    p = fitted.parameters
+    settings = fitted.settings
+    lists = inputs.pooled.lists
+    queries = keys_of(lists.queries)
+    ads = keys_of(lists.ad_ids)
+    rank = settings.rank
+    has_factors = settings.parts == Parts.LB_FM_IM
+    tied = settings.topics in (Topics.TCL, Topics.TCL_REGULARISED)
+    link = Link(logistic=False, scale=g.scale, slope=g.slope, shift=g.shift)
+    factors = Factors(topics_per_ad=rank, free=rank * has_factors, default_to_topics=tied)
+    builder = ModelBuilder(max_depth, lists.schema, link, factors)
 
     def put(family: Family, keys: np.ndarray, values: np.ndarray) -> None:
         used = np.flatnonzero(values.any(1))
         if len(used):
-            missing = family.target.span(max_depth)[1] - values.shape[1]
-            blueprint.weights[family] = Rows(keys[used], np.pad(values[used], ((0, 0), (0, missing))))
+            missing = family.target.width(max_depth) - values.shape[1]
+            builder.weights[family] = KeyedRows(keys[used], np.pad(values[used], ((0, 0), (0, missing))))
 
     # Every list fills the first position, so a bias there is shared by all lists of the query.
     query_bias = p.query_bias + np.outer(g.query_bias, np.arange(len(p.position)) == 0)
@@ -57,9 +61,9 @@ def lay_out(inputs: Inputs, fitted: Descent, coec: np.ndarray, g: Calibration, m
         keys = INTERACTION.keys(queries[:, None], np.arange(rank)[None]).ravel()
         put(INTERACTION, keys, positional.reshape(len(keys), -1))
         if settings.topics != Topics.TCL:
-            blueprint.facts["factors"] = Rows(fact_keys(AD_FACTORS, ads), p.ad_factors[:, :rank])
+            builder.statistics["factors"] = KeyedRows(statistic_keys(AD_FACTORS, ads), p.ad_factors[:, :rank])
     if coding := fitted.coding:
         dictionary = np.column_stack([coding.dictionary[:, :rank], coding.background])
-        blueprint.topics = replace(inputs.topics, dictionary=dictionary)
-        blueprint.facts["codes"] = Rows(fact_keys(AD_CODE, ads), p.codes[:, :rank])
-    return blueprint
+        builder.topics = replace(inputs.topics, dictionary=dictionary)
+        builder.statistics["codes"] = KeyedRows(statistic_keys(AD_CODE, ads), p.codes[:, :rank])
+    return builder

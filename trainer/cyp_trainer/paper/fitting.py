@@ -8,7 +8,7 @@ import numpy as np
 
 from cyp_model.ads import Ad
 from cyp_model.format.model import Model
-from cyp_trainer.blueprint import assemble, max_depth_for
+from cyp_trainer.builder import max_depth_for
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.paper.calibration import Calibration, calibrate
 from cyp_trainer.paper.clicks import score_all
@@ -66,12 +66,11 @@ class PaperFit:
 
     def model(self, **described: Any) -> Model:
         inputs, descent = self.inputs, self.descent
-        return assemble(
-            lay_out(inputs, descent, self.coec, self.calibration, self._max_depth),
+        return lay_out(inputs, descent, self.coec, self.calibration, self._max_depth).build(
             inputs.log,
             inputs.catalogue,
             settings={"preset": "paper", **asdict(self.settings)},
-            tells_slots_apart=False,
+            has_click_rates=False,
             learning_curve=[round(loss, 6) for loss in descent.learning_curve],
             omega=descent.omega.round(6).tolist() if self.settings.parts == Parts.LB_FM_IM else None,
             **described,

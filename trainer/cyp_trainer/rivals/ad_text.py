@@ -8,6 +8,7 @@ from scipy.sparse.linalg import lsqr
 
 from cyp_model.features.tokens import words
 from cyp_model.lists import Lists
+from cyp_model.schema.domains import brand_of, host_of
 from cyp_trainer.coec import coec
 from cyp_trainer.rivals.slots import UNSEEN, Slots
 from cyp_trainer.rivals.training import Training, codes_of
@@ -22,14 +23,10 @@ def _bags(texts: Iterable[list[str]], codes: Mapping[str, int]) -> sparse.csr_ar
     return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(rows), len(codes) + 1))
 
 
-def _brand(domain: str | None) -> list[str]:
-    return [word for word in words(domain or "") if word not in ("http", "https", "www")][:1]
-
-
 class AdText:
     def __init__(self, training: Training) -> None:
         texts = [words(f"{ad.title or ''} {ad.body or ''}") for ad in training.ads]
-        brands = [_brand(ad.domain) for ad in training.ads]
+        brands = [words(brand_of(host_of(ad.domain or ""))) for ad in training.ads]
         self._codes = codes_of(word for text in texts + brands for word in text)
         self._words = _bags(texts, self._codes)
         self._brands = _bags(brands, self._codes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Context, Lists
+from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Lists
 
 DAY = 86_400
 OPENING = 1_767_571_200  # Monday 5 January 2026, UTC
@@ -33,7 +33,7 @@ _MEAN_PATIENCE = 0.82
 _WEEKDAYS = np.array([0.98, 0.97, 0.97, 0.98, 0.99, 1.05, 1.06])
 _QUARTERS_OF_A_DAY = np.array([0.95, 0.98, 1.01, 1.06])
 
-CONTEXTS = [Context(*parts) for parts in product(_PLACEMENT_SHARES, _DEVICE_SHARES, _LOCATION_SHARES)]
+CONTEXTS: list[tuple[str, ...]] = list(product(_PLACEMENT_SHARES, _DEVICE_SHARES, _LOCATION_SHARES))
 _SHARES = [_PLACEMENT_SHARES[p] * _DEVICE_SHARES[d] * _LOCATION_SHARES[place] for p, d, place in CONTEXTS]
 
 

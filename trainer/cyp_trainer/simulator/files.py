@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from cyp_model.ads import AD_FIELDS, Ad
-from cyp_model.lists import NO_TIME, Context, Lists
+from cyp_model.ads import Ad
+from cyp_model.lists import NO_TIME, Lists
+from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.simulator.market import Market, Part
 
@@ -43,7 +44,7 @@ def _write(path: Path, tables: Iterable[pa.Table]) -> int:
 
 
 def _ad_rows(ads: Mapping[str, Ad]) -> pa.Table:
-    fields = {field: [getattr(ad, field) for ad in ads.values()] for field in AD_FIELDS}
+    fields = {field: [getattr(ad, field) for ad in ads.values()] for field in DEFAULT_SCHEMA.names("ad")}
     return pa.table({"ad_id": list(ads), **fields})
 
 
@@ -70,7 +71,10 @@ def _with_truth(market: Market, log: ClickLog) -> pa.Table:
 def _time_and_context(lists: Lists) -> dict[str, pa.Array]:
     if lists.time[0] == NO_TIME:
         return {}
-    context = {name: pa.array(lists.context_values(name)).take(lists.context) for name in Context._fields}
+    context = {
+        name: pa.array(lists.context_values(name)).take(lists.context)
+        for name in lists.schema.names("request")
+    }
     return {"time": pa.array(lists.time, pa.timestamp("s")), **context}
 
 

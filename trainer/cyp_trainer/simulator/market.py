@@ -9,7 +9,7 @@ import numpy as np
 
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
-from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Context, Lists, Scores
+from cyp_model.lists import NO_CONTEXT, NO_TIME, PERIOD_SECONDS, Lists, Scores
 from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.simulator.advertisers import make_ads
@@ -161,7 +161,7 @@ class Market:
         ads, ad = np.unique(ad_numbers[shown], return_inverse=True)
         return Lists(
             queries=[self.queries[n] for n in queries.tolist()],
-            contexts=[Context()],
+            contexts=[NO_CONTEXT],
             ad_ids=[self._ad_ids[n] for n in ads.tolist()],
             query=query.astype(np.int32),
             context=np.zeros(len(query), np.int32),

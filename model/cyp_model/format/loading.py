@@ -1,0 +1,143 @@
+"""From a stored model to the arrays that kernels read, and the checks that Numba would not make."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cyp_model.errors import ModelError
+from cyp_model.features.arrays import MAX_TOPICS, Factors, Link, ModelArrays, frozen, layout_of
+from cyp_model.features.click_feedback import MAX_HISTORIES, VARIANCE, history_fields
+from cyp_model.features.families import Family, compile_families
+from cyp_model.features.fields import (
+    BUILT_IN_NAMES,
+    MAX_BINS,
+    MAX_RANK,
+    Stage,
+    advertiser_cells,
+    column_fields,
+)
+from cyp_model.features.records import UNKNOWN, longest_packed, unpack_all
+from cyp_model.features.terms import Target
+from cyp_model.format.model import Model
+from cyp_model.limits import MAX_DEPTH
+
+# The type and the number of dimensions of each stored array that kernels read.
+_ARRAYS = {
+    "weight_index": ("u4", 2),
+    "weights": ("f4", 1),
+    "statistic_index": ("u4", 2),
+    "statistics": ("f4", 1),
+    "word_index": ("u4", 2),
+    "dictionary": ("f4", 2),
+    "ad_index": ("u4", 2),
+    "ad_records": ("u1", 1),
+    "mixture": ("f4", 3),
+}
+_RECORDS_AT_A_TIME = 10_000
+
+
+def families_of(model: Model, key: str = "families") -> list[Family]:
+    return [Family.from_json(stored) for stored in model.manifest[key]]
+
+
+def field_names(model: Model) -> list[str]:
+    """In the order of the numbers that kernels know them by."""
+    return [*BUILT_IN_NAMES, *column_fields(model.schema), *history_fields(len(model.manifest["histories"]))]
+
+
+def load_arrays(model: Model, families: Sequence[Family] | None = None) -> ModelArrays:
+    """Views of the model's arrays, with its own families or only these. No array is copied or read."""
+    manifest = model.manifest
+    schema = model.schema
+    max_depth = manifest["settings"]["max_depth"]
+    _check(type(max_depth) is int and 1 <= max_depth <= MAX_DEPTH, "its maximum depth is out of range")
+    for name, (dtype, dimensions) in _ARRAYS.items():
+        array = model.arrays[name]
+        _check(array.dtype == dtype and array.ndim == dimensions, f"{name} has the wrong type or shape")
+
+    names = field_names(model)
+    ordered = sorted(families_of(model) if families is None else families, key=lambda family: family.stage)
+    stage_starts = np.searchsorted([family.stage for family in ordered], np.arange(len(Stage) + 1))
+    compiled = compile_families(ordered, names, max_depth)
+    histories = compile_families(families_of(model, "histories"), names, max_depth)
+    wanted = np.zeros(len(names), np.bool_)
+    wanted[compiled["fields"]] = True
+    wanted[histories["fields"]] = True
+    edges = np.full((len(names), MAX_BINS - 1), np.inf, np.float32)
+    for name, borders in manifest["edges"].items():
+        edges[names.index(name), : len(borders)] = borders
+    return ModelArrays(
+        layout=layout_of(schema, max_depth),
+        link=Link(**_typed(manifest["link"], Link._field_defaults)),
+        factors=Factors(**_typed(manifest["factors"], Factors._field_defaults)),
+        request_encodings=frozen(np.array([column.encoding for column in schema.at("request")], np.int64)),
+        ad_encodings=frozen(np.array([column.encoding for column in schema.at("ad")], np.int64)),
+        advertiser_cells=frozen(np.array(advertiser_cells(schema), np.int64)),
+        families=frozen(compiled),
+        stage_starts=frozen(stage_starts),
+        wanted=frozen(wanted),
+        edges=frozen(edges),
+        histories=frozen(histories),
+        **{name: frozen(model.arrays[name]) for name in _ARRAYS},
+    )
+
+
+def _typed(values: dict, defaults: dict) -> dict:
+    """JSON may spell 1.0 as 1, for which Numba would compile every kernel again."""
+    return {name: type(defaults[name])(value) for name, value in values.items()}
+
+
+def verify_arrays(model: Model, arrays: ModelArrays) -> None:
+    """Raises ModelError unless every number is finite, and no kernel can read past the end of an array."""
+    link = arrays.link
+    _check(bool(np.isfinite(link).all()) and link.scale > 0 and link.slope > 0, "its calibration is invalid")
+    _check(all(0 <= rank <= MAX_RANK for rank in arrays.factors), "its rank is too high")
+    list_terms = [family for family in families_of(model) if family.target == Target.LIST]
+    _check(all(family.stage == Stage.SEARCH for family in list_terms), "a list term names an ad")
+    for name, (dtype, _) in _ARRAYS.items():
+        _check(dtype != "f4" or _is_finite(model.arrays[name]), f"{name} has a non-finite number")
+
+    dictionary = arrays.dictionary
+    _check(1 <= dictionary.shape[1] <= MAX_TOPICS + 1, "its number of topics is out of range")
+    _check(
+        dictionary.min(initial=0) >= 0 and bool((dictionary[:, -1] > 0).all()), "a word has no probability"
+    )
+    parts, components, histories = arrays.mixture.shape
+    _check(histories == len(arrays.histories) <= MAX_HISTORIES, "its histories are misshapen")
+    _check(parts == 3 and components <= MAX_RANK, "its mixture is misshapen")
+    _check(bool((arrays.mixture[VARIANCE] > 0).all()), "its mixture has no variance")
+
+    # Weights and statistics end in as many zeros as an ad has terms, which is more than any row is long.
+    _check_index(model, "weight_index", len(arrays.weights) - arrays.layout.term_count)
+    _check_index(model, "statistic_index", len(arrays.statistics) - arrays.layout.term_count)
+    _check_index(model, "word_index", len(dictionary) - 1)
+    _check_records(model, arrays)
+
+
+def _check_records(model: Model, arrays: ModelArrays) -> None:
+    last_start = len(arrays.ad_records) - longest_packed(arrays.layout)
+    _check(last_start > 0, "its ads are misshapen")
+    _check_index(model, "ad_index", last_start)
+    entries = arrays.ad_index[:, 1].astype(np.int64)
+    starts = np.append(0, np.sort(entries[entries > 0]) - 1)
+    for first in range(0, len(starts), _RECORDS_AT_A_TIME):
+        ads = unpack_all(arrays.layout, arrays.ad_records, starts[first : first + _RECORDS_AT_A_TIME])
+        _check(ads.records["status"].max() <= UNKNOWN, "its ads are misshapen")
+        _check(ads.records["number"].max() < len(starts) - 1, "an ad's number is out of range")
+        _check(_is_finite(ads.terms) and _is_finite(ads.records["codes"]), "an ad has a non-finite number")
+
+
+def _check_index(model: Model, name: str, last_row: int) -> None:
+    index = model.arrays[name]
+    # Without an empty entry, a search would never end.
+    _check(index.shape[1] == 2 and index[:, 1].min(initial=1) == 0, f"{name} is misshapen")
+    _check(int(index[:, 1].max()) - 1 <= last_row, f"{name} has an index out of range")
+
+
+def _is_finite(array: np.ndarray) -> bool:
+    return bool(np.isfinite([array.min(initial=0), array.max(initial=0)]).all())
+
+
+def _check(condition: bool, fault: str) -> None:
+    if not condition:
+        raise ModelError(f"the model cannot be served because {fault}; train or activate another")

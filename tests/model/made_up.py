@@ -1,0 +1,43 @@
+"""Models with random weights, in which ads act on each other far more than in a trained one."""
+
+from functools import cache
+
+import numpy as np
+
+from cyp_model import Ranker
+from cyp_model.ads import Ad
+from cyp_model.features.arrays import Link
+from cyp_model.features.families import Family
+from cyp_model.features.terms import Target
+from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder
+from tests.builders import make_log
+
+_rng = np.random.default_rng(0)
+WORDS = ["red", "blue", "shoes", "boots", "sale", "cheap", "new", "best"]
+ADS = {
+    f"a{n}": Ad(title=" ".join(_rng.choice(WORDS, 3)), domain=f"shop{n % 40}.example") for n in range(1000)
+}
+IDS = list(ADS)
+BIDS = dict(zip(IDS, _rng.lognormal(0, 0.6, len(IDS)).tolist(), strict=True))
+
+_SPREADS = {Target.SLOT: 0.5, Target.POSITION: 0.3, Target.DEPTH: 0.3, Target.PAIR: 0.3, Target.RIVALRY: 1.0}
+
+
+@cache
+def made_up(kind):
+    """`rivals` has pair and rivalry terms, `additive` has none, and `paper` has no click rates either."""
+    rng, depth = np.random.default_rng(1), 10
+    log = make_log([("q", ["a0", "a1"], [3, 1], 30), ("q", ["a2"], [2], 10)])
+    catalogue, builder = Catalogue.of(log, ADS), ModelBuilder(depth, link=Link(logistic=kind != "paper"))
+    for target, spread in _SPREADS.items():
+        if kind == "rivals" or target not in (Target.PAIR, Target.RIVALRY):
+            family = Family(f"ad {target}", ("ad.id",), target)
+            weights = rng.normal(-spread / 2, spread, (len(IDS), target.width(depth)))
+            builder.weights[family] = KeyedRows(family.keys(catalogue.keys), weights)
+    position = Family("position", (), Target.POSITION, "LB")
+    biases = 0.8 - 0.3 * np.arange(depth) if kind == "paper" else -1.2 - 0.4 * np.arange(depth)
+    builder.weights[position] = KeyedRows(position.keys(), biases[None])
+    if kind == "paper":
+        intercept = Family("intercept", (), Target.LIST, "LB")
+        builder.weights[intercept] = KeyedRows(intercept.keys(), np.array([[-2.0]]))
+    return Ranker(builder.build(log, catalogue, settings={}, has_click_rates=kind != "paper"))

@@ -1,0 +1,194 @@
+"""Lays fitted parameters out as a model. The default model and the paper's both end here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cyp_model.ads import Ad
+from cyp_model.errors import CypError
+from cyp_model.features import statistics
+from cyp_model.features.arrays import Factors, Link, ModelArrays
+from cyp_model.features.families import Family
+from cyp_model.features.fields import advertiser_cells
+from cyp_model.features.lines import Lines
+from cyp_model.features.records import AdRecords
+from cyp_model.features.terms import cells_of, term_count
+from cyp_model.format.loading import load_arrays
+from cyp_model.format.model import Model
+from cyp_model.format.stored_ads import ad_arrays
+from cyp_model.kernels.box import box
+from cyp_model.kernels.hashing import keys_of, mix_all
+from cyp_model.kernels.index import build_index, number_keys
+from cyp_model.limits import MAX_DEPTH
+from cyp_model.ranker import Ranker
+from cyp_model.schema import DEFAULT_SCHEMA, Schema
+from cyp_model.scoring.ads import encode_ads
+from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.features.topics import NO_TOPICS, TopicModel
+
+MIN_MAX_DEPTH = 4
+_PROBED_ADS = 8
+
+
+class KeyedRows(NamedTuple):
+    keys: np.ndarray  # uint64 (rows,)
+    values: np.ndarray  # (rows, numbers in a row)
+
+
+class Catalogue(NamedTuple):
+    """Every ad that the model will know: the log's, in its order, and then the rest of the ads file."""
+
+    schema: Schema
+    ids: list[str]
+    keys: np.ndarray
+    texts: list[bytes]  # from `Lines.of_ad`
+
+    @classmethod
+    def of(cls, log: ClickLog, ads: Mapping[str, Ad]) -> "Catalogue":
+        ids = [*log.lists.ad_ids, *sorted(ads.keys() - set(log.lists.ad_ids))]
+        lines = Lines(log.lists.schema)
+        blank = lines.of_ad(Ad())
+        texts = [lines.of_ad(ads[ad_id]) if ad_id in ads else blank for ad_id in ids]
+        return cls(log.lists.schema, ids, keys_of(ids), texts)
+
+    def records(self) -> AdRecords:
+        """The ads' records under an empty model, which is enough to read their cells and brands."""
+        return encode_ads(box(ModelBuilder(MIN_MAX_DEPTH, self.schema).arrays()), self.keys, self.texts)
+
+
+@dataclass
+class ModelBuilder:
+    max_depth: int
+    schema: Schema = DEFAULT_SCHEMA
+    link: Link = field(default_factory=Link)
+    factors: Factors = field(default_factory=Factors)
+    topics: TopicModel = NO_TOPICS
+    statistics: dict[str, KeyedRows] = field(default_factory=dict)  # The names only let one be replaced.
+    weights: dict[Family, KeyedRows] = field(default_factory=dict)
+    edges: dict[str, list[float]] = field(default_factory=dict)
+    histories: Sequence[Family] = ()
+    mixture: np.ndarray | None = None
+
+    def arrays(self, families: Sequence[Family] | None = None) -> ModelArrays:
+        """The model so far as kernels read it, with its own families or with these."""
+        return load_arrays(self.draft(), families)
+
+    def draft(self) -> Model:
+        """The model so far, without its ads."""
+        arrays = {
+            "word_index": build_index(self.topics.keys, np.arange(len(self.topics.keys))),
+            "dictionary": self.topics.dictionary.astype(np.float32),
+            "mixture": np.empty((3, 0, len(self.histories)), "f4") if self.mixture is None else self.mixture,
+            "ad_index": np.zeros((1, 2), np.uint32),
+            "ad_records": np.empty(0, np.uint8),
+        }
+        arrays["weight_index"], arrays["weights"] = self._indexed(list(self.weights.values()))
+        arrays["statistic_index"], arrays["statistics"] = self._indexed(list(self.statistics.values()))
+        manifest = {
+            "settings": {"max_depth": self.max_depth},
+            "schema": self.schema.to_json(),
+            "link": self.link._asdict(),
+            "factors": self.factors._asdict(),
+            "families": [family.to_json() for family in self.weights],
+            "histories": [history.to_json() for history in self.histories],
+            "edges": self.edges,
+        }
+        return Model(arrays, manifest)
+
+    def remember_seen(self, log: ClickLog, ads: AdRecords, matches: bool) -> None:
+        """Records which queries, ads and advertisers (and, if asked, matches) have a click history."""
+        lists = log.lists
+        shown = np.flatnonzero(np.bincount(lists.ad))
+        query_keys = keys_of(lists.queries)[lists.query]
+        ad_keys = ads.records["key"]
+        advertisers = ads.cells[shown][:, advertiser_cells(self.schema)]
+        self.statistics["queries"] = marks(statistics.SEEN_QUERY, query_keys)
+        self.statistics["ads"] = marks(statistics.SEEN_AD, ad_keys[shown])
+        self.statistics["advertisers"] = marks(statistics.SEEN_ADVERTISER, advertisers[advertisers != 0])
+        if matches:
+            pairs = query_keys[lists.list_of_slot] ^ mix_all(ad_keys[lists.ad])
+            self.statistics["matches"] = marks(statistics.SEEN_MATCH, pairs)
+
+    def build(self, log: ClickLog, catalogue: Catalogue, **described: Any) -> Model:
+        """The finished model. `described` joins the manifest: `settings`, `has_click_rates` and any more."""
+        if not all(np.isfinite(rows.values).all() for rows in self.weights.values()):
+            raise CypError(
+                "the fit diverged, so nothing was published; check the log's counts, or try another --seed"
+            )
+        if "ads" not in self.statistics:
+            self.remember_seen(log, catalogue.records(), matches=False)
+        draft = self.draft()
+        loaded = load_arrays(draft)
+        unknown_ad = Lines(self.schema).of_ad(Ad())
+        ads = encode_ads(box(loaded), np.append(np.uint64(0), catalogue.keys), [unknown_ad, *catalogue.texts])
+        arrays = draft.arrays | ad_arrays(loaded.layout, ads, catalogue.ids, catalogue.texts)
+        manifest = {**draft.manifest, **_describe(log), "topics": self.topics.top_words(), **described}
+        manifest["settings"] = described["settings"] | draft.manifest["settings"]
+        probes = _probes(Model(arrays, manifest | {"probes": []}), catalogue.ids, self.topics.vocabulary)
+        return Model(arrays, manifest | {"probes": probes})
+
+    def _indexed(self, tables: list[KeyedRows]) -> tuple[np.ndarray, np.ndarray]:
+        """An index of all the rows, and their numbers end to end."""
+        starts = [np.empty(0, np.int64)]
+        size = 0
+        for rows in tables:
+            width = rows.values.size // max(1, len(rows.keys))
+            starts.append(size + width * np.arange(len(rows.keys)))
+            size += rows.values.size
+        keys = np.concatenate([np.empty(0, np.uint64), *(rows.keys for rows in tables)])
+        padding = np.zeros(term_count(self.max_depth))
+        values = np.concatenate([*(rows.values.ravel() for rows in tables), padding], dtype=np.float32)
+        return build_index(keys, np.concatenate(starts)), values
+
+
+def marks(kind: np.uint64, keys: np.ndarray) -> KeyedRows:
+    """Statistics that are only there or not."""
+    _, distinct = number_keys(np.ascontiguousarray(keys))
+    return KeyedRows(statistics.statistic_keys(kind, np.sort(distinct)), np.empty((len(distinct), 0)))
+
+
+def max_depth_for(log: ClickLog, asked: int | None) -> int:
+    deepest = int(log.lists.depth.max())
+    limit = asked or MAX_DEPTH
+    if deepest > limit:
+        remedy = "raise --max-depth" if deepest <= MAX_DEPTH else f"keep the top {MAX_DEPTH} positions"
+        raise CypError(f"the log has a list of {deepest} ads, past the maximum depth of {limit}; {remedy}")
+    return asked or max(deepest, MIN_MAX_DEPTH)
+
+
+def _probes(model: Model, ad_ids: list[str], vocabulary: list[str]) -> list[dict[str, Any]]:
+    """Made-up requests and their scores. The words come from ads, so no user's query reaches the manifest."""
+    vars(model)["version"] = "unprobed"  # spares hashing a model that is never stored
+    ranker = Ranker(model, warm_options=False)
+    words = vocabulary[:8]
+    new_ad = {"title": " ".join(["probe", *words[:3]]), "body": " ".join(words), "domain": "probe.example"}
+    stored = ad_ids[:: max(1, len(ad_ids) // _PROBED_ADS)][:_PROBED_ADS]
+    pool = list(dict.fromkeys(["probe-cold", *stored, "probe-unknown"]))
+    lists = [pool[first : first + depth] for first in range(len(pool)) for depth in {1, ranker.max_depth}]
+    requests: list[dict[str, Any]] = [
+        {"query": query, "lists": lists, "ads": {"probe-cold": new_ad}, "time": "2020-01-01T12:00:00Z"}
+        for query in ("probe", " ".join(["made-up probe", *words[:2]]))
+    ]
+    return [{"request": request, "click_yields": ranker.rank(**request).click_yields} for request in requests]
+
+
+def _describe(log: ClickLog) -> dict[str, Any]:
+    lists = log.lists
+    source = dict(log.source)
+    of_slot = lists.list_of_slot
+    cells = np.bincount(cells_of(lists.position, lists.depth[of_slot]), log.impressions[of_slot])
+    return {
+        "inputs": source.pop("inputs", []),
+        "latest_log_time": source.pop("latest_log_time", None),
+        "cell_shares": (cells / cells.sum()).tolist(),
+        "data": {
+            **source,
+            "impressions": round(log.impressions.sum()),
+            "clicks": round(log.clicks.sum()),
+            "lists": len(log),
+            "queries": int(np.count_nonzero(np.bincount(lists.query))),
+            "ads": int(np.count_nonzero(np.bincount(lists.ad))),
+        },
+    }

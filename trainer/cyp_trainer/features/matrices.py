@@ -1,0 +1,137 @@
+"""A log's features as sparse matrices, each with a row for every search, ad or match that it describes."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cyp_model.features.arrays import layout_of
+from cyp_model.features.families import Family
+from cyp_model.features.fields import Stage
+from cyp_model.features.records import new_records
+from cyp_model.features.terms import PAIR_COUNT
+from cyp_model.format.loading import field_names, load_arrays
+from cyp_model.kernels.hashing import pack
+from cyp_model.kernels.index import number_keys
+from cyp_model.lists import Lists
+from cyp_model.scoring.batch import group_searches
+from cyp_trainer.builder import Catalogue, ModelBuilder
+from cyp_trainer.features.extraction import (
+    FeatureBuffer,
+    Matches,
+    extract_ads,
+    extract_matches,
+    sum_pair_measures,
+)
+
+_BUFFER_SIZE = 1 << 17
+
+
+class FeatureMatrix(NamedTuple):
+    keys: np.ndarray  # uint64 (features,)
+    matrix: csr_array  # (searches, ads or matches; features)
+
+
+class EncodedLog:
+    """A log's lists, cut into the searches, ads and matches that are each described once.
+
+    Each method reads `builder` as it then stands, so features see what training has learned so far.
+    """
+
+    def __init__(self, lists: Lists, era: np.ndarray, catalogue: Catalogue, builder: ModelBuilder) -> None:
+        self.lists = lists
+        self.max_depth = builder.max_depth
+        self._builder = builder
+        self._catalogue = catalogue
+        self._layout = layout_of(builder.schema, builder.max_depth)
+        searches = group_searches(lists, builder.schema, lists.time, era)
+        search_of_list = np.empty(len(lists), np.int64)
+        search_of_list[searches.order] = np.repeat(
+            np.arange(len(searches.times)), np.diff(searches.first_lists)
+        )
+        search = search_of_list[lists.list_of_slot]
+        ad = lists.ad.astype(np.int64)
+        pairs, self.match_of_slot = np.unique(search * len(catalogue.ids) + ad, return_inverse=True)
+        eras = era[searches.order[searches.first_lists[:-1]]]
+        self.matches = Matches(searches.texts, searches.times, eras, *np.divmod(pairs, len(catalogue.ids)))
+        self.row_of_slot = {Stage.SEARCH: search, Stage.AD: ad, Stage.MATCH: self.match_of_slot}
+        self.sizes = {Stage.SEARCH: len(eras), Stage.AD: len(catalogue.ids), Stage.MATCH: len(pairs)}
+        self.ads = new_records(self._layout, 0)
+        self._fits = np.empty((len(pairs), 2), np.float32)
+
+    def ad_features(self, families: Sequence[Family]) -> dict[Family, FeatureMatrix]:
+        """Of the families of the ad stage. Also encodes `ads`, which the methods for matches need."""
+        self.ads = new_records(self._layout, len(self._catalogue.ids))
+        own = [family for family in families if family.stage == Stage.AD]
+        inputs = (self._catalogue.keys, pack(self._catalogue.texts), self.ads)
+        return self._extract(extract_ads, own, Stage.AD, inputs)
+
+    def match_features(self, families: Sequence[Family]) -> dict[Family, FeatureMatrix]:
+        """Of the other families: those of searches come with them."""
+        own = [family for family in families if family.stage != Stage.AD]
+        return self._extract(extract_matches, own, Stage.MATCH, (self.matches, self.ads, self._fits))
+
+    def ad_numbers(self, sample: np.ndarray) -> dict[str, np.ndarray]:
+        """What each field measures for these ads, before it is quantised. NaN stands for nothing."""
+        texts = pack([self._catalogue.texts[ad] for ad in sample])
+        inputs = (self._catalogue.keys[sample], texts, new_records(self._layout, len(sample)))
+        return self._measure(extract_ads, [], len(sample), inputs)
+
+    def match_numbers(self, families: Sequence[Family], sample: np.ndarray) -> dict[str, np.ndarray]:
+        """The same for these matches. A field that none of the families reads may be left unmeasured."""
+        matches = self.matches._replace(search=self.matches.search[sample], ad=self.matches.ad[sample])
+        inputs = (matches, self.ads, np.empty((len(sample), 2), np.float32))
+        return self._measure(extract_matches, families, len(sample), inputs)
+
+    @cached_property
+    def pair_measures(self) -> np.ndarray:
+        """(slots, 2 * PAIR_COUNT): each measure summed over the ads above, and then over those below."""
+        sums = np.zeros((len(self.lists.ad), 2 * PAIR_COUNT), np.float32)
+        ad = self.row_of_slot[Stage.AD]
+        sum_pair_measures(self.lists.starts, self.match_of_slot, ad, self.ads.records, self._fits, sums)
+        return sums
+
+    def _measure(
+        self, extract: Callable[..., int], families: Sequence[Family], count: int, inputs: tuple
+    ) -> dict[str, np.ndarray]:
+        draft = self._builder.draft()
+        names = field_names(draft)
+        numbers = np.empty((count, len(names)), np.float32)
+        extract(load_arrays(draft, families), _new_buffer(0, numbers), 0, *inputs)
+        return dict(zip(names, numbers.T, strict=True))
+
+    def _extract(
+        self, extract: Callable[..., int], families: list[Family], stage: Stage, inputs: tuple
+    ) -> dict[Family, FeatureMatrix]:
+        families.sort(key=lambda family: family.stage)
+        model = self._builder.arrays(families)
+        buffer = _new_buffer(len(families), np.empty((0, 0), np.float32))
+        chunks: list[list[tuple[np.ndarray, ...]]] = [[] for _ in families]
+        done = 0
+        while done < self.sizes[stage]:
+            buffer.counts[:] = 0
+            done = extract(model, buffer, done, *inputs)
+            for n, count in enumerate(buffer.counts):
+                written = (buffer.rows[n, :count], buffer.keys[n, :count], buffer.values[n, :count])
+                chunks[n].append(tuple(map(np.copy, written)))
+        return {family: self._matrix(family, chunks.pop(0)) for family in families}
+
+    def _matrix(self, family: Family, chunks: list[tuple[np.ndarray, ...]]) -> FeatureMatrix:
+        rows, keys, values = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
+        columns, distinct = number_keys(keys)
+        height = self.sizes[family.stage]
+        starts = np.concatenate(([0], np.cumsum(np.bincount(rows, minlength=height))), dtype=np.int32)
+        return FeatureMatrix(distinct, csr_array((values, columns, starts), (height, len(distinct))))
+
+
+def _new_buffer(families: int, numbers: np.ndarray) -> FeatureBuffer:
+    shape = (families, _BUFFER_SIZE)
+    return FeatureBuffer(
+        counts=np.zeros(families, np.int64),
+        rows=np.empty(shape, np.int32),
+        keys=np.empty(shape, np.uint64),
+        values=np.empty(shape, np.float32),
+        numbers=numbers,
+    )
