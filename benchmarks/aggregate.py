@@ -4,7 +4,7 @@
 
 The events are written to FOLDER once and used again. Each side runs as a process of its own, under the same
 memory limit, and writes the same sums. The plain query checks nothing. A folder of days is more work than
-one file, as it also keeps requests for clicks that come later.
+one file, as it also keeps each request, to count it once and to match its late clicks.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
@@ -65,8 +66,14 @@ def event_files(folder: Path, days: int) -> list[str]:
     return [path.name for path in paths]
 
 
-def measure(command: list[str], folder: Path) -> tuple[float, float] | None:
-    """Seconds and peak gigabytes, or None if it ran out of memory."""
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+
+
+def measure(command: list[str], folder: Path) -> Cost | None:
+    """None if it ran out of memory."""
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     errors = process.stderr.read().decode()
@@ -75,7 +82,8 @@ def measure(command: list[str], folder: Path) -> tuple[float, float] | None:
         return None
     if status:
         sys.exit(errors)
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak_bytes / 1e9)
 
 
 def digest(files: Path) -> tuple:
@@ -83,14 +91,32 @@ def digest(files: Path) -> tuple:
     return duckdb.sql(f"SELECT count(*), bit_xor({row}) FROM '{files}'").fetchall()[0]
 
 
-def cells(runs: list, plain: list) -> str:
-    if not all(runs):
-        return "out of memory | | "
-    seconds, memory = zip(*runs, strict=True)
-    median = statistics.median(seconds)
-    spread = f" ({min(seconds):.1f} to {max(seconds):.1f})" if len(runs) > 1 else ""
-    speed_up = f"{statistics.median(run[0] for run in plain) / median:.1f}" if all(plain) else ""
-    return f"{median:.1f}{spread} | {max(memory):.1f} GB | {speed_up}"
+def cells(costs: list[Cost | None]) -> str:
+    if not all(costs):
+        return "out of memory | |"
+    seconds = [cost.seconds for cost in costs]
+    spread = f" ({min(seconds):.1f} to {max(seconds):.1f})" if len(costs) > 1 else ""
+    cpu_seconds = statistics.median(cost.cpu_seconds for cost in costs)
+    gigabytes = max(cost.gigabytes for cost in costs)
+    return f"{statistics.median(seconds):.1f}{spread} | {cpu_seconds:.1f} | {gigabytes:.1f} GB"
+
+
+def run_once(folder: Path, days: int, limit: str) -> dict[str, Cost | None]:
+    *files, next_day = event_files(folder, days + 1)
+    shutil.rmtree(folder / "days", ignore_errors=True)
+    ours = [sys.executable, "-m", "cyp_cli", "aggregate", "--memory-limit", limit, "--out"]
+    costs = {
+        "Plain query": measure([sys.executable, "-c", PLAIN, "plain.parquet", limit, *files], folder),
+        "`cyp aggregate`, one file": measure([*ours, "sums.parquet", *files], folder),
+        "`cyp aggregate`, a folder of days": measure([*ours, "days", *files], folder),
+    }
+    outputs = ["sums.parquet", "days/*.parquet"]
+    if costs["Plain query"]:
+        outputs.append("plain.parquet")
+    if len({digest(folder / output) for output in outputs}) > 1:
+        sys.exit("The outputs differ.")
+    costs["Adding the next day's 10 million to that folder"] = measure([*ours, "days", next_day], folder)
+    return costs
 
 
 def main() -> None:
@@ -99,35 +125,16 @@ def main() -> None:
     parser.add_argument("--millions", type=int, nargs="+", default=[10, 30, 100], help="multiples of 10")
     parser.add_argument("--memory-limit", default="4GB")
     arguments = parser.parse_args()
-    folder, limit = arguments.folder, arguments.memory_limit
-    folder.mkdir(parents=True, exist_ok=True)
-    lines = ["| Rows | Work | Seconds | Peak memory | Speed-up |", "|---" * 5 + "|"]
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    print("| Rows | Work | Seconds | CPU seconds | Peak memory |")
+    print("|---" * 5 + "|")
     for millions in arguments.millions:
-        files = event_files(folder, millions * 10**6 // ROWS_PER_DAY)
-        ours = [sys.executable, "-m", "cyp_cli", "aggregate", *files, "--memory-limit", limit, "--out"]
-        commands = {
-            "Plain query": [sys.executable, "-c", PLAIN, "plain.parquet", limit, *files],
-            "`cyp aggregate`, one file": [*ours, "sums.parquet"],
-            "`cyp aggregate`, a folder of days": [*ours, "days"],
-            "The same with `--late-hours 2`": [*ours, "late", "--late-hours", "2"],
-        }
-        runs = {name: [] for name in commands}
-        for _ in range(3 if millions <= 10 else 1):
-            for out in ("days", "late"):
-                shutil.rmtree(folder / out, ignore_errors=True)
-            for name, command in commands.items():
-                runs[name].append(measure(command, folder))
-        plain = runs["Plain query"]
-        outputs = [
-            "sums.parquet",
-            "days/*.parquet",
-            "late/*.parquet",
-            *(["plain.parquet"] if all(plain) else []),
+        days = millions * 10**6 // ROWS_PER_DAY
+        runs = [
+            run_once(arguments.folder, days, arguments.memory_limit) for _ in range(3 if days == 1 else 1)
         ]
-        if len({digest(folder / output) for output in outputs}) > 1:
-            sys.exit("The outputs differ.")
-        lines += [f"| {millions} million | {name} | {cells(side, plain)} |" for name, side in runs.items()]
-    print("\n".join(lines))
+        for name in runs[0]:
+            print(f"| {millions} million | {name} | {cells([run[name] for run in runs])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
 """`cyp aggregate`."""
 
 import json
+import re
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import unquote, urlsplit
 
 import typer
 
 from cyp_cli import options, reading
+from cyp_model.errors import CypError
 
 if TYPE_CHECKING:
     from cyp_trainer.reading import ReadOptions
@@ -22,30 +25,28 @@ def aggregate(
     read_options: "ReadOptions",
     logs: options.Logs,
     out: Annotated[
-        Path, typer.Option("--out", "-o", help="A folder with a file for each day, or one .parquet file.")
-    ] = Path("cyp-days"),
+        str, typer.Option("--out", "-o", help="A folder with a file for each day, or one .parquet file.")
+    ] = "cyp-days",
     engine: Annotated[Literal["duckdb", "spark"], typer.Option(help="Where the work runs.")] = "duckdb",
     master: Annotated[str | None, typer.Option(help="Spark's master, unless spark-submit sets it.")] = None,
-    late_hours: Annotated[
-        int,
-        typer.Option(
-            min=1,
-            max=24,
-            help="How long before midnight an impression may still get a click from a later run. "
-            "Fewer hours are quicker.",
-        ),
-    ] = 24,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace a day even with a small part of it.")
+    replace: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DAY", help="Drop what is stored for this day first. Repeat for more."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the one day that the logs are of.")] = False,
+    add: Annotated[
+        bool, typer.Option("--add", help="Add the logs even if they may correct or repeat what is stored.")
     ] = False,
+    late_hours: Annotated[int, typer.Option(hidden=True)] = 24,  # Without effect: every request is kept.
     as_json: options.Json = False,
 ) -> None:
-    """Sum large logs into compact Parquet for `cyp train`. A day that is read again is replaced."""
+    """Sum large logs into compact Parquet for `cyp train`. A folder counts each request once."""
     from cyp_trainer import aggregation
     from cyp_trainer.aggregation.spark import open_spark
 
+    path = _local_path(out)
     with open_spark(master) if engine == "spark" else nullcontext() as spark:
-        summary = aggregation.aggregate(logs, out, read_options, spark, late_hours=late_hours, force=force)
+        summary = aggregation.aggregate(logs, path, read_options, spark, replace or [], force, add)
     if as_json:
         print(json.dumps(asdict(summary)))
         return
@@ -53,3 +54,14 @@ def aggregate(
         reading.warn(line)
     for file in summary.files:
         print(f"{file.path}: {file.lists:,} lists, {file.impressions:,} impressions, {file.clicks:,} clicks")
+
+
+def _local_path(out: str) -> Path:
+    if not re.match(r"[A-Za-z][\w+.-]*:/", out):
+        return Path(out)
+    url = urlsplit(out, allow_fragments=False)
+    if url.scheme != "file" or url.netloc not in ("", "localhost") or url.query:
+        raise CypError(
+            f"--out {out} is not on this machine's file system. Give a path, such as a mounted one."
+        )
+    return Path(unquote(url.path))

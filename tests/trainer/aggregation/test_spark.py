@@ -1,6 +1,7 @@
-"""On a real Spark with two executor processes."""
+"""On a real Spark with two executor processes, each with the memory that 3g leaves a core out of four."""
 
 import os
+import pickle
 from pathlib import Path
 
 import pyspark
@@ -10,6 +11,8 @@ from cyp_model.errors import CypError
 from cyp_trainer.aggregation import aggregate
 from cyp_trainer.aggregation.spark import open_spark
 from cyp_trainer.reading import ReadOptions, read_log
+from cyp_trainer.reading.workspace import Workspace
+from tests.trainer.aggregation.logs import NEXT, one_day, request, run, stored
 from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
 
 
@@ -20,7 +23,8 @@ def spark(tmp_path_factory):
         patch.setenv("SPARK_SCALA_VERSION", "2.13")
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_WORKER_DIR", str(tmp_path_factory.mktemp("workers")))
-        patch.setenv("PYSPARK_SUBMIT_ARGS", "--conf spark.ui.enabled=false pyspark-shell")
+        settings = "--conf spark.ui.enabled=false --conf spark.executor.pyspark.memory=768m"
+        patch.setenv("PYSPARK_SUBMIT_ARGS", f"{settings} pyspark-shell")
         with open_spark("local-cluster[2,1,1024]") as engine:
             yield engine
 
@@ -49,16 +53,42 @@ def test_spark_writes_what_one_machine_writes(spark, tmp_path):
     assert len(set(executors)) == 2
 
 
-def test_urls_and_a_click_after_midnight(spark, tmp_path):
-    header = "request_id,time,query,position,ad_id,clicks\n"
-    one = write(tmp_path / "one.csv", header + f"1,{MIDNIGHT - 9},q,1,a,0\n")
-    two = write(
-        tmp_path / "two.csv", header + f"1,{MIDNIGHT + 50_000},q,1,a,1\n2,{MIDNIGHT + 50_000},q,1,a,0\n"
-    )
-    aggregate([str(one)], tmp_path / "out")
-    summary = aggregate([two.as_uri(), two.as_uri()], tmp_path / "out", engine=spark)
-    assert [(file.impressions, file.clicks) for file in summary.files] == [(1, 1), (1, 0)]
-    assert summary.read["rows"] == 2
+def test_no_request_goes_to_the_driver(spark, tmp_path, monkeypatch):
+    received = []
+    collect = pyspark.RDD.collect
+
+    def recording(rdd):
+        received.append(collect(rdd))
+        return received[-1]
+
+    first = one_day(3000)
+    late = request("late", NEXT - 9000, [0, 0])
+    run(tmp_path / "out", write(tmp_path / "one.csv", [*first, late]))
+    second = one_day(3000, day=1, seed=1)
+    click = late | {"time": NEXT + 50_000, "clicks": [0, 1]}
+    log = write(tmp_path / "two.csv", [*second, click, *first[-9:]])
+    queries = []
+    execute = Workspace.run
+    monkeypatch.setattr(pyspark.RDD, "collect", recording)
+    monkeypatch.delattr(pyspark.RDD, "toLocalIterator")
+    monkeypatch.setattr(Workspace, "run", lambda work, sql: queries.append(sql) or execute(work, sql))
+
+    run(tmp_path / "out", log, engine=spark)
+
+    assert 0 < len(pickle.dumps(received)) < 6000
+    assert not any(".requests.parquet" in sql for sql in queries)
+    assert stored(tmp_path / "out") == reference([*first, *second, late | {"clicks": [0, 1]}])
+
+
+def test_urls_keep_their_partition_columns_and_count_once(spark, tmp_path):
+    rows = [{"time": MIDNIGHT, "query": "q", "ads": ["a"], "clicks": [0], "impressions": 1}]
+    logs = tmp_path / "my logs"
+    for folder in ("device=smart tv", "device=a%2Fb", "device=a%2Fb/copy"):
+        write(logs / folder / "part.parquet", rows)
+    out = logs / "sums.parquet"
+    write(out, rows)
+    run(out, f"file://{logs}", f"file://{logs}", engine=spark)
+    assert stored(out) == reference([rows[0] | {"device": device} for device in ("smart tv", "a/b")])
 
 
 def test_a_bad_row_is_one_line(spark, tmp_path):

@@ -1,38 +1,89 @@
-"""An engine decides where the SQL of `cyp_trainer.reading` runs. The SQL is the same for all."""
+"""An engine decides where the work runs. The SQL is the same for all."""
 
+import hashlib
+import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from cyp_model.errors import CypError
+from cyp_trainer.aggregation.drafting import Drafter
+from cyp_trainer.aggregation.state import State
 from cyp_trainer.reading import bad_rows, impressions, rows
-from cyp_trainer.reading.files import find_files, without_copies
+from cyp_trainer.reading.columns import log_layout
+from cyp_trainer.reading.files import find_files, folder_values, open_bytes, without_copies
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, number_files
 
+Result = TypeVar("Result")
+
+
+class Source(NamedTuple):
+    id: int  # the same for files that are sure to give the same rows
+    name: str
+
 
 class Engine(Protocol):
-    def survey(self, work: Workspace, names: list[str], out: Path) -> Survey: ...
+    def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
+        """Parses the files. The other methods come after this one."""
 
-    def gather(self, work: Workspace, survey: Survey, grouping: Grouping) -> None:
-        """Makes the view `impressions`, and settles the bad rows. `work` has the table `known`."""
+    def sources(self, work: Workspace) -> dict[int, Source]:
+        """The files, by their numbers."""
+
+    def sum_lists(self, work: Workspace, survey: Survey) -> None:
+        """Makes the view `impressions` in `work`, and reports the bad rows."""
+
+    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> State:
+        """Runs `drafter` on all the rows, and reports the bad ones."""
+
+    def map(
+        self, work: Workspace, step: Callable[[Workspace, Any], Result], items: Iterable[Any]
+    ) -> list[Result]:
+        """Runs a step that works on the output folder's files, once for each item."""
 
 
-def find_inputs(names: list[str], out: Path, options: ReadOptions) -> list[Path]:
+def find_inputs(names: list[str], out: Path) -> list[Path]:
     """The output may sit inside a folder of logs, but is never read back as one."""
-    files = find_files(names)
-    inputs = [file for file in files if not file.resolve().is_relative_to(out.resolve())]
+    inputs = [file for file in find_files(names) if not file.resolve().is_relative_to(out.resolve())]
     if not inputs or any(Path(name).resolve() == out.resolve() for name in names):
         raise CypError(f"{out} is both a log and the output. Give --out another name.")
-    return without_copies(inputs, options)
+    return inputs
+
+
+def identify(path: Path, name: str, options: ReadOptions) -> Source:
+    """A file's rows depend on its bytes, on the key=value folders above it, and on how it is read."""
+    with open_bytes(path) as stream:
+        digest = hashlib.file_digest(stream, "sha256")
+    layout = log_layout(options)
+    supplied = {key: value for key, value in folder_values(Path(name)).items() if layout.match([key])}
+    reading = [dict(options.columns), options.since, options.until, options.date_order, options.encoding]
+    digest.update(json.dumps([supplied, reading], sort_keys=True).encode())
+    return Source(int.from_bytes(digest.digest()[:8], signed=True), name)
 
 
 class LocalEngine:
     def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
-        work.files = number_files(find_inputs(names, out, work.options))
+        work.files = number_files(without_copies(find_inputs(names, out), work.options))
         return rows.open_log(work)
 
-    def gather(self, work: Workspace, survey: Survey, grouping: Grouping) -> None:
-        if faulty := impressions.gather(work, survey, grouping):
-            bad_rows.report(work, faulty)
+    def sources(self, work: Workspace) -> dict[int, Source]:
+        return {
+            number: identify(file.path, str(Path(file.name).absolute()), work.options)
+            for number, file in work.files.items()
+        }
+
+    def sum_lists(self, work: Workspace, survey: Survey) -> None:
+        faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))
+        bad_rows.report(work, faulty)
+
+    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> State:
+        drafted, faulty = drafter(work, survey)
+        bad_rows.report(work, faulty)
+        return drafted
+
+    def map(
+        self, work: Workspace, step: Callable[[Workspace, Any], Result], items: Iterable[Any]
+    ) -> list[Result]:
+        return [step(work, item) for item in items]

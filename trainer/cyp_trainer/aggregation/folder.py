@@ -1,87 +1,111 @@
-"""The output folder: a Parquet file for each day, made from the state that each day's run left.
+"""The output folder, which a run changes as a whole or not at all.
 
-2024-01-01.parquet          what training reads
-_state/2024-01-01.parquet   what that day's files held: sums, and single requests near midnight
+2024-01-01.parquet     the day's sums, which training reads
+_state/2024-01-01.*    the requests that they came from
+_state/_drafts/        what the current run has written, and once it is complete, the journal of its changes
 """
 
 import fcntl
 import json
+import os
+import re
 import shutil
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation.days import day_name
+from cyp_trainer.aggregation.days import day_name, day_named
+from cyp_trainer.aggregation.state import State
 from cyp_trainer.reading.files import STATE
-from cyp_trainer.reading.workspace import Workspace, literal, path_literal
 
-MIN_ROWS_TO_JUDGE = 100
-MAX_SHARE_LOST = 0.5
-THINNED = 0.05  # An hour with a smaller share of its former rows is lost.
-
-
-def read_parquet(paths: Iterable[Path]) -> str:
-    return f"read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning = false)"
-
-
-def write_parquet(work: Workspace, sql: str, path: Path, note: str = "") -> int:
-    options = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, KV_METADATA {{cyp: {literal(note)}}}"
-    return int(work.one(f"COPY ({sql}) TO {literal(path.absolute())} ({options})")[0])
+DAY_NAME = r"(\d{4}-\d\d-\d\d|undated)"
 
 
 @dataclass(frozen=True)
 class Folder:
-    path: Path
-
-    @property
-    def state(self) -> Path:
-        return self.path / STATE
+    path: Path  # absolute, as Spark's executors have another working directory
 
     @property
     def drafts(self) -> Path:
-        return self.state / "drafts"
+        return self.path / STATE / "_drafts"
 
-    def state_files(self) -> dict[str, Path]:
-        return {path.stem: path for path in sorted(self.state.glob("*.parquet"))}
+    @property
+    def journal(self) -> Path:
+        return self.drafts / "journal.json"
 
-    def check_replacement(self, work: Workspace, day: int, hours: Counter[int]) -> None:
-        """Files that hold another part of the day would lose the part that is here."""
-        path = self.state_files().get(day_name(day))
-        if path is None:
-            return
-        (note,) = work.one(f"SELECT value FROM parquet_kv_metadata({path_literal(path)}) WHERE key = 'cyp'")
-        stored = Counter(dict(json.loads(note)))
-        lost = sum(rows for hour, rows in stored.items() if hours[hour] < THINNED * rows)
-        if stored.total() >= MIN_ROWS_TO_JUDGE and lost > MAX_SHARE_LOST * stored.total():
-            raise CypError(
-                f"These files would replace {day_name(day)} in {self.path}, but lack most of what it holds. "
-                "Name all of that day's files, leave it out with --since or --until, or pass --force."
-            )
+    def day_file(self, day: int) -> Path:
+        return self.path / f"{day_name(day)}.parquet"
 
-    def commit(self, days: dict[str, Path | None], states: dict[str, Path]) -> None:
-        """Each rename is atomic. The state moves last, so running an interrupted job again mends it."""
-        for name, draft in days.items():
-            if draft is None:
-                (self.path / f"{name}.parquet").unlink(missing_ok=True)
-            else:
-                draft.replace(self.path / f"{name}.parquet")
-        for name, draft in states.items():
-            draft.replace(self.state / f"{name}.parquet")
+    def days(self) -> set[int]:
+        return {day_named(path.stem) for path in _named(self.path, rf"{DAY_NAME}\.parquet")}
+
+    def state(self) -> State:
+        """Deleting a day's file drops the day, so its state no longer counts."""
+        return State(frozenset(self._state_files())).on(self.days())
+
+    def old_state_files(self) -> list[Path]:
+        """Those that release 0.1.0 wrote. Its files of clicks come after the requests that they join."""
+        files = _named(self.drafts.parent, rf"{DAY_NAME}(-clicks)?\.parquet")
+        return sorted(files, key=lambda path: path.stem.endswith("-clicks"))
+
+    def _state_files(self) -> list[Path]:
+        return _named(self.drafts.parent, rf"{DAY_NAME}\.\w+\.\w+\.parquet")
+
+    def commit(self, state: State, sums: Iterable[Path]) -> None:
+        """Makes `state` the folder's state, and moves the drafts of days' sums into place."""
+        moves = {path.name: f"{STATE}/{path.name}" for path in state.files if path.parent == self.drafts}
+        moves |= {path.name: path.name for path in sums}
+        unused = {*self._state_files(), *self.old_state_files()} - state.files
+        journal = self.drafts / "unfinished.json"
+        journal.write_text(json.dumps({"move": moves, "delete": [path.name for path in unused]}))
+        for name in [*moves, journal.name]:
+            _flush(self.drafts / name)
+        journal.rename(self.journal)  # From here on, the run has happened.
+        _flush(self.drafts)
+        self.finish()
+
+    def finish(self) -> None:
+        """Carries out the journal, which an interrupted run may have left, and deletes all other drafts."""
+        if self.journal.exists():
+            changes = json.loads(self.journal.read_text())
+            for draft, target in changes["move"].items():
+                if (self.drafts / draft).exists():
+                    (self.drafts / draft).replace(self.path / target)
+            for name in changes["delete"]:
+                (self.path / STATE / name).unlink(missing_ok=True)
+            _flush(self.path)
+            _flush(self.path / STATE)
+        if self.drafts.exists():
+            shutil.rmtree(self.drafts)
 
 
 @contextmanager
 def open_folder(path: Path) -> Iterator[Folder]:
-    folder = Folder(path)
-    if path.exists() and not folder.state.is_dir() and (path.is_file() or any(path.glob("[!._]*"))):
+    """Waits for other runs on the folder to end."""
+    folder = Folder(path.absolute())
+    state = path / STATE
+    if path.exists() and not state.is_dir() and (path.is_file() or any(path.glob("[!._]*"))):
         raise CypError(f"{path} holds other files. Give --out a new folder, or one that cyp aggregate made.")
-    folder.state.mkdir(parents=True, exist_ok=True)
-    with (folder.state / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Runs take turns, as neighbouring days write each other's files.
-        folder.drafts.mkdir(exist_ok=True)
+    state.mkdir(parents=True, exist_ok=True)
+    with (state / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        folder.finish()
+        folder.drafts.mkdir()
         try:
             yield folder
         finally:
-            shutil.rmtree(folder.drafts)
+            folder.finish()
+
+
+def _named(folder: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if re.fullmatch(pattern, path.name))
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,35 +1,38 @@
 """One run of `cyp aggregate`."""
 
 import tempfile
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation.days import around, day_name, days_in, is_on
-from cyp_trainer.aggregation.engines import Engine, LocalEngine
-from cyp_trainer.aggregation.folder import Folder, open_folder, read_parquet, write_parquet
-from cyp_trainer.aggregation.matching import IS_WHOLE, join_parts
-from cyp_trainer.aggregation.states import draft_states
+from cyp_trainer.aggregation.days import around, day_name, day_named
+from cyp_trainer.aggregation.drafting import Drafter
+from cyp_trainer.aggregation.engines import Engine, LocalEngine, Source
+from cyp_trainer.aggregation.folder import Folder, open_folder
+from cyp_trainer.aggregation.merging import merge
+from cyp_trainer.aggregation.state import State, write_state
+from cyp_trainer.aggregation.sums import WrittenFile, sum_day, write_sums
+from cyp_trainer.aggregation.upgrade import read_state
 from cyp_trainer.reading import rows
-from cyp_trainer.reading.impressions import list_columns, summed, window
+from cyp_trainer.reading.impressions import list_columns
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.requests import Grouping
+from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, open_workspace
 
-
-@dataclass
-class Written:
-    path: str
-    lists: int
-    impressions: int
-    clicks: int
+MAIN_DAY_SHARE = 0.9  # of the rows, for --force to know which day is meant
 
 
 @dataclass
 class Summary:
-    files: list[Written] = field(default_factory=list)
+    files: list[WrittenFile] = field(default_factory=list)
     waiting: int = 0  # parts of requests whose other rows have not been seen
+    already_stored: int = 0  # requests, and rows without an id
     read: dict[str, Any] = field(default_factory=dict)
 
     def remarks(self) -> list[str]:
@@ -38,11 +41,13 @@ class Summary:
             "Repeated events, merged": self.read["repeated_events"],
             "Clicks past the impressions, capped": self.read["capped_clicks"],
             "Total rows, left out": self.read["total_rows"],
-            "Parts of requests, waiting for another day's files": self.waiting,
+            "Requests or sums that were stored already": self.already_stored,
+            "Parts of requests, waiting for the rest": self.waiting,
         }
         lines = [f"{label}: {figure:,}" for label, figure in figures.items() if figure]
-        ignored = self.read["ignored_columns"]
-        return [*lines, f"Ignored columns: {', '.join(ignored)}"] if ignored else lines
+        if self.read["ignored_columns"]:
+            lines.append(f"Ignored columns: {', '.join(self.read['ignored_columns'])}")
+        return lines
 
 
 def aggregate(
@@ -50,67 +55,106 @@ def aggregate(
     out: Path,
     options: ReadOptions | None = None,
     engine: Engine | None = None,
-    late_hours: int = 24,
+    replace: Collection[str] = (),
     force: bool = False,
+    add: bool = False,
 ) -> Summary:
-    """Into one file if `out` ends in .parquet, and otherwise into a folder with a file for each day."""
+    """Sums logs into one file if `out` ends in .parquet, and otherwise adds them to a folder of days.
+
+    `replace` names days, such as 2024-01-31, whose stored rows are dropped first. `force` does so for the one
+    day that the logs are of. `add` says that the logs correct nothing, where the folder cannot tell.
+    """
     engine = engine or LocalEngine()
+    replaced = set(map(_day_to_replace, replace))
     with open_workspace(options or ReadOptions()) as work:
         survey = engine.survey(work, names, out)
         rows.check(work, survey)
         work.run("SET preserve_insertion_order = false")  # Rows are numbered by now, and order costs memory.
-        work.run("CREATE TABLE known (id UBIGINT)")
         if out.suffix == ".parquet" and not out.is_dir():
             summary = _into_file(work, engine, survey, out)
         else:
             with open_folder(out) as folder:
-                states = draft_states(work, engine, survey, folder, late_hours, force)
-                summary = _publish(work, folder, states)
+                summary = _into_folder(work, engine, survey, folder, replaced, force, add)
+            for file in summary.files:
+                file.path = str(out / Path(file.path).name)
         summary.read = rows.tally(work, survey)
         return summary
 
 
-def _into_file(work: Workspace, engine: Engine, survey: rows.Survey, out: Path) -> Summary:
+def _day_to_replace(name: str) -> int:
+    try:
+        return day_named(name)
+    except ValueError:
+        raise CypError(f"--replace {name!r} is not a day. Write it like 2024-01-31, or undated.") from None
+
+
+def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path) -> Summary:
     rows.refuse_clicks_only(work, survey)
-    engine.gather(work, survey, Grouping(window(work.options)))
+    engine.sum_lists(work, survey)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
         draft = Path(drafts) / out.name
-        written = _write_lists(work, f"SELECT {list_columns(work)} FROM impressions", draft, out)
+        written = write_sums(work, f"SELECT {list_columns(work)} FROM impressions", draft)
         if not written.lists:
             raise CypError(rows.NOTHING_LEFT)
         draft.replace(out)
+    written.path = str(out)
     return Summary([written])
 
 
-def _write_lists(work: Workspace, sums: str, draft: Path, target: Path) -> Written:
-    lists = write_parquet(work, f"SELECT * REPLACE (make_timestamp(time) AS time) FROM ({sums})", draft)
-    totals = work.one(f"SELECT sum(impressions), sum(list_sum(clicks)) FROM {read_parquet([draft])}")
-    return Written(str(target), lists, totals[0] or 0, totals[1] or 0)
-
-
-def _publish(work: Workspace, folder: Folder, drafts: dict[str, Path]) -> Summary:
-    """Writes again each day that the old or the new state of the run's days has a hand in."""
-    stored = folder.state_files()
-    changed = read_parquet([*drafts.values(), *(stored[name] for name in drafts if name in stored)])
-    state = read_parquet((stored | drafts).values())
-    touched = days_in(work, changed)
-    if set(stored) - set(drafts):
-        near = f"(FROM {state} WHERE {is_on(around(touched))})"
-        touched |= days_in(work, f"{near} AS near SEMI JOIN {changed} AS changed USING (request_id)")
-    joined = join_parts(work, f"(FROM {state} WHERE {is_on(around(touched))})")
-    summary = Summary()
-    files: dict[str, Path | None] = {}
-    for day in sorted(touched):
-        name = day_name(day)
-        source = f"(FROM {joined} WHERE {is_on({day})} AND {IS_WHOLE})"
-        written = _write_lists(
-            work, summed(work, source), folder.drafts / name, folder.path / f"{name}.parquet"
-        )
-        files[name] = folder.drafts / name if written.lists else None
-        summary.files += [written] if written.lists else []
-    (summary.waiting,) = work.one(
-        f"SELECT count(*) FROM {joined} WHERE {is_on(touched)} AND NOT ({IS_WHOLE})"
-    )
-    folder.commit(files, drafts)
+def _into_folder(
+    work: Workspace,
+    engine: Engine,
+    survey: Survey,
+    folder: Folder,
+    replaced: set[int],
+    force: bool,
+    add: bool,
+) -> Summary:
+    (stored,) = engine.map(work, read_state, [folder])
+    has_ids = survey.counts["in_requests"] + survey.counts["bad_rows"] == survey.counts["rows"]
+    if replaced or force or not (stored.files and (has_ids or add)):  # Otherwise, these may be late clicks.
+        rows.refuse_clicks_only(work, survey)
+    sources = engine.sources(work)
+    ids = {number: source.id for number, source in sources.items()}
+    only_clicks = not (survey.unclicked or add or work.options.trust_log)
+    drafted = engine.draft(work, survey, Drafter(folder.drafts, stored, ids, only_clicks))
+    if not drafted.files:
+        raise CypError(rows.NOTHING_LEFT)
+    drafted |= _draft_sources(work, sources.values(), drafted.days, folder)
+    if force and not replaced:
+        replaced = _main_day(work, drafted, stored)
+    for day in sorted(replaced - drafted.days):
+        raise CypError(f"These files have no rows of {day_name(day)} to replace it with. Check --replace.")
+    stored -= stored.on(replaced)
+    (merged,) = engine.map(work, partial(merge, stored=stored, drafts=folder.drafts, add=add), [drafted])
+    state = stored | merged.added
+    days = sorted((merged.days | around(replaced) | (state.days - folder.days())) & state.days)
+    results = engine.map(work, partial(sum_day, state=state, drafts=folder.drafts), days)
+    folder.commit(state, [Path(written.path) for written, _ in results])
+    summary = Summary(already_stored=merged.repeats)
+    for written, waiting in results:
+        summary.waiting += waiting
+        if written.lists:
+            summary.files.append(written)
     return summary
+
+
+def _draft_sources(work: Workspace, sources: Collection[Source], days: set[int], folder: Folder) -> State:
+    table = pa.table(list(zip(*sources, strict=True)), ["source", "name"])
+    work.database.register("run_sources", table)
+    each_day = f"FROM run_sources, (SELECT unnest({list(days)}) AS day)"
+    return write_state(work, "sources", each_day, folder.drafts)
+
+
+def _main_day(work: Workspace, drafted: State, stored: State) -> set[int]:
+    """The day that --force replaces. Beside it, the files may hold only a few rows of other days."""
+    rows_by_day = Counter(
+        {day: work.one(f"SELECT count(*) FROM {drafted.on({day}).requests()}")[0] for day in drafted.days}
+    )
+    day, most = rows_by_day.most_common(1)[0]
+    if most < MAIN_DAY_SHARE * rows_by_day.total() and stored.days & drafted.days:
+        raise CypError(
+            "These files hold several days. In place of --force, pass --replace DAY for each to replace."
+        )
+    return {day}

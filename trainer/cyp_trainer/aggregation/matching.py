@@ -1,40 +1,170 @@
-"""Requests that several days' files each hold a part of."""
+"""Rows with a request_id: which of a run's requests are stored already, in whole or in part.
 
-from collections import Counter
+The functions read the views that `merging` makes for one day.
+"""
 
-from cyp_model.limits import MAX_DEPTH
-from cyp_trainer.reading.impressions import list_columns
-from cyp_trainer.reading.requests import Grouping, group_requests
-from cyp_trainer.reading.rows import Survey
-from cyp_trainer.reading.workspace import Workspace
+from cyp_trainer.aggregation.days import UNDATED, day_of
+from cyp_trainer.aggregation.state import KEY
+from cyp_trainer.reading.impressions import window
+from cyp_trainer.reading.reused_ids import NEAR
+from cyp_trainer.reading.workspace import Workspace, identifier
 
-IS_WHOLE = "list_count(ads) = len(ads)"
-MAX_REUSED_SHARE, FEW = 0.1, 10
+MAX_PARTS = 100  # An id with more stored parts is matched only at equal times, or pairs would be quadratic.
+REUSED_SHARE = 0.1  # Ids are being used again if this share of a day's ids name a second impression.
+# Files that repeat this share of a stored file's requests are taken for another export of that file.
+REPEATED_SHARE = 0.5
+REPEATED_SHARE_WITH_A_SIGN = 0.1  # if they also have its name, or lack its clicks
+
+# What each of a run's days shows of each stored file. See `compare_with_stored_files`.
+COMPARISONS = """comparisons (
+    source BIGINT, name VARCHAR, is_rewritten BOOLEAN, day BIGINT, requests BIGINT, repeated BIGINT,
+    restated BIGINT, missing BIGINT, missing_within BIGINT, missing_clicks BIGINT)"""
 
 
-def join_parts(work: Workspace, state: str) -> str:
-    """SQL for the rows of `state` with each request once. One that still has a gap is not IS_WHOLE."""
-    work.run(f"""
-        CREATE TABLE parts AS SELECT *, 0 AS file, 0 AS record, NULL::VARCHAR AS fault FROM {state}
-        WHERE request_id IN (
-            SELECT request_id FROM {state} WHERE request_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1)
+def find_pairs(work: Workspace) -> bool:
+    """Makes the table `pairs`, with a row for a new and an old part that share an id. False if none do."""
+    work.run("""
+        CREATE OR REPLACE TABLE shared_ids AS
+        SELECT request_id, count(*) AS parts FROM old_requests SEMI JOIN new_requests USING (request_id)
+        GROUP BY request_id
     """)
-    (shared,) = work.one("SELECT count(DISTINCT request_id) FROM parts")
-    if not shared:
-        return state
-    work.run("CREATE OR REPLACE VIEW per_list AS FROM parts")
-    work.distinct = {}
-    survey = Survey({"per_list"}, set(work.setting), deepest=Counter(per_list=MAX_DEPTH))
-    joined = group_requests(work, survey, Grouping(kept_apart="true", may_have_gap="true"))
-    work.run(f"CREATE TABLE joined AS {joined}")
-    # Parts that contradict each other are different impressions, whose ids were used again.
-    (reused,) = work.one("SELECT count(fault) FROM requests")
-    if reused > max(MAX_REUSED_SHARE * shared, FEW):
-        work.options.warn("Request ids start again each day, so no click is matched across days.")
-        return state  # The parts that agree do so by chance.
-    if reused:
-        work.options.warn(f"Request ids that name another list on another day, and count on both: {reused:,}")
-    return f"""(
-        SELECT {list_columns(work)} FROM {state} ANTI JOIN joined USING (request_id)
-        UNION ALL SELECT {list_columns(work)} FROM joined
-    )"""
+    if not work.has_rows("FROM shared_ids"):
+        return False
+    fields = [f"setting.{identifier(name)}" for name in work.setting]
+    same_setting = " AND ".join(
+        f"""CASE WHEN new.{field} = old.{field} OR '' IN (new.{field}, old.{field}) THEN true
+            ELSE normalise(new.{field}) = normalise(old.{field}) END"""
+        for field in fields
+    )
+    has_fewer_clicks = """CASE
+        WHEN new.content = old.content OR old.is_unclicked THEN false
+        WHEN len(new.clicks) < len(new.ads) OR len(old.clicks) < len(old.ads)
+            THEN new.shown = old.shown AND list_sum(new.clicks) < list_sum(old.clicks)
+        ELSE true IN list_transform(new.ads, lambda ad, n: ad IS NOT NULL AND new.clicks[n] < old.clicks[n])
+    END"""
+    parts = f"""(
+        SELECT *, {KEY} AS key, if(parts > {MAX_PARTS}, coalesce(time, 0), 0) AS required_time
+        FROM {{}} JOIN shared_ids USING (request_id) JOIN lists USING (list))"""
+    work.run(f"""
+        CREATE OR REPLACE TABLE pairs AS
+        SELECT request_id, new.time, new.list, new.source, old.source AS old_source, old.key,
+            {day_of("old.time")} AS old_day, coalesce(old.last_time, old.time, 0) AS old_last_time,
+            coalesce(abs(new.time - old.time), 0) AS distance,
+            new.time IS NOT DISTINCT FROM old.time AS is_same_time,
+            CASE WHEN new.shown = old.shown THEN true
+                WHEN true IN list_transform(new.ads, lambda ad, n: ad <> old.ads[n]) THEN false
+                ELSE {same_setting} END AS agrees,
+            is_same_time AND new.content = old.content AS is_repeat,
+            coalesce(agrees AND {has_fewer_clicks}, false) AS lacks_click,
+            is_same_time AND new.shown = old.shown AND (is_repeat OR lacks_click) AS adds_nothing,
+            if(new.time < old.time, old.is_unclicked, new.is_unclicked) AS later_is_unclicked,
+            if(new.time < old.time, old.is_a_click OR old.is_late, new.is_a_click OR new.is_late)
+                AS later_is_a_click,
+            NOT agrees OR distance > {NEAR} AND later_is_unclicked AS is_another_request,
+            coalesce(new.time > old.time, false) OR new.is_all_clicked AND NOT is_repeat AS follows,
+            new.is_late, old.is_late AS old_is_late
+        FROM {parts.format("new_requests")} AS new
+        JOIN {parts.format("old_requests")} AS old USING (request_id, required_time);
+
+        -- A part that is stored at its own time says nothing about other requests with its id.
+        DELETE FROM pairs WHERE is_another_request AND EXISTS (
+            FROM pairs AS own WHERE own.is_same_time AND own.agrees AND own.request_id = pairs.request_id
+                AND own.list = pairs.list AND own.time IS NOT DISTINCT FROM pairs.time)
+    """)
+    return True
+
+
+def days_with_reused_ids(work: Workspace) -> list[int]:
+    """The stored days whose ids name other requests in the new files, as a counter's do after a restart."""
+    found = work.arrow(f"""
+        SELECT old_day
+        FROM (SELECT old_day, count(*) AS reused FROM pairs WHERE is_another_request GROUP BY ALL)
+        JOIN (SELECT {day_of("time")} AS old_day, count(request_id) AS ids FROM old_requests GROUP BY ALL)
+            USING (old_day)
+        WHERE reused > {REUSED_SHARE} * least(ids, (SELECT count(request_id) FROM new_requests))
+    """)
+    return found[0].to_pylist()
+
+
+def find_contradiction(work: Workspace, day: int, reused_days: list[int]) -> str | None:
+    """Says how the new files contradict what is stored, if they do."""
+    causes = {
+        "is_same_time AND NOT (agrees OR is_late OR old_is_late)": "has another list, query or context in {}",
+        f"(old_day = {UNDATED}) <> (time IS NULL)": "is also in {}, and only one of the two has a time",
+    }
+    if day in reused_days:
+        causes[f"is_another_request AND old_day = {day}"] = "and many others have other times in {}"
+    for condition, cause in causes.items():
+        found = work.run(f"""
+            SELECT request_id, name FROM pairs JOIN old_sources ON old_sources.source = old_source
+            WHERE {condition} ORDER BY request_id LIMIT 1
+        """).fetchone()
+        if found:
+            request_id, name = found
+            return f"request {request_id[:80]!r} {cause.format(name)}"
+    return None
+
+
+def compare_with_stored_files(work: Workspace, day: int) -> None:
+    """Adds a row to the table `comparisons` for each file that the day has requests from.
+
+    It counts the file's requests that the run has too: exactly (`repeated`), or at most with fewer clicks
+    (`restated`). `missing_within` are those that the run lacks though it covers their time.
+    """
+    first, last, last_click = work.one("""
+        SELECT coalesce(min(time), 0), coalesce(max(time), 0), max(coalesce(last_time, time, 0))
+        FROM new_requests
+    """)
+    is_covered = f"{first == last} OR time > {first} AND (time < {last} OR is_rewritten)"
+    # A file that was read before is no news, unless it comes with one that has been rewritten.
+    is_news = "(source IN (SELECT source FROM unknown_sources) OR EXISTS (FROM rewritten_names))"
+    work.run(f"""
+        INSERT INTO comparisons BY NAME
+        SELECT source, name, is_rewritten, {day} AS day, count(*) AS requests,
+            count(*) FILTER (is_repeated) AS repeated,
+            count(*) FILTER (is_restated) AS restated,
+            count(*) FILTER (is_restated IS NULL) AS missing,
+            count(*) FILTER (is_restated IS NULL AND ({is_covered})) AS missing_within,
+            count(*) FILTER (misses_click) AS missing_clicks
+        FROM old_requests
+        JOIN (SELECT *, name IN (FROM rewritten_names) AS is_rewritten FROM known_sources) USING (source)
+        LEFT JOIN (
+            SELECT request_id, old_source AS source,
+                bool_or(is_repeat AND {is_news}) AS is_repeated,
+                bool_or(adds_nothing AND {is_news}) AS is_restated,
+                bool_or(lacks_click AND old_last_time <= {last_click}) AS misses_click
+            FROM pairs WHERE old_day = {day} AND NOT is_another_request GROUP BY request_id, old_source
+        ) USING (request_id, source)
+        WHERE request_id IS NOT NULL AND {day_of("time")} = {day} AND {window(work.options)}
+        GROUP BY source, name, is_rewritten
+    """)
+
+
+def find_corrected_file(work: Workspace, new_requests: int) -> tuple[int, str] | None:
+    """A day and a stored file that the run may correct: it repeats the file, but lacks some of it."""
+    is_a_part_of_it = f"sum(restated) = {new_requests} AND sum(missing + missing_clicks) > 0"
+    repeats_some = f"sum(repeated) >= {REPEATED_SHARE_WITH_A_SIGN} * sum(requests)"
+    repeats_most = f"sum(repeated) >= {REPEATED_SHARE} * sum(requests)"
+    return work.run(f"""
+        SELECT arg_max(day, missing + missing_clicks), name FROM comparisons GROUP BY source, name
+        HAVING {is_a_part_of_it}
+            OR sum(missing_clicks) > 0 AND (bool_or(is_rewritten) OR {repeats_some})
+            OR sum(missing_within) > 0 AND (bool_or(is_rewritten) AND {repeats_some} OR {repeats_most})
+        ORDER BY name LIMIT 1
+    """).fetchone()
+
+
+def match(work: Workspace, reused_days: list[int], add: bool) -> None:
+    """Makes the table `matches`, with a row for each new part that belongs to a stored request."""
+    # Where ids are used again, a part that is far from another belongs to it only if it must be a click.
+    # With `add`, a part that was waiting as a possible click comes again as an impression.
+    work.run(f"""
+        CREATE OR REPLACE TABLE matches AS
+        SELECT request_id, time, list, arg_min(key, distance) AS key, arg_min(old_day, distance) AS old_day,
+            bool_or(follows) AS follows,
+            bool_or(is_repeat AND (is_late OR NOT ({add} AND old_is_late))) AS is_repeat
+        FROM pairs
+        WHERE NOT is_another_request AND (old_day = {UNDATED}) = (time IS NULL)
+            AND (distance <= {NEAR} OR later_is_a_click OR old_day NOT IN {reused_days}::BIGINT[])
+        GROUP BY request_id, time, list
+    """)

@@ -1,10 +1,8 @@
 """Spark moves the rows, and each of its tasks runs the one-machine SQL on its share.
 
-1. Parse: each task reads some files, and deals their rows into buckets by request_id.
-2. Group: each task turns a bucket's rows into impressions, and deals those by query.
-3. Sum: each task adds up a bucket. The driver gets only these sums, and the requests near midnight.
-
-Rows travel as Parquet bytes, so the JVM never converts one.
+Tasks parse the files and send their rows to buckets by request_id, as Parquet bytes that the JVM never
+converts. For a folder of days, each bucket's task then writes its requests into the folder. For one file,
+the buckets' sums are added up by query and sent to the driver. No request ever goes to the driver.
 """
 
 import itertools
@@ -12,28 +10,112 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation import tasks
-from cyp_trainer.aggregation.engines import find_inputs
+from cyp_trainer.aggregation import spark_tasks
+from cyp_trainer.aggregation.drafting import Drafter
+from cyp_trainer.aggregation.engines import Result, Source, find_inputs
+from cyp_trainer.aggregation.spark_tasks import InputFile, Step, is_parcel
+from cyp_trainer.aggregation.state import State
 from cyp_trainer.reading import bad_rows
-from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import NOTHING_LEFT, Survey
 from cyp_trainer.reading.workspace import Workspace
 
 BUCKET_BYTES = 128 << 20  # of input
-TASK_MEMORY = 2 * 10**9
+# By default these allocators reserve more address space than Spark may allow a task.
+TASK_SETTINGS = {
+    "spark.executorEnv.MALLOC_ARENA_MAX": "1",
+    "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+
+
+@dataclass
+class SparkEngine:
+    session: Any
+    _files: Any = None  # an RDD with a task's files in each element
+    _sources: dict[int, Source] = field(default_factory=dict)
+    _parsed: Any = None
+    _buckets: int = 1
+
+    def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
+        is_url = any("://" in name for name in names)
+        files = self._open_urls(names, out) if is_url else self._open_paths(names, out)
+        identified = _results(work, _stage(work, files, spark_tasks.identify_files))
+        sources = sorted(itertools.chain.from_iterable(found.items() for found in identified))
+        first_copies = {source.id: number for number, source in reversed(sources)}
+        self._sources = {number: source for number, source in sources if first_copies[source.id] == number}
+        wanted = set(self._sources)
+        self._files = files.map(lambda group: [file for file in group if file.number in wanted]).filter(len)
+        self._parsed = _stage(work, self._files, partial(spark_tasks.parse, buckets=self._buckets))
+        return sum(_results(work, self._parsed), Survey())
+
+    def sources(self, work: Workspace) -> dict[int, Source]:
+        return self._sources
+
+    def sum_lists(self, work: Workspace, survey: Survey) -> None:
+        step = partial(spark_tasks.group, survey=_light(survey), buckets=self._buckets)
+        grouped = _stage(work, self._shuffled(self._parsed), step)
+        self._report(work, _results(work, grouped))
+        sums = _stage(work, self._shuffled(grouped), spark_tasks.add_up)
+        _results(work, sums)
+        if not spark_tasks.receive(work, sums.filter(is_parcel).values().toLocalIterator()):
+            raise CypError(NOTHING_LEFT)
+
+    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> State:
+        step = partial(spark_tasks.draft, survey=_light(survey), drafter=drafter)
+        results = _results(work, _stage(work, self._shuffled(self._parsed), step))
+        self._report(work, [faulty for _, faulty in results])
+        # Only the files of each task's last attempt are here, so a retry counts nothing twice.
+        return State(frozenset().union(*(drafted.files for drafted, _ in results)))
+
+    def map(
+        self, work: Workspace, step: Callable[[Workspace, Any], Result], items: Iterable[Any]
+    ) -> list[Result]:
+        items = list(items)
+        return _results(work, _stage(work, self.session.sparkContext.parallelize(items, len(items)), step))
+
+    def _open_paths(self, names: list[str], out: Path) -> Any:
+        paths = find_inputs(names, out)
+        self._count_buckets(sum(path.stat().st_size for path in paths))
+        files = [InputFile(number, str(path.absolute())) for number, path in enumerate(paths)]
+        tasks = min(len(files), self._buckets)
+        return self.session.sparkContext.parallelize([files[first::tasks] for first in range(tasks)], tasks)
+
+    def _open_urls(self, names: list[str], out: Path) -> Any:
+        files = self.session.read.format("binaryFile").option("recursiveFileLookup", True).load(names)
+        out_url = f"file:{out.absolute()}"  # The output may sit among the logs.
+        listed = files.select("path", "length").collect()
+        sizes = {url: size for url, size in listed if not Path(url).is_relative_to(out_url)}
+        if len(dict(listed)) < len(listed):  # A file that is named twice is listed twice.
+            files = files.dropDuplicates(["path"])
+        self._count_buckets(sum(sizes.values()))
+        numbers = {url: number for number, url in enumerate(sorted(sizes))}
+        logs = files.rdd.filter(lambda file: file.path in numbers)
+        return logs.map(lambda file: [InputFile(numbers[file.path], file.path, bytes(file.content))])
+
+    def _count_buckets(self, input_bytes: int) -> None:
+        self._buckets = max(self.session.sparkContext.defaultParallelism, input_bytes // BUCKET_BYTES, 2)
+
+    def _shuffled(self, stage: Any) -> Any:
+        return stage.filter(is_parcel).groupByKey(self._buckets, int).values()
+
+    def _report(self, work: Workspace, faulty: list[pa.Table | None]) -> None:
+        found = [table for table in faulty if table]
+        if found:
+            located = _stage(work, self._files, partial(spark_tasks.locate, faulty=pa.concat_tables(found)))
+            bad_rows.settle(work, sorted(itertools.chain.from_iterable(_results(work, located))))
 
 
 @contextmanager
-def open_spark(master: str | None = None) -> Iterator["SparkEngine"]:
+def open_spark(master: str | None = None) -> Iterator[SparkEngine]:
     """Under spark-submit, its master and settings apply."""
     try:
         from pyspark.sql import SparkSession
@@ -42,78 +124,32 @@ def open_spark(master: str | None = None) -> Iterator["SparkEngine"]:
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         raise CypError("--engine spark needs Java 17 or newer. Put it on PATH, or set JAVA_HOME.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    builder = SparkSession.builder.appName("cyp aggregate")
-    with (builder.master(master) if master else builder).getOrCreate() as session:
+    builder = SparkSession.builder.appName("cyp aggregate").config(map=TASK_SETTINGS)
+    if master:
+        builder = builder.master(master)
+    with builder.getOrCreate() as session:
         yield SparkEngine(session)
 
 
-@dataclass
-class SparkEngine:
-    session: Any
-    _inputs: Any = None  # an RDD with a task's files in each element
-    _parsed: Any = None
-    _buckets: int = 1
-
-    def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
-        self._inputs, size = self._open(names, out, work.options)
-        self._buckets = max(self.session.sparkContext.defaultParallelism, size // BUCKET_BYTES, 2)
-        self._parsed = _kept(self._inputs.flatMap(partial(tasks.parse, _sent(work), self._buckets)))
-        return sum(_collect_notes(work, self._parsed), Survey())
-
-    def gather(self, work: Workspace, survey: Survey, grouping: Grouping) -> None:
-        options, buckets = _sent(work), self._buckets
-        known = self.session.sparkContext.broadcast(work.arrow("FROM known"))
-        task = partial(tasks.group, options, replace(survey, unclicked=Counter()), grouping, known, buckets)
-        grouped = _kept(_shuffled(self._parsed, buckets).flatMap(task))
-        if faulty := _collect_notes(work, grouped):
-            located = self._inputs.flatMap(partial(tasks.locate, options, faulty))
-            bad_rows.settle(work, sorted(itertools.chain.from_iterable(_collect_notes(work, located))))
-        sums = _kept(_shuffled(grouped, buckets).flatMap(partial(tasks.add_up, options)))
-        _collect_notes(work, sums)
-        if not tasks.receive(work, sums.filter(tasks.is_parcel).values().toLocalIterator()):
-            raise CypError(NOTHING_LEFT)
-
-    def _open(self, names: list[str], out: Path, options: ReadOptions) -> tuple[Any, int]:
-        """Paths must be mounted on the executors too. A URL is fetched by Spark, and sent as bytes."""
-        context = self.session.sparkContext
-        if any("://" in name for name in names):
-            files = self.session.read.format("binaryFile").option("recursiveFileLookup", True).load(names)
-            sizes = dict(files.select("path", "length").collect())
-            numbers = {name: number for number, name in enumerate(sorted(sizes))}
-            # A file that is named twice is listed twice.
-            if len(sizes) < files.count():
-                files = files.dropDuplicates(["path"])
-            inputs = files.rdd.map(
-                lambda file: [tasks.Input(numbers[file.path], file.path, bytes(file.content))]
-            )
-            return inputs, sum(sizes.values())
-        paths = find_inputs(names, out, options)
-        size = sum(path.stat().st_size for path in paths)
-        inputs = [tasks.Input(number, str(path.absolute())) for number, path in enumerate(paths)]
-        count = min(len(inputs), max(context.defaultParallelism, size // BUCKET_BYTES, 2))
-        return context.parallelize([inputs[start::count] for start in range(count)], count), size
-
-
-def _sent(work: Workspace) -> ReadOptions:
-    return replace(work.options, warn=print, memory_limit=work.options.memory_limit or TASK_MEMORY)
-
-
-def _kept(rdd: Any) -> Any:
+def _stage(work: Workspace, items: Any, step: Step) -> Any:
+    """An RDD of what the step gives for each item. It is kept, as reports and parcels are read separately."""
     from pyspark import StorageLevel
 
-    return rdd.persist(StorageLevel.DISK_ONLY)
+    options = replace(work.options, warn=print)
+    return items.flatMap(partial(spark_tasks.run, options, step)).persist(StorageLevel.DISK_ONLY)
 
 
-def _shuffled(rdd: Any, buckets: int) -> Any:
-    return rdd.filter(tasks.is_parcel).groupByKey(buckets, int).values()
+def _results(work: Workspace, stage: Any) -> list[Any]:
+    """Runs a stage, adds its tasks' tallies to the driver's, and returns their results."""
+    reports = stage.filter(lambda item: not is_parcel(item)).values().collect()
+    for report in reports:
+        if report.error:
+            raise CypError(report.error)
+        work.counts += report.counts
+        work.ignored_columns |= report.ignored_columns
+    return [report.result for report in reports]
 
 
-def _collect_notes(work: Workspace, rdd: Any) -> list[Any]:
-    """Runs a stage. Adds its tasks' tallies to the driver's, and returns what else they had to say."""
-    notes = rdd.filter(lambda item: not tasks.is_parcel(item)).values().collect()
-    for note in notes:
-        if note.error:
-            raise CypError(note.error)
-        work.counts += note.counts
-        work.ignored_columns |= note.ignored_columns
-    return [note.result for note in notes if note.result]
+def _light(survey: Survey) -> Survey:
+    """Without the counts by file and hour, which tasks do not need."""
+    return replace(survey, unclicked=Counter())

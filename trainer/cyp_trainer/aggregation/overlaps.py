@@ -1,0 +1,104 @@
+"""Rows without a request_id, such as sums: only their content and their files tell whether they are stored.
+
+The functions read the views that `merging` makes for one day.
+"""
+
+from cyp_trainer.aggregation.days import day_of
+from cyp_trainer.aggregation.state import State
+from cyp_trainer.reading.impressions import window
+from cyp_trainer.reading.requests import PERIOD
+from cyp_trainer.reading.values import DAY, HOUR
+from cyp_trainer.reading.workspace import Workspace
+
+
+def find_copies(work: Workspace, drafted: State) -> None:
+    """Makes the table `copied_sources`: the run's files that have another's rows, in any format or order."""
+    work.run(f"""
+        CREATE OR REPLACE TABLE copied_sources AS SELECT source FROM (
+            SELECT source, sum(hash(time, setting, ads, clicks, impressions)) AS content
+            FROM {drafted.requests()} JOIN {drafted.lists(work)} USING (list)
+            WHERE request_id IS NULL GROUP BY source)
+        QUALIFY source > min(source) OVER (PARTITION BY content)
+    """)
+
+
+def find_unseen_rows(work: Workspace, day: int) -> int:
+    """Makes the view `unseen_rows`, of the new rows without an id that are not stored, and counts them."""
+    for side in ("new", "old"):
+        work.run(f"""
+            CREATE OR REPLACE TABLE {side}_rows AS
+            SELECT source, request_id IS NOT NULL AS has_id, coalesce(time, 0) AS time, shown, content,
+                max(impressions) AS impressions, count(*) AS copies
+            FROM {side}_requests JOIN lists USING (list)
+            WHERE {day_of("time")} = {day} AND {window(work.options)} AND NOT (is_late OR is_a_click)
+            GROUP BY ALL
+        """)
+        work.run(f"""
+            CREATE OR REPLACE TABLE {side}_spans AS
+            SELECT source, name, min(time) AS first, max(time) AS last, sum(copies) AS rows
+            FROM {side}_rows JOIN {side}_sources USING (source) WHERE NOT has_id GROUP BY ALL
+        """)
+    work.run("""
+        DELETE FROM new_rows WHERE source IN (SELECT source FROM known_sources UNION FROM copied_sources);
+
+        CREATE OR REPLACE TABLE common AS
+        SELECT new.source, old.source AS old_source, sum(least(new.copies, old.copies)) AS rows
+        FROM new_rows AS new JOIN old_rows AS old USING (time, content, has_id) WHERE NOT has_id GROUP BY ALL
+    """)
+    # Two files hold the same traffic if they have the same rows for the time that both cover. Under its own
+    # name a file may also have grown, but may not end sooner.
+    within = "SELECT sum(copies) FROM {0}_rows WHERE source = {0}.source AND NOT has_id"
+    within += " AND time BETWEEN {1}.first AND {1}.last"
+    work.run(f"""
+        CREATE OR REPLACE TABLE same_traffic AS
+        SELECT common.source, old_source FROM common
+        JOIN new_spans AS new ON new.source = common.source
+        JOIN old_spans AS old ON old.source = old_source
+        WHERE common.rows = ({within.format("old", "new")})
+            AND if(new.name = old.name, new.last >= old.last, common.rows = ({within.format("new", "old")}))
+    """)
+    work.run("""
+        UPDATE new_rows SET copies = copies - stored.seen FROM (
+            SELECT same_traffic.source, time, content, sum(copies) AS seen
+            FROM same_traffic JOIN old_rows ON old_rows.source = old_source WHERE NOT has_id GROUP BY ALL
+        ) AS stored
+        WHERE NOT has_id AND new_rows.source = stored.source
+            AND new_rows.time = stored.time AND new_rows.content = stored.content;
+
+        DELETE FROM new_rows WHERE copies <= 0;
+
+        CREATE OR REPLACE VIEW unseen_rows AS
+        SELECT requests.* FROM new_requests AS requests JOIN lists USING (list)
+        JOIN new_rows ON NOT has_id AND new_rows.source = requests.source AND new_rows.content = lists.content
+            AND new_rows.time = coalesce(requests.time, 0)
+        WHERE request_id IS NULL
+        QUALIFY row_number() OVER (PARTITION BY requests.source, requests.time, lists.content) <= copies
+    """)
+    return int(work.one("SELECT coalesce(sum(copies), 0) FROM new_rows WHERE NOT has_id")[0])
+
+
+def find_doubt(work: Workspace) -> str | None:
+    """Names a new and a stored file that may or may not hold the same traffic."""
+    # A sum stands for more time than its stamp: a date for its day, and a stored sum for its period.
+    spans = f"""(
+        SELECT source, name, has_id, max(impressions) > 1 AS is_summed, sum(copies) AS rows,
+            is_summed AND bool_or(time % {HOUR // 4} > 0) AS is_summed_by_period,
+            if(is_summed_by_period, min(time) // {PERIOD} * {PERIOD}, min(time)) AS first,
+            if(is_summed AND max(time) % {DAY} = 0, max(time) + {DAY}, max(time)) AS last
+        FROM {{0}}_rows JOIN {{0}}_sources USING (source) GROUP BY source, name, has_id
+    )"""
+    # Naming a stored file beside a new one says that they differ, unless most of their rows are the same.
+    found = work.run(f"""
+        SELECT new.name, old.name FROM {spans.format("new")} AS new
+        JOIN {spans.format("old")} AS old ON new.first <= old.last AND old.first <= new.last
+        LEFT JOIN common ON common.source = new.source AND common.old_source = old.source
+        WHERE NOT (new.has_id AND old.has_id)
+            AND (new.source, old.source) NOT IN (FROM same_traffic)
+            AND (old.source NOT IN (SELECT source FROM new_sources UNION SELECT old_source FROM same_traffic)
+                OR common.rows > least(new.rows, old.rows) / 2)
+            AND (new.is_summed OR old.is_summed OR new.name = old.name OR (new.source, old.source) IN (
+                SELECT new_rows.source, old_rows.source FROM new_rows JOIN old_rows USING (time, shown)
+                WHERE NOT (new_rows.has_id AND old_rows.has_id)))
+        ORDER BY ALL LIMIT 1
+    """).fetchone()
+    return "without request ids, {} may repeat what is stored from {}".format(*found) if found else None
