@@ -10,6 +10,8 @@ import socket
 import struct
 import sys
 import time
+from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -20,6 +22,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from cyp_service.errors import Refusal, timed_out
 
 MAX_HEADER_BYTES = 64 * 1024
+ACCEPTED_AT_ONCE = 8
 PARSED_AT_ONCE = 4096  # The parser cannot pause, so this is what bounds the queue of pipelined requests.
 
 # Keys that a request's scope gains.
@@ -45,9 +48,11 @@ class HttpConnection(HttpToolsProtocol):
     flow: HoldableFlow
     scope: Any
 
-    def __init__(self, patience: float, **arguments: Any) -> None:
+    def __init__(self, listener: socket.socket, patience: float, **arguments: Any) -> None:
         """`patience` is the seconds that a client has to finish its headers, or to read a response."""
         super().__init__(**arguments)
+        self._listener = listener
+        self._new_connection = partial(HttpConnection, listener, patience, **arguments)
         self._patience = patience
         self._unparsed = _NOTHING
         self._header_bytes = 0  # Parsed since the last byte of a body, so trailers count too.
@@ -62,6 +67,17 @@ class HttpConnection(HttpToolsProtocol):
         self.flow = HoldableFlow(transport)
         self._socket = socket.socket(fileno=transport.get_extra_info("socket").fileno())
         self._check_deadline()
+        if _seconds_in_socket(self._socket):
+            for _ in range(ACCEPTED_AT_ONCE):
+                task = self.loop.create_task(self._accept_another())
+                task.add_done_callback(self.tasks.discard)
+                self.tasks.add(task)
+
+    async def _accept_another(self) -> None:
+        """The event loop accepts one connection a turn, so a crowd would wait seconds for a busy worker."""
+        with suppress(OSError):
+            connection, _ = self._listener.accept()
+            await self.loop.connect_accepted_socket(self._new_connection, connection)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()

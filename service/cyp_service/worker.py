@@ -80,7 +80,7 @@ class Worker:
         settings = self._settings
         config = uvicorn.Config(
             create_app(settings, self._models, self._metrics, self._reload),
-            http=partial(HttpConnection, settings.body_timeout_seconds),  # type: ignore[arg-type]
+            http=partial(HttpConnection, listener, settings.body_timeout_seconds),  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             log_config=None,

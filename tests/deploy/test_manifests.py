@@ -11,8 +11,10 @@ from tests.deploy.files import DEPLOY, manifests, read_yaml
 KINDS = manifests()
 COMPOSE = read_yaml("compose.yaml")["services"]
 JOB = KINDS["CronJob"]["spec"]["jobTemplate"]["spec"]
-SERVICE_POD, TRAINER_POD = KINDS["Deployment"]["spec"]["template"], JOB["template"]
-(SERVICE,), (TRAINER,) = SERVICE_POD["spec"]["containers"], TRAINER_POD["spec"]["containers"]
+SERVICE_POD = KINDS["Deployment"]["spec"]["template"]
+TRAINER_POD = JOB["template"]
+(SERVICE,) = SERVICE_POD["spec"]["containers"]
+(TRAINER,) = TRAINER_POD["spec"]["containers"]
 KUBERNETES = "1.34"
 
 

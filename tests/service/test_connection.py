@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -26,6 +27,8 @@ PATIENCE = 1
 H2C = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABkAAQAoAAA\r\n"
 POST = b"POST /v1/rank HTTP/1.1\r\nHost: x\r\n"
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
+
+needs_socket_times = pytest.mark.skipif(sys.platform != "linux", reason="only Linux times a socket's bytes")
 
 
 def post(body=BODY, headers=b""):
@@ -62,7 +65,7 @@ class Wire:
 
 @pytest.fixture(scope="module")
 def service(folder):
-    with Service(folder, body_timeout_seconds=PATIENCE) as service:
+    with Service(folder, body_timeout_seconds=PATIENCE, access_log=True) as service:
         yield service
         assert '"level": "error"' not in service.log_text
 
@@ -254,7 +257,7 @@ def test_headers_and_trailers_have_a_limit(connect):
         assert wire.response()[0] == 200
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells how long bytes have lain in a socket")
+@needs_socket_times
 @pytest.mark.parametrize("is_accepted", [True, False])
 def test_the_latency_histogram_counts_the_wait_for_a_busy_worker(service, connect, is_accepted):
     wire = connect()
@@ -269,3 +272,19 @@ def test_the_latency_histogram_counts_the_wait_for_a_busy_worker(service, connec
     assert wire.response()[0] == 200
     waited = time.monotonic() - began
     assert 0.27 < service.metric("cyp_request_duration_seconds_sum") - before < waited
+
+
+@needs_socket_times
+def test_a_busy_worker_does_not_leave_new_connections_waiting(service, connect):
+    pipeline = connect()
+    pipeline.send(post())
+    pipeline.response()
+    with service.paused():
+        pipeline.send(post(headers=b"X-Request-Id: turn\r\n") * 100)  # One is answered in each turn.
+        newcomers = [connect() for _ in range(100)]
+        for wire in newcomers:
+            wire.send(post(headers=b"X-Request-Id: newcomer\r\n"))
+        time.sleep(0.05)
+    assert all(wire.response() for wire in newcomers)
+    order = re.findall(r'"x_request_id": "(turn|newcomer)"', service.log_text)
+    assert order[:130].count("newcomer") == 100

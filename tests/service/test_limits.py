@@ -85,7 +85,8 @@ def test_a_declared_size_is_refused_before_the_body_is_sent(service, begin):
 
 
 def test_an_endless_chunked_body_is_not_held(service):
-    before, during = service.megabytes(), []
+    before = service.megabytes()
+    during = []
 
     def chunks():
         yield from [b" " * (1 << 20)] * 200

@@ -54,7 +54,8 @@ def test_a_shadow_is_measured_and_never_served(redis, old, new):
             traffic.flow(50)
         wait_for(lambda: service.metric("cyp_shadow_requests_total") == len(traffic.answers))
 
-        served, shadow = expected_yields(old), expected_yields(new)
+        served = expected_yields(old)
+        shadow = expected_yields(new)
         agrees = served.index(max(served)) == shadow.index(max(shadow))
         scored = service.metric("cyp_shadow_requests_total", outcome="agreed" if agrees else "differed")
         assert scored > 0

@@ -25,11 +25,13 @@ class Traffic:
     """On leaving, asserts that every request was answered, with the numbers of the version that it names."""
 
     def __init__(self, service, models, clients=2, keep_alive=True):
-        self._port, self._keep_alive = service.port, keep_alive
+        self._port = service.port
+        self._keep_alive = keep_alive
         self._expected = {model.version: expected_yields(model) for model in models}
         self._threads = [threading.Thread(target=self._send) for _ in range(clients)]
         self._stopping = False
-        self.answers, self.failures = [], []
+        self.answers = []
+        self.failures = []
 
     def __enter__(self):
         for thread in self._threads:
