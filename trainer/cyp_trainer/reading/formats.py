@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-import chardet
 import duckdb
 
 from cyp_model.errors import CypError
@@ -123,6 +122,10 @@ def _open_text(work: Workspace, file: File, layout: Layout) -> Iterator[Cells]:
 def _encoding(work: Workspace, file: File) -> str:
     """As Python's codecs name it. Unicode is sure, so --encoding can name a log's and spare the ads file."""
     sample = files.text_sample(file.path)
+    if not sample:
+        return "utf-8"
+    import chardet  # This takes as long as reading 100,000 rows.
+
     era = chardet.EncodingEra.MODERN_WEB
     detected = chardet.detect(sample, encoding_era=era, prefer_superset=True)["encoding"]
     if detected and detected.lower().startswith("utf"):

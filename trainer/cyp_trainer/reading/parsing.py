@@ -13,10 +13,13 @@ from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 
 NOT_A_COUNT = "is not a whole number, or is ambiguous as 1.000 is"
 NUMERIC_DATE = r"^ *(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
-PLAIN_IDS = r"[\w.:/-]+(\|[\w.:/-]+)*"  # These need no trimming, and none is blank or rounded.
+# Whether a cell of `ads` may be blank or an array, or hold an id that is padded, rounded or too long.
+NEEDS_CARE = f"""coalesce(ads, '') = '' OR prefix(ads, '[') OR contains(ads, ' ') OR contains(ads, '+')
+    OR strlen(ads) > least(length(ads), {MAX_ID_LENGTH})"""
 JOINED_IDS = r"[^\s,;]+([,;] ?[^\s,;]+)+"
+BLANK_AD_ID = "an ad id is blank"
 AD_ID_CHECKS = [
-    ("coalesce(ad_id, '') = ''", "an ad id is blank"),
+    ("coalesce(ad_id, '') = ''", BLANK_AD_ID),
     (values.is_longer("ad_id", MAX_ID_LENGTH), f"an ad id is over {MAX_ID_LENGTH} characters"),
 ]
 ROUNDED_AD_ID = (values.is_rounded("ad_id"), f"an ad id {values.ROUNDED}")
@@ -204,33 +207,33 @@ def _shown_ad(parser: Parser) -> None:
 
 
 def _ads(parser: Parser) -> None:
-    """The strings of an array are taken exactly as they are, which is how the service takes and logs them."""
     kind = parser.types["ads"]
-    items, item_kind = values.items("ads", kind)
-    tidied = f"list_transform({items}, lambda ad: {values.text('ad', item_kind)})"
     if values.is_text(kind):
         _refuse_other_separators(parser)
-        is_short = f"strlen(ads) <= {MAX_ID_LENGTH}"
-        is_plain = parser.flag("plain ids", f"{is_short} AND regexp_full_match(ads, '{PLAIN_IDS}')")
-        is_exact = parser.flag("exact ids", "starts_with(ads, '[')")
-        ads = (
-            f"CASE WHEN {is_plain} THEN string_split(ads, '|') WHEN {is_exact} THEN {items} ELSE {tidied} END"
-        )
+    if kind == "VARCHAR" and not parser.work.has_rows(f"FROM ({parser.cells.sql}) WHERE {NEEDS_CARE}"):
+        parser.fields["ads"] = "string_split(ads, '|')"
+        parser.checks.append(("list_contains(ads, '')", BLANK_AD_ID))
     else:
-        is_plain = "false"
-        is_exact = str(item_kind == "VARCHAR")
-        ads = items if item_kind == "VARCHAR" else tidied
-    parser.fields["ads"] = ads
-    parser.checks += [("ads IS NULL", "ads is neither a1|a2 nor an array"), _depth_check(parser, "len(ads)")]
-    for condition, cause in [*AD_ID_CHECKS, ROUNDED_AD_ID]:
-        is_exempt = f"{is_plain} OR {is_exact}" if cause == ROUNDED_AD_ID[1] else is_plain
-        parser.checks.append((f"if({is_exempt}, false, {_any_ad('ad_id', condition)})", cause))
-    # This is much quicker than list_unique().
-    parser.checks.append((_any_ad("ad, n", "list_position(ads, ad) < n"), "an ad is in the list twice"))
+        _ads_one_by_one(parser, kind)
+    # This is several times quicker than list_unique().
+    twice = " ".join(
+        f"WHEN len(ads) < {n} THEN false WHEN list_position(ads, ads[{n}]) < {n} THEN true"
+        for n in range(1, parser.work.options.max_depth + 1)
+    )
+    parser.checks += [_depth_check(parser, "len(ads)"), (f"CASE {twice} END", "an ad is in the list twice")]
 
 
-def _any_ad(parameters: str, condition: str) -> str:
-    return f"len(list_filter(ads, lambda {parameters}: {condition})) > 0"
+def _ads_one_by_one(parser: Parser, kind: str) -> None:
+    """The strings of an array are taken exactly as they are, which is how the service takes and logs them."""
+    items, item_kind = values.items("ads", kind)
+    is_array = "starts_with(ads, '[')" if values.is_text(kind) else str(item_kind == "VARCHAR")
+    is_exact = parser.flag("exact ids", is_array)
+    tidied = f"list_transform({items}, lambda ad: {values.text('ad', item_kind)})"
+    parser.fields["ads"] = f"if({is_exact}, {items}::VARCHAR[], {tidied})"
+    parser.checks.append(("ads IS NULL", "ads is neither a1|a2 nor an array"))
+    is_rounded, cause = ROUNDED_AD_ID
+    for condition, why in [*AD_ID_CHECKS, (f"NOT {is_exact} AND {is_rounded}", cause)]:
+        parser.checks.append((f"len(list_filter(ads, lambda ad_id: {condition})) > 0", why))
 
 
 def _refuse_other_separators(parser: Parser) -> None:

@@ -147,4 +147,6 @@ def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[st
             """)
         bad_rows.report(work, "SELECT file, record, fault, ad_id AS content FROM ads WHERE fault IS NOT NULL")
         ads = work.arrow(f"SELECT {present} FROM ads WHERE fault IS NULL ORDER BY ad_id")
-    return {values.pop("ad_id"): ad_from(values) for values in ads.to_pylist()}
+    names = ads.column_names
+    described = (dict(zip(names, row, strict=True)) for row in zip(*ads.to_pydict().values(), strict=True))
+    return {values.pop("ad_id"): ad_from(values) for values in described}

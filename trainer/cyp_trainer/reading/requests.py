@@ -60,7 +60,7 @@ class Codes(NamedTuple):
 def group_requests(work: Workspace, survey: Survey, grouping: Grouping, extras: Collection[str] = ()) -> str:
     """Makes the table `requests`, and returns SQL that reads it as lists. A bad request has a `fault`.
 
-    An id that names several requests has a `turn` for each, and the table `turns` says which rows are whose.
+    An id that names several requests has a `turn` for each, and the table `turns` has a bad one's rows.
     Each of `extras` is a column of the rows, of which a request keeps the least value.
     """
     requests = Requests(work, survey, grouping, extras)
@@ -264,7 +264,8 @@ class Requests:
         slots = "(SELECT doubted.*, turn FROM doubted JOIN showings USING (request_id, showing))"
         by_turn = self.gathered(slots, "request_id, turn")
         work.run(f"INSERT INTO requests BY NAME {self.counted(f'({by_turn})')}")
-        work.run(f"INSERT INTO turns SELECT DISTINCT file, record, turn FROM {slots}")
+        is_bad = "request_id IN (SELECT kept_id FROM requests WHERE fault IS NOT NULL)"
+        work.run(f"INSERT INTO turns SELECT DISTINCT file, record, turn FROM {slots} WHERE {is_bad}")
         reused_ids.count(work)
         work.run("DROP TABLE doubted; DROP TABLE showings")
 

@@ -155,10 +155,77 @@ def test_a_pipe_is_read_whole(tmp_path):
         assert contents(read_log(f"/dev/fd/{cat.stdout.fileno()}")) == reference(REQUESTS)
 
 
-def test_missing_and_truncated_files_are_refused(tmp_path):
-    with pytest.raises(CypError, match="no such file"):
-        read_log(tmp_path / "*.csv")
-    whole = gzip.compress(write(tmp_path / "log.csv", REQUESTS).read_bytes())
-    (tmp_path / "cut.csv.gz").write_bytes(whole[:-200])
-    with pytest.raises(CypError, match="cut short"):
-        read_log(tmp_path / "cut.csv.gz")
+def test_a_window_counts_the_undated_impressions_that_it_leaves_out(tmp_path):
+    dated = f"1,{MIDNIGHT},q,1,a,0\n1,,q,1,a,1\n2,{MIDNIGHT},q,1,a,0\n"
+    write(tmp_path / "events.csv", EVENTS + dated + "3,,q,1,a,0\n3,,q,2,b,0\n")
+    write(tmp_path / "sums.csv", "query,ads,clicks,impressions\nq,a,0,40\n")
+    assert read_log(tmp_path).impressions.sum() == 43
+    for window in ({"since": MIDNIGHT}, {"until": MIDNIGHT + 1}):
+        notices = []
+        log = read_log(tmp_path, ReadOptions(warn=notices.append, **window))
+        assert contents(log) == {("q", "a", MIDNIGHT, ""): ([1], 2)}
+        assert log.source["undated_rows"] == 4
+        assert notices == ["Rows with no time: 4. --since and --until leave out their 41 impressions."]
+
+
+def report(mean_impressions, rows=1500):
+    """Sums whose sizes and rates vary."""
+    rng = np.random.default_rng(0)
+    impressions = 1 + rng.poisson(mean_impressions * rng.lognormal(0, 0.7, rows))
+    clicks = rng.binomial(impressions, 0.02 * rng.lognormal(0, 0.5, rows))
+    return [
+        {"query": f"q{row}", "ads": "a", "clicks": int(clicks[row]), "impressions": int(impressions[row])}
+        for row in range(rows)
+    ]
+
+
+@pytest.mark.parametrize("mean_impressions", [3, 30, 200])
+def test_a_report_without_its_unclicked_rows_is_refused(tmp_path, mean_impressions):
+    rows = report(mean_impressions)
+    assert len(read_log(write(tmp_path / "whole.csv", rows))) == len(rows)
+    clicked = [row for row in rows if row["clicks"]]
+    not_shown = [row | {"clicks": 0, "impressions": 0} for row in rows]
+    path = write(tmp_path / "clicked.csv", clicked + not_shown)
+    with pytest.raises(CypError, match="leaves out rows with no click"):
+        read_log(path)
+    assert len(read_log(path, ReadOptions(trust_log=True))) == len(clicked)
+
+
+def test_large_sums_and_single_lists_may_all_have_clicks(tmp_path):
+    rows = report(20_000)
+    assert all(row["clicks"] for row in rows)
+    assert len(read_log(write(tmp_path / "sums.csv", rows))) == len(rows)
+    one_click_each = [request | {"ads": ["a", "b"], "clicks": [0, 1]} for request in REQUESTS]
+    one_click_each[0] |= {"query": "missed", "clicks": [0, 0]}
+    assert contents(read_log(write(tmp_path / "lists.csv", one_click_each))) == reference(one_click_each)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "query,ads,clicks,time,Impr.\nq,a,1,2024-01-01,99\nq,b,0,2024-01-01,9\n",
+        'query,ads,clicks,impressions\nq,"a,b",1,9\nq,"b,a",0,9\n',
+        "query,ads,clicks,impressions\nq,a|b,1|1,2\nq,a,2,2\n",
+        EVENTS + "1,,q,1,b,1\n2,,q,1,a,true\n",
+    ],
+)
+def test_a_trusted_log_passes_every_check_of_plausibility(tmp_path, text):
+    path = write(tmp_path / "log.csv", text)
+    with pytest.raises(CypError):
+        read_log(path)
+    assert len(read_log(path, ReadOptions(trust_log=True))) == 2
+
+
+@pytest.mark.parametrize("shape", [list, per_ad])
+def test_lists_of_32_ads_are_read_whole_once_the_limit_allows_them(tmp_path, shape):
+    rng = random.Random(0)
+    requests = []
+    for request in random_requests(20):
+        ads = [f"a{ad}" for ad in rng.sample(range(99), rng.choice([31, 32]))]
+        requests.append(request | {"ads": ads, "clicks": [rng.randrange(2) for _ in ads]})
+    last_differs = {"ads": [*requests[0]["ads"][:-1], "other"], "clicks": [0] * len(requests[0]["ads"])}
+    requests.append(requests[0] | last_differs | {"time": requests[0]["time"] + 1})
+    path = write(tmp_path / "log.parquet", shape(requests))
+    assert contents(read_log(path, ReadOptions(max_depth=32))) == reference(requests)
+    with pytest.raises(CypError, match="over 31 ads"):
+        read_log(path, ReadOptions(max_depth=31))

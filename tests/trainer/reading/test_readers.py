@@ -8,9 +8,10 @@ import pytest
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.lists import NO_TIME
-from cyp_trainer.reading import read_ads, read_events, read_lists, read_log, write_scores
-from tests.builders import context, make_lists
-from tests.trainer.reading.files import MIDNIGHT, iso, write
+from cyp_model.schema import DEFAULT_SCHEMA, Column
+from cyp_trainer.reading import ReadOptions, read_ads, read_events, read_lists, read_log, write_scores
+from tests.builders import make_lists
+from tests.trainer.reading.files import MIDNIGHT, iso, per_ad, write
 
 
 def rows_of(lists):
@@ -34,9 +35,9 @@ def test_lists_come_in_input_order_with_raw_queries(tmp_path):
     lists = read_lists(write(tmp_path / "lists.csv", text))
     assert rows_of(lists) == [("Zoo  A", ["b", "a"]), ("Zoo  A", []), ("ant", ["a"])]
     assert [lists.contexts[code] for code in lists.context] == [
-        context(device="Mobile"),
-        context(),
-        context(),
+        ("", "Mobile", ""),
+        ("", "", ""),
+        ("", "", ""),
     ]
     assert lists.time.tolist() == [MIDNIGHT + 1, NO_TIME, NO_TIME]
     events = "request_id,query,position,ad_id\n9,z,2,b\n1,y,1,c\n9,z,1,a\n"
@@ -124,3 +125,44 @@ def test_a_responses_log_is_a_row(tmp_path, suffix):
 def test_counts_are_not_events(tmp_path):
     with pytest.raises(CypError, match="holds counts"):
         read_events(write(tmp_path / "log.csv", "query,ads,clicks,impressions\nq,a,1,5\n"))
+
+
+OWN_COLUMNS = DEFAULT_SCHEMA.plus(
+    Column("order", "request"),
+    Column('user "id"', "request", "id", max_length=5),
+    Column("total", "request"),
+    Column("brand name", "ad"),
+)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("shape", [list, per_ad])
+def test_a_schemas_own_request_columns_need_no_code(tmp_path, shape, suffix):
+    request = {"request_id": 1, "query": "q", "Order": "NEW", "ads": ["a", "b"], "clicks": [0, 0]}
+    requests = [request | {"user": "Ab", "total": 3}, request | {"request_id": 2, "user": "ab", "total": 4}]
+    path = write(tmp_path / f"log.{suffix}", shape(requests))
+    options = ReadOptions(schema=OWN_COLUMNS, columns={'user "id"': "user"})
+    for lists in (read_log(path, options).lists, read_events(path, options).log.lists):
+        assert lists.schema == OWN_COLUMNS
+        assert lists.contexts == [("", "", "", "new", "Ab", "3"), ("", "", "", "new", "ab", "4")]
+    assert read_lists(path, options).context_values("order") == ["NEW", "NEW"]
+    write(path, shape([requests[0] | {"user": "too long"}]))
+    with pytest.raises(CypError, match='user "id" is over 5 characters'):
+        read_log(path, options)
+
+
+def test_a_schemas_own_ad_columns_need_no_code(tmp_path):
+    path = write(tmp_path / "ads.csv", "ad_id,title,Brand name\na,Kettle,Acme\nb,Pot,\n")
+    assert read_ads(path, ReadOptions(schema=OWN_COLUMNS)) == {
+        "a": Ad(title="Kettle", features={"brand name": "Acme"}),
+        "b": Ad(title="Pot"),
+    }
+    with pytest.raises(CypError, match="cannot have a column named 'File'"):
+        read_ads(path, ReadOptions(schema=DEFAULT_SCHEMA.plus(Column("File", "ad"))))
+
+
+def test_lists_of_several_files_keep_their_order_without_the_skipped_ones(tmp_path):
+    write(tmp_path / "in" / "1.parquet", [{"query": "one", "ads": ["a"]}])
+    write(tmp_path / "in" / "2.csv", "query,ads\ntwo,a\nbad,a|a\nthree,b\n")
+    options = ReadOptions(skip_bad_rows=True, bad_rows_file=tmp_path / "bad.csv")
+    assert rows_of(read_lists(tmp_path / "in", options)) == [("one", ["a"]), ("two", ["a"]), ("three", ["b"])]

@@ -1,0 +1,57 @@
+"""The reading options, as the commands take them."""
+
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from cyp_cli.main import app
+from cyp_cli.reading import with_read_options
+from cyp_model.errors import CypError
+from tests.trainer.reading.files import MIDNIGHT, write
+
+
+def given(*arguments):
+    received = []
+    command = typer.Typer()
+    command.command()(with_read_options()(lambda read_options: received.append(read_options)))
+    CliRunner().invoke(command, arguments, catch_exceptions=False)
+    return received[0]
+
+
+def test_options_reach_the_reader():
+    options = given(
+        "--column", "device = OS", "--encoding", "gbk", "--since", "2024-01-01", "--until", "2024-01-01"
+    )
+    assert (options.columns, options.encoding) == ({"device": "OS"}, "gbk")
+    assert (options.since, options.until) == (MIDNIGHT, MIDNIGHT + 86400)
+
+
+def test_sizes():
+    sizes = {"4GB": 4 * 10**9, "1.5g": 15 * 10**8, "500 MB": 5 * 10**8, "2GiB": 2**31, "2Gi": 2**31}
+    assert {text: given("--memory-limit", text).memory_limit for text in sizes} == sizes
+    for text in ("4", "100MB", "much", "-1GB", ""):
+        with pytest.raises(CypError, match="is not a size"):
+            given("--memory-limit", text)
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "compare", "aggregate", "score"])
+def test_every_command_that_reads_has_them(command):
+    usage = CliRunner().invoke(app, [command, "--help"]).output
+    assert "--encoding" in usage
+    assert ("--since" in usage) == (command != "score")
+
+
+def test_force_trains_on_an_implausible_log(tmp_path):
+    rows = [{"query": f"q{n}", "ads": f"a{n % 5}", "clicks": 1, "impressions": 9 + n} for n in range(40)]
+    arguments = [
+        "train",
+        str(write(tmp_path / "log.csv", rows)),
+        "--store",
+        str(tmp_path / "store"),
+        "--json",
+    ]
+    assert "leaves out rows with no click" in str(CliRunner().invoke(app, arguments).exception)
+    forced = CliRunner().invoke(app, [*arguments, "--force"], catch_exceptions=False)
+    assert json.loads(forced.stdout)["data"]["clicks"] == 40
