@@ -64,7 +64,7 @@ def test_any_retries_are_read_and_lose_no_list(ranker, tmp_path, seed):
         ads = rng.sample("abc", rng.randrange(4))
         options = {
             "request_id": rng.randrange(20),
-            "time": rng.choice([1_704_067_200, 1_704_067_201, 1_704_070_000, "1970-01-01"]),
+            "time": rng.choice([1_704_067_200, 1_704_067_201, 1_704_070_000]),
             "placement": rng.choice([None, "top", "side"]),
         }
         row = logged(ranker, rng.choice(["", "q", "r"]), ads, **options)

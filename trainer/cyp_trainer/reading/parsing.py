@@ -268,7 +268,7 @@ def _clicks_by_list(parser: Parser) -> None:
         ("len(clicks) = 0 AND len(ads) > 0", "clicks is blank; write 0 for none"),
         ("len(clicks) NOT IN (1, len(ads))", "clicks is neither one total nor a count for each ad"),
         ("len(ads) = 0 AND clicks[1] > 0", "there are clicks but no ads"),
-        (f"{uncounted} AND time IS NULL", "the row has no impressions, request_id or time"),
+        (f"{uncounted} AND NOT {parser.filled('time')}", "the row has no impressions, request_id or time"),
     ]
     if "impressions" in parser.types:
         is_a_days_count = f"(time % {values.DAY} = 0 OR list_max(clicks) > len(ads))"

@@ -39,38 +39,36 @@ def with_showings(slots: str, setting_codes: list[str]) -> str:
 
 def with_turns(showings: str, fields: list[str]) -> str:
     """SQL for each showing's request_id, time and `turn`. `fields` are its codes, 0 where it has none."""
-    described = f"""
-        SELECT *, clicked > 0 OR coalesce(total, 0) > 0 AS has_click,
-            clicked = shown AND shown > 0 AS only_clicks
-        FROM ({showings})
-    """
     # Each list has a lane of its own, so that a click finds its list after a retry got another. Rows that
     # may name only the clicked ads take the lane of the list before them.
     listed = f"""
-        SELECT *, if(bool_and(only_clicks) OVER same_list, NULL, showing.list) AS list
-        FROM ({described}) WINDOW same_list AS (PARTITION BY request_id, showing.list)
+        SELECT *, clicked = shown AND shown > 0 AS only_clicks,
+            if(bool_and(only_clicks) OVER same_list, NULL, showing.list) AS list
+        FROM ({showings}) WINDOW same_list AS (PARTITION BY request_id, showing.list)
     """
-    in_order = "ORDER BY time, only_clicks, showing"
     laned = f"""
         SELECT *, coalesce(list, lag(list IGNORE NULLS) OVER id, lead(list IGNORE NULLS) OVER id) AS lane,
             row_number() OVER id AS number, floor(log2(greatest(time - lag(time) OVER id, 1))) AS gap_size
-        FROM ({listed}) WINDOW id AS (PARTITION BY request_id {in_order})
+        FROM ({listed}) WINDOW id AS (PARTITION BY request_id ORDER BY time, only_clicks, showing)
     """
     lane = "WINDOW lane AS (PARTITION BY request_id, lane ORDER BY number)"
     contradicts = [f"nullif({name}, 0) <> lag(nullif({name}, 0) IGNORE NULLS) OVER lane" for name in fields]
+    # A click's list row names the unclicked ads again. In a log with a row per ad, only a showing does.
+    shown_before = "bit_or(shown) OVER (lane ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    repeats_unclicked_ad = f"showing.list IS NULL AND (shown - clicked) & coalesce({shown_before}, 0) > 0"
     compared = f"""
-        SELECT request_id, showing, time, lane, number, gap_size, has_click,
+        SELECT request_id, showing, time, lane, number, gap_size,
             coalesce(lag(number) OVER lane IS NULL OR {" OR ".join(contradicts)}, false) AS differs,
             coalesce(time - lag(time) OVER lane > {NEAR}, false) AS is_far,
-            lag(only_clicks) OVER lane AND NOT only_clicks AS follows_stray_click
+            clicked + coalesce(total, 0) = 0 OR {repeats_unclicked_ad} AS is_no_click
         FROM ({laned}) {lane}
     """
     ids_come_back = f"""
-        SELECT gap_size, avg((differs OR NOT has_click)::INTEGER) >= {MIN_NEW_SHARE}
-            OR avg((NOT has_click)::INTEGER) FILTER (NOT differs) >= {MIN_UNCLICKED_SHARE} AS ids_come_back
+        SELECT gap_size, avg((differs OR is_no_click)::INTEGER) >= {MIN_NEW_SHARE}
+            OR avg(is_no_click::INTEGER) FILTER (NOT differs) >= {MIN_UNCLICKED_SHARE} AS ids_come_back
         FROM compared WHERE number > 1 AND (differs OR is_far) GROUP BY gap_size
     """
-    begins = "differs OR is_far AND (NOT has_click OR follows_stray_click OR ids_come_back)"
+    begins = "differs OR is_far AND (is_no_click OR ids_come_back)"
     return f"""
         WITH compared AS MATERIALIZED ({compared})
         SELECT request_id, showing, time, max(if({begins}, number, 0)) OVER lane AS turn

@@ -94,7 +94,7 @@ def _is_total(cells: list[str], found: dict[str, int]) -> bool:
         return False
     if label.islower() and not others:
         return False
-    names = [cells[found[name]] for name in ("query", "ads", "ad_id", "title") if name in found]
+    names = [cells[found[name]] for name in ("query", "ads", "ad_id") if name in found]
     return any(name in BLANKS for name in names) or cells[found.get("ad_id", -1)] == label
 
 
