@@ -101,6 +101,12 @@ def test_the_rows_of_a_request_need_not_share_a_time(tmp_path):
     assert contents(read_log(write(tmp_path / "log.csv", rows))) == reference(requests)
 
 
+@SHAPES
+def test_a_clicked_list_of_one_ad_is_not_the_start_of_a_later_list(tmp_path, shape):
+    requests = [request(1, 0, "a", "a"), request(1, 2 * DAY, "ab", "a"), request(2, 0, "b")]
+    assert contents(read_log(write(tmp_path / "log.csv", shape(requests)))) == reference(requests)
+
+
 def test_a_bad_row_spoils_only_its_own_use_of_the_id(tmp_path):
     requests = [request(1, day * DAY, "abc") for day in range(3)]
     rows = per_ad(requests)

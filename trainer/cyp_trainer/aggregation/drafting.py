@@ -58,7 +58,7 @@ class Drafter:
         may_have_gap = f"coalesce({ALL_CLICKED} OR {at_midnight}, false)"
         wanted = window(work.options, since_of="last_time")
         counts = work.counts.copy()
-        faulty = gather(work, survey, Grouping(wanted, "true", may_have_gap), ["file"])
+        faulty = gather(work, survey, Grouping(wanted, True, may_have_gap), ["file"])
         if not (faulty and work.has_rows(REQUESTS_TABLE)):
             return faulty
         work.run(f"""
@@ -69,7 +69,7 @@ class Drafter:
             return faulty
         work.counts = counts
         may_have_gap += " OR request_id::VARCHAR IN (FROM stored_ids)"
-        return gather(work, survey, Grouping(wanted, "true", may_have_gap), ["file"])
+        return gather(work, survey, Grouping(wanted, True, may_have_gap), ["file"])
 
     def _write_requests(self, work: Workspace) -> State:
         self._number_lists(work)

@@ -117,7 +117,7 @@ def _into_folder(
         rows.refuse_clicks_only(work, survey)
     sources = engine.sources(work)
     ids = {number: source.id for number, source in sources.items()}
-    only_clicks = not (survey.unclicked or add or work.options.trust_log)
+    only_clicks = not (survey.counts["unclicked"] or add or work.options.trust_log)
     drafted = engine.draft(work, survey, Drafter(folder.drafts, stored, ids, only_clicks))
     if not drafted.files:
         raise CypError(rows.NOTHING_LEFT)

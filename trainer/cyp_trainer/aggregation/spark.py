@@ -9,7 +9,6 @@ import itertools
 import os
 import shutil
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -61,7 +60,7 @@ class SparkEngine:
         return self._sources
 
     def sum_lists(self, work: Workspace, survey: Survey) -> None:
-        step = partial(spark_tasks.group, survey=_light(survey), buckets=self._buckets)
+        step = partial(spark_tasks.group, survey=survey, buckets=self._buckets)
         grouped = _stage(work, self._shuffled(self._parsed), step)
         self._report(work, _results(work, grouped))
         sums = _stage(work, self._shuffled(grouped), spark_tasks.add_up)
@@ -70,7 +69,7 @@ class SparkEngine:
             raise CypError(NOTHING_LEFT)
 
     def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> State:
-        step = partial(spark_tasks.draft, survey=_light(survey), drafter=drafter)
+        step = partial(spark_tasks.draft, survey=survey, drafter=drafter)
         results = _results(work, _stage(work, self._shuffled(self._parsed), step))
         self._report(work, [faulty for _, faulty in results])
         # Only the files of each task's last attempt are here, so a retry counts nothing twice.
@@ -148,8 +147,3 @@ def _results(work: Workspace, stage: Any) -> list[Any]:
         work.counts += report.counts
         work.ignored_columns |= report.ignored_columns
     return [report.result for report in reports]
-
-
-def _light(survey: Survey) -> Survey:
-    """Without the counts by file and hour, which tasks do not need."""
-    return replace(survey, unclicked=Counter())

@@ -33,7 +33,7 @@ def window(options: ReadOptions, since_of: str = "time") -> str:
 def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collection[str] = ()) -> str | None:
     """Makes the view `impressions`, and returns SQL for the bad rows if there are any.
 
-    The view has `list_columns`, and request_id and last_time for requests that are kept apart. `clicks` has
+    The view has `list_columns`, and request_id and last_time if the grouping keeps ids. `clicks` has
     a count for each ad, or one total. With `extras`, rows that have no request_id are not summed either.
     """
     # Undated impressions pass here, to be counted before they are left out.

@@ -85,7 +85,7 @@ def _read_impressions(
         survey = rows.open_log(work, extras)
         rows.check(work, survey)
         rows.refuse_clicks_only(work, survey)
-        grouping = Grouping(impressions.window(options), kept_apart="true" if extras else "false")
+        grouping = Grouping(impressions.window(options), keeps_ids=bool(extras))
         bad_rows.report(work, impressions.gather(work, survey, grouping, extras))
         if extras:
             table = work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
@@ -120,9 +120,8 @@ def read_lists(paths: Paths, options: ReadOptions | None = None) -> Lists:
                 table = table.filter(table["fault"].is_null())
         else:
             rows.survey_rows(work, survey)
-            bad_rows.report(
-                work, impressions.gather(work, survey, Grouping(kept_apart="true"), ["input_order"])
-            )
+            faulty = impressions.gather(work, survey, Grouping(keeps_ids=True), ["input_order"])
+            bad_rows.report(work, faulty)
             table = work.arrow(f"SELECT {picked} FROM impressions ORDER BY input_order")
     return arrays.to_lists(table, options.schema)
 

@@ -33,12 +33,11 @@ IS_SINGLE = "request_id IS NOT NULL AND impressions = 1"  # a list row that belo
 
 @dataclass(frozen=True)
 class Grouping:
-    """SQL conditions on a request's request_id, time, last_time, shown and clicked."""
+    """The strings are SQL conditions on a request's request_id, time, last_time, shown and clicked."""
 
     wanted: str = "true"
-    kept_apart: str = "false"  # these keep their request_id, and are not summed with their like
+    keeps_ids: bool = False  # Then no request is summed with its like.
     may_have_gap: str = "false"  # the rest of these may be in another day's files
-    makes_known: str = ""  # a condition on rows, whose ids are first added to the table `known`
 
 
 class Codes(NamedTuple):
@@ -64,10 +63,6 @@ def group_requests(work: Workspace, survey: Survey, grouping: Grouping, extras: 
     Each of `extras` is a column of the rows, of which a request keeps the least value.
     """
     requests = Requests(work, survey, grouping, extras)
-    if grouping.makes_known:
-        work.run(
-            f"INSERT INTO known SELECT hash(request_id::VARCHAR) FROM slots WHERE {grouping.makes_known}"
-        )
     by_id = f"(SELECT *, 0::BIGINT AS turn FROM ({requests.gathered(requests.coded('slots'), 'request_id')}))"
     work.run(f"CREATE OR REPLACE TABLE requests AS {requests.counted(by_id, requests.is_in_doubt())}")
     work.run("CREATE OR REPLACE TABLE turns (file INTEGER, record BIGINT, turn BIGINT)")
@@ -203,19 +198,18 @@ class Requests:
         """
 
     def counted(self, gathered: str, is_in_doubt: str = "false") -> str:
-        """The wanted requests, checked. Equal ones of one period come as one row."""
+        """The wanted requests, checked. Equal good ones of a period come as one row, unless they keep ids."""
         grouping = self.grouping
         fault = f"if({is_in_doubt}, {IN_DOUBT}, {first_fault(self._checks())})"
         checked = f"FROM (SELECT * REPLACE ({fault} AS fault) FROM {gathered})"
         checked += f" WHERE {grouping.wanted} OR fault IS NOT NULL"
-        if grouping.kept_apart.lower() == "true":  # There is nothing to count, so a grouping is spared.
+        if grouping.keeps_ids:
             return f"SELECT * RENAME (request_id AS kept_id), 1::BIGINT AS impressions {checked}"
         words = ", ".join(self.words)
         carried = "".join(f", min({name}) AS {name}" for name in self.carried)
-        is_kept = f"fault IS NOT NULL OR {grouping.kept_apart}"
         return f"""
             SELECT *, {self.unpacked} FROM (
-                SELECT if({is_kept}, request_id, NULL) AS kept_id, if({is_kept}, turn, 0) AS turn,
+                SELECT if(fault IS NULL, NULL, request_id) AS kept_id, if(fault IS NULL, 0, turn) AS turn,
                     fault, {words}, total, rows, max(time) AS time, max(last_time) AS last_time,
                     count(*) AS impressions {carried}
                 {checked} GROUP BY 1, 2, fault, time // {PERIOD}, {words}, total, rows)
@@ -270,7 +264,7 @@ class Requests:
         work.run("DROP TABLE doubted; DROP TABLE showings")
 
     def decoded(self) -> str:
-        """The good requests as lists of strings again, summed unless they are kept apart."""
+        """The good requests as lists of strings again, summed unless they keep their ids."""
         fields = ", ".join(self.fields)
         joins = " ".join(
             f"LEFT JOIN {codes.table} AS {name}_text ON requests.{name} = {name}_text.code"

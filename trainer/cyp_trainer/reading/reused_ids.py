@@ -60,7 +60,8 @@ def with_turns(showings: str, fields: list[str]) -> str:
         SELECT request_id, showing, time, lane, number, gap_size,
             coalesce(lag(number) OVER lane IS NULL OR {" OR ".join(contradicts)}, false) AS differs,
             coalesce(time - lag(time) OVER lane > {NEAR}, false) AS is_far,
-            clicked + coalesce(total, 0) = 0 OR {repeats_unclicked_ad} AS is_no_click
+            clicked + coalesce(total, 0) = 0 OR {repeats_unclicked_ad} AS is_no_click,
+            lag(only_clicks) OVER lane AND NOT only_clicks AS shows_more
         FROM ({laned}) {lane}
     """
     ids_come_back = f"""
@@ -68,7 +69,7 @@ def with_turns(showings: str, fields: list[str]) -> str:
             OR avg(is_no_click::INTEGER) FILTER (NOT differs) >= {MIN_UNCLICKED_SHARE} AS ids_come_back
         FROM compared WHERE number > 1 AND (differs OR is_far) GROUP BY gap_size
     """
-    begins = "differs OR is_far AND (is_no_click OR ids_come_back)"
+    begins = "differs OR is_far AND (is_no_click OR shows_more OR ids_come_back)"
     return f"""
         WITH compared AS MATERIALIZED ({compared})
         SELECT request_id, showing, time, max(if({begins}, number, 0)) OVER lane AS turn

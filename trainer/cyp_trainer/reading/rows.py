@@ -11,7 +11,6 @@ from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.columns import has_row_per_ad, log_layout
 from cyp_trainer.reading.formats import Cells, open_cells
 from cyp_trainer.reading.parsing import parse_log
-from cyp_trainer.reading.values import HOUR
 from cyp_trainer.reading.workspace import Workspace
 
 CAP = "impressions * CASE WHEN len(clicks) = 1 THEN len(ads) ELSE 1 END"  # of one entry in `clicks`
@@ -44,8 +43,6 @@ class Survey:
     columns: set[str] = field(default_factory=set)  # those that any file has
     counts: Counter[str] = field(default_factory=Counter)
     deepest: Counter[str] = field(default_factory=Counter)  # by shape
-    # Rows that show an ad going unclicked, by file and hour since the epoch.
-    unclicked: Counter[tuple[int, int | None]] = field(default_factory=Counter)
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -53,7 +50,6 @@ class Survey:
             self.columns | other.columns,
             self.counts + other.counts,
             self.deepest | other.deepest,
-            self.unclicked + other.unclicked,
         )
 
     @property
@@ -102,21 +98,20 @@ def survey_rows(work: Workspace, survey: Survey) -> Survey:
     """Completes the survey. Unless they are to be skipped, bad rows stop the run here."""
     counts = survey.counts
     for shape in survey.shapes:
-        kinds = f"SELECT file, time // {HOUR}, fault IS NOT NULL, {TRAITS[shape]}, count(*) FROM {shape}"
+        kinds = f"SELECT time IS NULL, fault IS NOT NULL, {TRAITS[shape]}, count(*) FROM {shape}"
         found = work.run(f"{kinds} GROUP BY ALL").fetchall()
-        for file, hour, is_bad, depth, is_unclicked, excess, has_id, clicks, rows in found:
+        for is_undated, is_bad, depth, is_unclicked, excess, has_id, clicks, rows in found:
             counts["rows"] += rows
             if is_bad:
                 counts["bad_rows"] += rows
                 continue
             counts["capped_clicks"] += (excess or 0) * rows
             counts["in_requests"] += has_id * rows
-            counts["undated_rows"] += (hour is None) * rows
+            counts["unclicked"] += bool(is_unclicked) * rows
+            counts["undated_rows"] += is_undated * rows
             counts[f"{shape} {depth}"] += rows
             counts[f"{clicks} clicks"] += rows
             survey.deepest[shape] = max(survey.deepest[shape], depth)
-            if is_unclicked:
-                survey.unclicked[file, hour] += rows
     if counts["bad_rows"] and not work.options.skip_bad_rows:
         bad_rows.report(work, faulty(survey.shapes))
     return survey
@@ -176,7 +171,7 @@ def _refuse_clicked_rows_only(counts: Counter[str]) -> None:
 def refuse_clicks_only(work: Workspace, survey: Survey) -> None:
     """Such an export also has gaps in its positions, so this comes before the check for those."""
     shows_ads = survey.deepest.total() + survey.counts["per_ad 0"] > 0
-    if shows_ads and not survey.unclicked and not work.options.trust_log:
+    if shows_ads and not survey.counts["unclicked"] and not work.options.trust_log:
         raise CypError(CLICKS_ONLY)
 
 
