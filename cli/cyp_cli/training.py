@@ -16,7 +16,8 @@ def progress_bar() -> Iterator["Progress"]:
     console = Console(stderr=True)
     columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn())
     with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task, stages = bar.add_task("Reading", total=1), set()
+        task = bar.add_task("Reading", total=1)
+        stages = set()
 
         def update(stage: str, done: float) -> None:
             bar.update(task, description=stage, completed=done)
@@ -28,7 +29,9 @@ def progress_bar() -> Iterator["Progress"]:
 
 
 def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
-    data, quality = manifest["data"], manifest["quality"]
+    data = manifest["data"]
+    mended = manifest["mended"]
+    quality = manifest["quality"]
     counts = ", ".join(
         f"{data[name]:,} {name}" for name in ("impressions", "clicks", "lists", "queries", "ads")
     )
@@ -40,18 +43,24 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
             yield f"Mended    {data[name]:,} {name.replace('_', ' ')}"
     for cause, count in data.get("skipped_rows", {}).items():
         yield f"Skipped   {count:,} rows: {cause}"
+    if mended["misdated_impressions"]:
+        yield f"Undated   {mended['misdated_impressions']:,} impressions, dated past the log's true end"
+    if mended["outages"]:
+        yield f"Left out  {mended['left_out_impressions']:,} impressions, in and around these hours:"
+        yield from (f"          {outage}" for outage in mended["outages"])
     if quality is None:
         yield "Held out  nothing, because the log has too few lists"
         return
     yield (
-        f"Held out  {quality['held_out_lists']:,} lists: RMSE {_figure(quality['rmse'])}, against "
-        f"{quality['baseline_rmse']['value']:.3g} from depth alone"
+        f"Held out  {quality['held_out_lists']:,} lists: log loss {quality['log_loss']['value']:.4g}, a gain "
+        f"of {_figure(quality['log_loss_gain'])} over position alone"
     )
+    yield f"          RMSE {_figure(quality['rmse'])}, against {quality['baseline_rmse']['value']:.3g}"
     yield f"          predicted / observed clicks {_figure(quality['calibration'])}"
 
 
 def _figure(estimate: dict[str, float | None]) -> str:
-    value, low, high = (estimate[name] for name in ("value", "low", "high"))
-    if value is None:
+    if estimate["value"] is None:
         return "undefined"
-    return f"{value:.3g}" if low is None or high is None else f"{value:.3g} (95%: {low:.3g} to {high:.3g})"
+    form = "{value:.3g}" if estimate["low"] is None else "{value:.3g} (95%: {low:.3g} to {high:.3g})"
+    return form.format_map(estimate)

@@ -4,81 +4,186 @@ import numpy as np
 import pytest
 
 from cyp_model import Ranker
+from cyp_model.ads import Ad
+from cyp_trainer.checks.ads_file import describe_ads, running_ads
+from cyp_trainer.checks.mending import mend
+from cyp_trainer.coec import reference_rates
 from cyp_trainer.gate import Gate, Refused
 from cyp_trainer.paper.settings import PaperSettings
-from cyp_trainer.settings import Settings
+from cyp_trainer.settings import DEFAULT_FEATURES, Feature, Settings
+from cyp_trainer.simulator import Market
 from cyp_trainer.train import train
-from tests.trainer.logistic.planted import clicked, names, random_lists
+from tests.builders import make_log
+from tests.trainer.checks.traffic import BROKEN, ODD_NIGHTS, OUTAGES, POOL, QUERIES, REAL_CHANGES, week
 
-DAY = 86_400
-APPEAL = dict(zip(names("a", 30), np.linspace(0.02, 0.3, 30), strict=True))
+ADS = {f"a{n}": Ad(title=f"thing {n % 7}", domain=f"shop{n % 40}.com") for n in range(QUERIES * POOL)}
 
 
-def window(first_day, broken_days=0, timed=True, queries=40):
-    """Twenty days. On the first `broken_days`, clicks are joined to the wrong ads."""
-    rng = np.random.default_rng(first_day)
-    shown, days = random_lists(rng, 1500, names("q", queries), list(APPEAL)), rng.integers(20, size=1500)
+def served(log, ads=None, **options):
+    return Ranker(train(log, ads or {}, **options), warm_options=False)
 
-    def rate(n, _, ads, position):
-        return APPEAL[rng.choice(list(APPEAL)) if days[n] < broken_days else ads[position]] / (position + 1)
 
-    times = (first_day + days) * DAY
-    log = clicked(rng, shown, rate, times=times if timed else None)
-    return replace(log, source={"latest_log_time": int(times.max()) + 60 if timed else None})
+def as_first_released(ranker, **changes):
+    """With only the figures that release 0.1.0 recorded."""
+    manifest = {k: v for k, v in ranker.model.manifest.items() if k not in ("volume", "ads_file", "mended")}
+    recorded = ("held_out_lists", "rmse", "calibration", "baseline_rmse", "rmse_gain")
+    manifest["quality"] = {key: manifest["quality"][key] for key in recorded}
+    return Ranker(replace(ranker.model, manifest=manifest | changes), warm_options=False)
+
+
+def check(active, log, ads=ADS):
+    """Every check that needs no fit."""
+    gate = Gate(active)
+    log, _, ongoing = mend(log)
+    gate.check_log(log, ongoing)
+    gate.check_ads(log, ads, describe_ads(ads, running_ads(log)))
+    gate.check_trial(log, ads, None)
 
 
 @pytest.fixture(scope="module")
-def active():
-    return Ranker(train(window(10), {}, Settings(max_depth=6)), warm_options=False)
+def latest():
+    return served(week(0).log(), ADS)
 
 
-def test_a_sound_retrain_is_compared_on_the_new_day_and_keeps_the_depth(active):
-    gate, log = Gate(active), window(11)
-    model = train(log, {}, gate=gate)
-    assert f"on {(log.lists.time == 30 * DAY).sum()} lists that neither model has seen" in gate.notes[0]
-    assert model.manifest["settings"]["max_depth"] == 6
+@pytest.fixture(scope="module", params=["latest", "first release"])
+def active(request, latest):
+    return latest if request.param == "latest" else as_first_released(latest)
 
 
-def test_a_worse_model_is_refused_unless_forced(active):
-    log = window(11, broken_days=19)
-    with pytest.raises(Refused, match=r"new model.*--force"):
-        train(log, {}, gate=Gate(active))
-    forced = Gate(active, enforced=False)
-    assert train(log, {}, gate=forced).version != active.version
-    assert any("RMSE is higher" in objection for objection in forced.objections)
+@pytest.mark.parametrize("name", REAL_CHANGES | ODD_NIGHTS)
+def test_a_real_change_or_an_odd_night_passes(active, name):
+    log = (REAL_CHANGES | ODD_NIGHTS)[name](week(1)).log()
+    check(active, log)
+    check(None, log)
 
 
-def test_a_log_with_one_query_is_gated_too():
-    active = Ranker(train(window(10, queries=1), {}), warm_options=False)
-    with pytest.raises(Refused, match="new model"):
-        train(window(11, broken_days=19, queries=1), {}, gate=Gate(active))
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_log_is_refused(active, name):
+    cause = "shuffled" if "shuffled" in name else "truncated" if "cut" in name else "missing"
+    with pytest.raises(Refused, match=f"{cause}.*--force"):
+        check(active, BROKEN[name](week(1)).log())
 
 
-def test_a_worse_model_of_the_same_log_is_refused():
-    log = window(10, timed=False)
-    gate = Gate(Ranker(train(log, {}), warm_options=False), enforced=False)
-    train(log, {}, gate=gate)
-    assert "same held-out lists" in gate.notes[0] and not gate.objections
-    train(log, {}, PaperSettings(parts="lb", epochs=1), gate=gate)
-    assert any("worse on the same held-out lists" in objection for objection in gate.objections)
+@pytest.mark.parametrize("form", [{"timed": False}, {"totals": True}])
+def test_sums_are_gated_too(form):
+    def sums(first_day):
+        return week(first_day, disorder=0.1)
 
-
-def test_without_times_it_says_so_and_still_catches_a_broken_join(active):
-    gate = Gate(active)
-    train(window(11, timed=False), {}, gate=gate)
-    assert gate.notes[0].startswith("not compared")
-    with pytest.raises(Refused, match="learned little"):
-        train(window(11, broken_days=20, timed=False), {}, gate=Gate(active))
+    active = served(sums(0).log(**form))
+    check(active, sums(1).log(**form))
+    with pytest.raises(Refused, match="no longer follow the ads"):
+        check(active, BROKEN["shuffled within positions"](sums(1)).log(**form))
 
 
 @pytest.mark.parametrize(
-    ("damage", "cause"),
+    ("change", "cause"),
     [
-        (lambda log: log.take(np.arange(500)), "truncated.*impressions"),
-        (lambda log: replace(log, clicks=log.clicks / 3, slot_clicks=log.slot_clicks / 3), "look missing"),
-        (lambda _: window(5), "ends 5.0 days earlier"),
+        (lambda t: t.scaled(t.hours(0, 168), 0), "has no clicks"),
+        (OUTAGES["no clicks on the last day"], "--until 2024-01-07T00:00Z"),
+        (OUTAGES["no clicks past position 2 at the end"], "positions 3 to 4 from 2024-01-07"),
+        (BROKEN["no clicks at position 1"], "at position 1:"),
+        (BROKEN["no clicks at position 4"], "at position 4:"),
+        (BROKEN["two middle days shuffled"], "on 2024-01-03, 2024-01-04"),
     ],
 )
-def test_a_damaged_log_is_refused(active, damage, cause):
+def test_a_first_log_is_checked_too(change, cause):
     with pytest.raises(Refused, match=cause):
-        train(damage(window(11)), {}, gate=Gate(active))
+        train(change(week(0)).log(), {}, gate=Gate())
+
+
+def test_one_dud_at_a_position_is_not_a_dead_feed():
+    check(None, make_log([("q", ["a", "b"], [3500, 0], 70_000)]))
+
+
+def test_a_stale_log_is_refused(active):
+    with pytest.raises(Refused, match=r"ends 5\.0 days earlier"):
+        check(active, week(-5).log())
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_scraper_in_the_active_models_log_locks_nothing_out(timed):
+    traffic = week(0, requests=1000)
+    active = served(traffic.scraped(traffic.hours(24, 48), 12).log(timed))
+    for each in (active, as_first_released(active)):
+        check(each, week(7, requests=1000).log(timed))
+
+
+@pytest.mark.parametrize("market", range(3))
+def test_an_active_model_of_a_tiny_log_locks_nothing_out(market):
+    active = served(week(0, 60, market).log())
+    for each in (active, as_first_released(active)):
+        check(each, week(7, 3000, market).log())
+
+
+def test_a_wrong_clock_in_the_active_models_log_locks_nothing_out(latest):
+    check(as_first_released(latest, latest_log_time=2**31), week(1).log())
+    months_ahead = latest.model.manifest | {"latest_log_time": 1_720_000_000}
+    check(Ranker(replace(latest.model, manifest=months_ahead), warm_options=False), week(1).log())
+
+
+@pytest.mark.parametrize(
+    ("ads", "cause"),
+    [
+        ({}, "--ads gives none"),
+        (dict(list(ADS.items())[:600]), "cut short"),
+        ({ad_id: Ad(title=ad.title) for ad_id, ad in ADS.items()}, "lost a column: it has domain for 0"),
+        ({ad_id.upper(): ad for ad_id, ad in ADS.items()}, "0% of the running ones|gives none"),
+    ],
+)
+def test_a_damaged_ads_file_is_refused(active, ads, cause):
+    with pytest.raises(Refused, match=cause):
+        check(active, week(1).log(), ads)
+
+
+def test_the_active_model_changes_no_version(latest):
+    log = week(1, requests=2000).log()
+    log = log.take(log.lists.time < log.lists.time.max() - 15 * 3600)  # Few lists are new to `latest`.
+    gate = Gate(latest)
+    assert train(log, ADS, gate=gate).version == train(log, ADS).version
+    assert "lists that neither model has seen" in gate.notes[0]
+
+
+def test_a_greater_depth_carries_over_and_changes_no_score():
+    log = week(0, requests=300).log()
+    deep = served(log, settings=Settings(max_depth=6))
+    gate = Gate(served(week(-1, requests=300).log(), settings=Settings(max_depth=6)))
+    assert train(log, {}, gate=gate).version == deep.version
+    assert "--max-depth 6" in gate.notes[0]
+    assert np.array_equal(deep.score(log.lists).click_rates, served(log).score(log.lists).click_rates)
+
+
+def test_a_worse_model_is_noticed_on_single_requests_and_can_be_forced(latest):
+    traffic = week(1)
+    forced = Gate(latest, enforced=False)
+    misleading = traffic.scaled(traffic.hours(0, 150), np.where(traffic.ads % 2, 0.4, 1.6))
+    train(misleading.log(), ADS, gate=forced)
+    assert "the new model is worse" in forced.objections[-1]
+
+
+def test_a_worse_model_of_the_same_log_is_refused():
+    market = Market(1500, seed=1)
+    log = market.train
+    gate = Gate(served(log, market.train_ads), enforced=False)
+    train(log, market.train_ads, Settings(features=DEFAULT_FEATURES - {Feature.TOPICS}), gate)
+    assert "same held-out lists" in gate.notes[0]
+    assert not gate.objections
+    train(log, market.train_ads, PaperSettings(parts="lb", epochs=1), gate)
+    assert "worse on the same held-out lists" in gate.objections[0]
+
+
+def test_users_who_now_like_other_ads_are_a_real_change(latest):
+    log = week(7, market=1).log()
+    with pytest.raises(Refused, match="no longer follow the ads"):
+        check(latest, log)
+    assert train(log, ADS, gate=Gate(latest)).version != latest.version
+
+
+def test_shuffled_clicks_of_unfamiliar_queries_are_refused(market, ranker):
+    log = market.train
+    rng = np.random.default_rng(0)
+    queries = [f"new {query}" for query in log.lists.queries]
+    clicks = rng.binomial(log.impressions.astype(int)[log.lists.list_of_slot], reference_rates(log)) * 1.0
+    totals = np.bincount(log.lists.list_of_slot, clicks)
+    shuffled = replace(log, lists=replace(log.lists, queries=queries), clicks=totals, slot_clicks=clicks)
+    with pytest.raises(Refused, match="learned little"):
+        train(shuffled, market.train_ads, gate=Gate(ranker))

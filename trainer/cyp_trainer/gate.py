@@ -1,8 +1,8 @@
-"""Keeps a model from replacing the active one if its log looks broken, or it is clearly worse."""
+"""Keeps a model from being published if its log or its ads look broken, or if it is clearly worse."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,110 +10,218 @@ from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.lists import Scores
 from cyp_model.ranker import Ranker
+from cyp_trainer.builder import max_depth_for
+from cyp_trainer.checks import volume
+from cyp_trainer.checks.ads_file import describe_ads, lost_ads, running_ads
+from cyp_trainer.checks.agreement import LOST, Agreement, agreement_on_ads, agreement_on_positions
+from cyp_trainer.checks.clocks import spell_time
+from cyp_trainer.checks.outages import Outage, dead_positions
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.holdout import accuracy_judge
+from cyp_trainer.evaluation import Estimate
+from cyp_trainer.evaluation.log_loss import log_loss, scores_of
+from cyp_trainer.holdout import baseline_scores
 
-MIN_LOG_SHARE = 0.5  # of the active model's impressions, and of its queries
-MAX_YIELD_RATIO = 2.0
-MAX_RMSE_RISE = 0.02
-MAX_RGCY_FALL = 0.05
-MIN_GAIN_SHARE = 0.25  # of what the active model gained over its baseline
+MAX_LOSS_RISE = 0.002  # as a share of the active model's log loss
+MAX_GAIN_LOST = 0.25  # as a share of what the active model gains over position alone
+MIN_GAIN_SHARE = 0.25  # of the active model's gain, where that was at least CLEAR_GAIN
+CLEAR_GAIN = {"log_loss": 0.003, "rmse": 0.02}
+LEAST_AGREEMENT = 0.5  # Even a model that is too sure of itself has this much on sound clicks.
+STANDARD_ERRORS = 3
 
 
 class Refused(CypError):
     exit_code = 3
 
 
+class Trial(NamedTuple):
+    """How the new model did before it learned from the held-out lists."""
+
+    held_out: np.ndarray  # a mask of the log's lists
+    scores: Scores  # for those lists
+    quality: dict[str, Any]
+
+
 @dataclass
 class Gate:
-    """With `enforced` off it refuses nothing, and only collects its `objections`."""
+    """With no `active` model, it checks the log alone. With `enforced` off, it only collects `objections`."""
 
-    active: Ranker
+    active: Ranker | None = None
     enforced: bool = True
     notes: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)
 
+    def check_log(self, log: ClickLog, ongoing_outages: list[Outage]) -> None:
+        """Raises Refused if clicks are missing or misplaced, or the log is cut short."""
+        if not log.clicks.any():
+            self._object("the log has no clicks")
+            return
+        for outage in ongoing_outages:
+            remedy = f"mend the click feed, train with --until {spell_time(outage.start)}"
+            self._object(f"{outage}, where the log ends", remedy)
+        familiar, scores = self._familiar_part(log)
+        if self.active:
+            self._check_volume(log, familiar, scores)
+        rates = None if scores is None else scores.click_rates
+        if rates is None or familiar.impressions.sum() < log.impressions.sum() / 2:
+            familiar = log
+            scores = None
+            rates = None
+        self._object(dead_positions(familiar, rates))
+        learned_from = log.clicks.sum() if rates is None else self._manifest["data"]["clicks"]
+        where = agreement_on_positions(familiar, scores).where_lost(1, learned_from, self._active_end)
+        self._object(where and f"clicks look shuffled: they no longer follow position {where}")
+
+    def check_ads(self, log: ClickLog, ads: Mapping[str, Ad], described: Mapping[str, Any]) -> None:
+        """Raises Refused if `ads`, of which `describe_ads` gave `described`, lack what the active one had."""
+        if not self.active:
+            return
+        before = self._manifest.get("ads_file")
+        if before is None:  # Its stored ads say what it had, for the running ads that it knows.
+            running = running_ads(log)
+            known = [ad for ad, cold in zip(running, self.active.cold(running), strict=True) if not cold]
+            before = describe_ads(dict(zip(known, self.active.encoder.ads(known), strict=True)), known)
+            described = describe_ads({ad: ads[ad] for ad in known if ad in ads}, known)
+        self._object(lost_ads(described, before), "check the ads file")
+
+    def check_trial(self, log: ClickLog, ads: Mapping[str, Ad], trial: Trial | None) -> None:
+        """Raises Refused if the clicks have lost their tie to the ads, or the new model is worse."""
+        if not self.active:
+            return
+        before = self._manifest.get("quality") or {}
+        familiar, scores = self._familiar_part(log)
+        confirmed = False
+        if scores is not None:
+            agreement = agreement_on_ads(familiar, scores)
+            usual = max(before.get("least_agreement", 0), LEAST_AGREEMENT)
+            where = agreement.where_lost(usual, self._manifest["data"]["clicks"], self._active_end)
+            if where and not (trial and self._learned_a_change(log, trial, agreement)):
+                self._object(f"clicks look shuffled: they no longer follow the ads and queries {where}")
+            value, error = agreement.over()
+            confirmed = value - STANDARD_ERRORS * error > LOST
+        if trial and before and not confirmed:
+            self._check_gain(trial.quality, before)
+        if trial and (self._compare(self.active, log, ads, trial) or self._compare_trials(trial, before)):
+            return
+        self.notes.append("not compared with the active model: no held-out list is known to be new to it")
+
+    def depth_to_keep(self, log: ClickLog) -> int | None:
+        """The active model's maximum depth, if a model of this log would refuse requests that it answers."""
+        if not self.active or self.active.max_depth <= max_depth_for(log, None):
+            return None
+        depth = self.active.max_depth
+        self.notes.append(f"keeps the active model's maximum depth, as --max-depth {depth} would")
+        return depth
+
     @property
-    def latest_log_time(self) -> int | None:
-        return self.active.model.manifest["latest_log_time"]
+    def _manifest(self) -> Mapping[str, Any]:
+        return self.active.model.manifest if self.active else {}
 
-    def check_log(self, log: ClickLog) -> None:
-        before = self.active.model.manifest["data"]
-        for name, count in (
-            ("impressions", log.impressions.sum()),
-            ("queries", len(np.unique(log.lists.query))),
-        ):
-            if count < MIN_LOG_SHARE * before[name]:
-                self._object(f"the log looks truncated: it has {count:,.0f} {name}, against {before[name]:,}")
-        now, then = (
-            (log.clicks.sum() + 10) / log.impressions.sum(),
-            (before["clicks"] + 10) / before["impressions"],
-        )
-        if not 1 / MAX_YIELD_RATIO <= now / then <= MAX_YIELD_RATIO:
-            self._object(
-                f"clicks or impressions look missing: the log's click yield is {now / then:.2f} times as high"
-            )
-        latest = log.source.get("latest_log_time")
-        if latest is not None and self.latest_log_time is not None and latest < self.latest_log_time - 86_400:
-            days = (self.latest_log_time - latest) / 86_400
-            self._object(f"the log looks truncated: it ends {days:.1f} days earlier")
+    @property
+    def _active_end(self) -> int | None:
+        return self._manifest.get("latest_log_time")
 
-    def check_scores(
-        self, held: ClickLog, ads: Mapping[str, Ad], scores: Scores, quality: dict[str, Any]
-    ) -> None:
-        """`scores` are for `held`, which the new model has not seen yet."""
-        self._check_gain(quality)
-        unseen = held.lists.depth <= self.active.max_depth
-        unseen &= self.latest_log_time is not None and held.lists.time > self.latest_log_time
-        if not unseen.any():
-            self._compare_trials(quality)
+    def _familiar_part(self, log: ClickLog) -> tuple[ClickLog, Scores | None]:
+        """The lists whose queries the active model knows, which a scraper's are not, and its scores."""
+        if not self.active:
+            return log, None
+        lists = log.lists
+        seen = ~self.active.unseen(lists.queries)[lists.query]
+        part = log.take(seen & (lists.depth <= self.active.max_depth))
+        return part, self.active.score(part.lists) if len(part) else None
+
+    def _check_volume(self, log: ClickLog, familiar: ClickLog, scores: Scores | None) -> None:
+        now = volume.describe_volume(log)
+        before = self._manifest.get("volume", self._manifest["data"])
+        end = log.source.get("latest_log_time")
+        early = volume.early_end(end, now["middle_time"], self._active_end, before.get("middle_time"))
+        ratio = volume.yield_change(now, before)
+        # Where other queries have come or gone, the yield moves but the familiar ones keep theirs.
+        if ratio and not (scores and volume.is_predicted_level(familiar, scores.click_yields)):
+            self._object(f"clicks or impressions look missing: the click yield is {ratio:.2f} times as high")
+        cause = volume.truncation(now, before) or early
+        self._object(cause and f"the log looks truncated: {cause}")
+
+    def _learned_a_change(self, log: ClickLog, trial: Trial, expected: Agreement) -> bool:
+        """If users changed, the new model finds as much in the latest clicks as the active one expected."""
+        held = log.take(trial.held_out)
+        familiar, scores = self._familiar_part(held)
+        if scores is None or agreement_on_ads(familiar, scores).over()[0] > LOST:
+            return False
+        found = agreement_on_ads(held, trial.scores)
+        return found.saved.sum() * expected.clicks.sum() > expected.if_right.sum() * found.clicks.sum() / 2
+
+    def _check_gain(self, quality: Mapping[str, Any], before: Mapping[str, Any]) -> None:
+        """Catches misplaced clicks where the active model knows too little of the log to judge them."""
+        measure = "log_loss" if "log_loss" in before else "rmse"
+        low = before[f"{measure}_gain"]["low"]
+        high = quality[f"{measure}_gain"]["high"]
+        if low is None or high is None:
             return
-        log = held.take(unseen)
-        judge = accuracy_judge(log)
-        new = judge.measure(Scores(scores.click_yields[unseen], None))
-        old = judge.measure(Scores(self.active.score(log.lists, ads).click_yields, None))
-        rise, fall = new["rmse"] - old["rmse"], old["rgcy@1"] - new["rgcy@1"]
-        where = f"on {len(log):,} lists that neither model has seen"
-        self.notes.append(
-            f"RMSE is {new['rmse'].value:.4f} against the active {old['rmse'].value:.4f}, {where}"
-        )
-        if rise.value > MAX_RMSE_RISE * old["rmse"].value and not rise.within_noise:
-            self._object(f"the new model is worse {where}: its RMSE is higher by {rise}")
-        if fall.value > MAX_RGCY_FALL and not fall.within_noise:
-            self._object(f"the new model picks worse lists {where}: RGCY@1 is lower by {fall}")
+        least = low / max(before[f"baseline_{measure}"]["value"], 1e-12)
+        most = high / max(quality[f"baseline_{measure}"]["value"], 1e-12)
+        if least > CLEAR_GAIN[measure] and most < MIN_GAIN_SHARE * least:
+            self._object(f"the new model learned little: it beats position by {most:.1%}, not {least:.1%}")
 
-    def note_no_comparison(self) -> None:
-        self.notes.append(
-            "not compared with the active model: no held-out list is known to be newer than its log"
-        )
+    def _compare(self, active: Ranker, log: ClickLog, ads: Mapping[str, Ad], trial: Trial) -> bool:
+        """Compares the models on the held-out lists that are new to both. Returns whether there are any."""
+        if self._active_end is None:
+            return False
+        lists = log.lists
+        fitted = np.bincount(lists.ad, ~trial.held_out[lists.list_of_slot], len(lists.ad_ids)) > 0
+        # The active model's log may reach into the held-out days. Ads that it met there would flatter it.
+        head_start = ~fitted & ~active.cold(lists.ad_ids)
+        fair = trial.held_out & (lists.time > self._active_end) & (lists.depth <= active.max_depth)
+        fair &= np.bincount(lists.list_of_slot, head_start[lists.ad]) == 0
+        part = log.take(fair)
+        if not part.clicks.any():
+            return False
+        old_scores = active.score(part.lists, ads)
+        by_slot = trial.scores.click_rates is not None and old_scores.click_rates is not None
 
-    def _compare_trials(self, quality: dict[str, Any]) -> None:
-        """If both fits held the same lists out, their recorded figures are on data that neither had seen."""
-        before = self.active.model.manifest.get("quality")
-        if not before or any(before[key] != quality[key] for key in ("held_out_lists", "baseline_rmse")):
-            self.note_no_comparison()
-            return
-        new, old = quality["rmse"], before["rmse"]
-        figures = f"RMSE is {new['value']:.4f} against the active {old['value']:.4f}"
+        def loss(scores: Scores) -> Estimate:
+            # Whichever model saw more of a sale would win on the level alone, which chooses no list.
+            level = part.clicks.sum() / (scores.click_yields @ part.impressions)
+            rates = np.asarray(scores.click_rates) * level if by_slot else None
+            return log_loss(part, Scores(scores.click_yields * level, rates))
+
+        held = log.lists.take(trial.held_out)
+        new = loss(scores_of(trial.scores, held, fair[trial.held_out]))
+        old = loss(old_scores)
+        gain = loss(baseline_scores(log, fair, by_slot)).value - old.value
+        rise = new - old
+        figures = f"{new.value:.4f} against the active {old.value:.4f}"
+        where = f"on {len(part):,} lists that neither model has seen"
+        self.notes.append(f"log loss is {figures}, {where}")
+        tolerated = max(MAX_LOSS_RISE * old.value, MAX_GAIN_LOST * gain)
+        if rise.value > tolerated and rise.value > STANDARD_ERRORS * rise.draws.std():
+            self._object(f"the new model is worse {where}: its log loss is {figures}")
+        return True
+
+    def _compare_trials(self, trial: Trial, before: Mapping[str, Any]) -> bool:
+        """If both fits held the same lists out, compares their recorded figures. Returns whether they did."""
+        quality = trial.quality
+        if before.get("held_out_lists") != quality["held_out_lists"]:
+            return False
+        if not np.isclose(before["baseline_rmse"]["value"], quality["baseline_rmse"]["value"], 1e-4):
+            return False
+        # A model with no rates by slot has a log loss of another kind, and so has its baseline.
+        alike = before.get("baseline_log_loss") == quality["baseline_log_loss"]
+        measure = "log_loss" if alike else "rmse"
+        label = "log loss" if alike else "RMSE"
+        new = quality[measure]["value"]
+        figures = f"{label} is {new:.4f} against the active {before[measure]['value']:.4f}"
         self.notes.append(f"{figures}, on the same held-out lists")
-        if new["low"] is not None and new["low"] > old["high"]:
+        gain = quality[f"{measure}_gain"]["value"]
+        old = before[f"{measure}_gain"]
+        if (old["low"] or 0) > 0 and gain < min(old["low"], (1 - MAX_GAIN_LOST) * old["value"]):
             self._object(f"the new model is worse on the same held-out lists: {figures}")
+        return True
 
-    def _check_gain(self, quality: dict[str, Any]) -> None:
-        """Catches clicks joined to the wrong rows, where the two models share no data to be compared on."""
-        before = self.active.model.manifest.get("quality")
-        if before and before["rmse_gain"]["low"] is not None and quality["rmse_gain"]["high"] is not None:
-            least = before["rmse_gain"]["low"] / max(before["baseline_rmse"]["value"], 1e-12)
-            most = quality["rmse_gain"]["high"] / max(quality["baseline_rmse"]["value"], 1e-12)
-            if least > MAX_RMSE_RISE and most < MIN_GAIN_SHARE * least:
-                self._object(
-                    f"the new model learned little: it beats its baseline by {most:.0%}, not {least:.0%}"
-                )
-
-    def _object(self, reason: str) -> None:
+    def _object(self, reason: str | None, remedy: str = "check the log") -> None:
+        if not reason:
+            return
         if self.enforced:
-            raise Refused(
-                f"refused to replace {self.active.version}, because {reason}. Nothing was published; "
-                "check the log, or pass --force."
-            )
+            action = f"replace {self.active.version}" if self.active else "publish a model"
+            advice = f"Nothing was published; {remedy}, or pass --force."
+            raise Refused(f"refused to {action}, because {reason}. {advice}")
         self.objections.append(reason)

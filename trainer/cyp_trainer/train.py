@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.format.model import Model
 from cyp_model.lists import Scores
-from cyp_trainer.builder import max_depth_for
+from cyp_trainer.checks.ads_file import describe_ads, running_ads
+from cyp_trainer.checks.mending import mend
+from cyp_trainer.checks.volume import describe_volume
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.gate import Gate
+from cyp_trainer.gate import Gate, Trial
 from cyp_trainer.holdout import choose_held_out, held_out_quality
 from cyp_trainer.logistic.fitting import DefaultFit
 from cyp_trainer.paper.settings import PaperSettings
@@ -37,25 +39,50 @@ def train(
     gate: Gate | None = None,
     progress: Progress = quiet,
 ) -> Model:
+    """Fits a model to `log`. With a `gate`, raises Refused if the log, the ads or the model fail it.
+
+    The gate changes no weight. Of the active model, only a greater maximum depth carries over.
+    """
     log = log.take((log.lists.depth > 0) & (log.impressions > 0))
     if len(log) == 0:
         raise CypError("the log has no list that was shown with an ad, so there is nothing to learn from")
+    data = _counts(log)
+    log, mended, ongoing_outages = mend(log)
+    ads_file = describe_ads(ads, running_ads(log))
     if gate:
-        gate.check_log(log)
-        if settings.max_depth is None:
-            settings = replace(settings, max_depth=max(max_depth_for(log, None), gate.active.max_depth))
-    held_out = choose_held_out(log, settings.seed, gate.latest_log_time if gate else None)
-    fit, quality = _start(log, ads, settings, held_out, progress), None
+        gate.check_log(log, ongoing_outages)
+        gate.check_ads(log, ads, ads_file)
+        settings = replace(settings, max_depth=settings.max_depth or gate.depth_to_keep(log))
+
+    held_out = choose_held_out(log, settings.seed)
+    fit = _start(log, ads, settings, held_out, progress)
+    trial = None
     if held_out.any():
         scores = fit.trial()
         if not np.isfinite(scores.click_yields).all():
             raise CypError("the fit diverged, so nothing was published; check the log's counts")
-        quality = held_out_quality(log, held_out, scores)
-        if gate:
-            gate.check_scores(log.take(held_out), ads, scores, quality)
-    elif gate:
-        gate.note_no_comparison()
-    return fit.final(quality=quality)
+        trial = Trial(held_out, scores, held_out_quality(log, held_out, scores))
+    if gate:
+        gate.check_trial(log, ads, trial)
+    return fit.final(
+        quality=trial.quality if trial else None,
+        data=data,
+        mended=mended,
+        volume=describe_volume(log),
+        ads_file=ads_file,
+    )
+
+
+def _counts(log: ClickLog) -> dict[str, Any]:
+    """What was read, before any of it is left out."""
+    source = {key: value for key, value in log.source.items() if key not in ("inputs", "latest_log_time")}
+    return source | {
+        "impressions": round(log.impressions.sum()),
+        "clicks": round(log.clicks.sum()),
+        "lists": len(log),
+        "queries": int(np.count_nonzero(np.bincount(log.lists.query))),
+        "ads": int(np.count_nonzero(np.bincount(log.lists.ad))),
+    }
 
 
 def _start(

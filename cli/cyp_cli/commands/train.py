@@ -44,7 +44,7 @@ def train(
     store: options.Store = options.DEFAULT_STORE,
     name: options.Name = options.DEFAULT_NAME,
 ) -> None:
-    """Fit a model to click logs, and publish it. Exits with 3 if it is refused as worse."""
+    """Fit a model to click logs, and publish it. Exits with 3 if it is refused."""
     from cyp_model.stores import open_store
     from cyp_trainer.reading import read_log
     from cyp_trainer.train import train as fit
@@ -72,25 +72,26 @@ def train(
         model = fit(log, reading.ads_for(log, ads, read_options), settings, gate, progress)
     published = models.publish(model, activate)
 
-    notes, objections = (gate.notes, gate.objections) if gate else ([], [])
     if as_json:
-        result = {**published._asdict(), "notes": notes, "objections": objections, **model.summary}
+        result = {**published._asdict(), "notes": gate.notes, "objections": gate.objections, **model.summary}
         print(json.dumps(result, indent=2))
         return
-    print(*summary_lines(model.manifest), *(f"Rollout   {note}" for note in notes), sep="\n")
-    for objection in objections:
+    print(*summary_lines(model.manifest), sep="\n")
+    for note in gate.notes:
+        print(f"Rollout   {note}")
+    for objection in gate.objections:
         print(f"Warning   {objection}")
     role = "active" if published.active else f"the candidate, because {published.reason}"
     print(f"Published {published.version} to {models.location}; it is {role}")
 
 
-def _gate(models: "Store", enforced: bool) -> "Gate | None":
+def _gate(models: "Store", enforced: bool) -> "Gate":
     from cyp_model import Ranker
     from cyp_trainer.gate import Gate
 
     try:
         active = models.load_active()
-        return Gate(Ranker(active, warm_options=False), enforced) if active else None
+        return Gate(Ranker(active, warm_options=False) if active else None, enforced)
     except ModelError as error:
         print(f"Not comparing with the active model: {error}", file=sys.stderr)
-        return None
+        return Gate(None, enforced)

@@ -1,0 +1,103 @@
+"""How often the gate refuses sound logs, and how often it stops broken ones.
+
+    python -m benchmarks.gate [--markets 20] [--requests 3000] [--fit]
+    python -m benchmarks.gate --logs LOG...
+
+The first form simulates. Without --fit it runs only the checks that need no new model, which is much faster.
+The second cuts each log into overlapping windows, and trains on each with the one before it active.
+"""
+
+import argparse
+import sys
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from cyp_model import Ranker
+from cyp_model.lists import NO_TIME, PERIOD_SECONDS
+from cyp_trainer.checks.mending import mend
+from cyp_trainer.evaluation import Table
+from cyp_trainer.gate import Gate
+from cyp_trainer.reading import read_log
+from cyp_trainer.train import train
+from tests.trainer.checks import traffic
+
+SHAPES = {"single": {}, "totals": {"totals": True}, "untimed": {"timed": False}}
+
+
+def outcome(log, active, fit):
+    gate = Gate(active, enforced=False)
+    mended = mend(log)
+    if fit:
+        train(log, {}, gate=gate)
+    else:
+        gate.check_log(mended.log, mended.ongoing)
+        gate.check_trial(mended.log, {}, None)
+    return "refused" if gate.objections else "left out" if mended.changes["outages"] else "passed"
+
+
+def simulated(markets, requests, fit):
+    cases = traffic.REAL_CHANGES | traffic.ODD_NIGHTS | traffic.OUTAGES | traffic.BROKEN
+    counts = defaultdict(Counter)
+    for market in range(markets):
+        for shape, form in SHAPES.items():
+            active = Ranker(train(traffic.week(0, requests, market).log(**form), {}), warm_options=False)
+            for seed, (name, change) in enumerate(cases.items()):
+                log = change(traffic.week(1, requests, market, seed)).log(**form)
+                counts[name, shape][outcome(log, active, fit)] += 1
+                if shape == "single":
+                    counts[name, "first log"][outcome(log, None, fit=False)] += 1
+    columns = [*SHAPES, "first log"]
+    cell = "{0[refused]} / {0[left out]}".format
+    rows = [[name, *(cell(counts[name, shape]) for shape in columns)] for name in cases]
+    return Table(f"Refused / published with hours left out, of {markets}", ["Case", *columns], rows)
+
+
+def windows(log, steps):
+    """Each holds 60% of the lists, in order of time or else at random."""
+    order = np.lexsort((np.random.default_rng(0).random(len(log)), log.lists.time))
+    for start in np.linspace(0, 0.4, steps + 1):
+        part = log.take(np.sort(order[int(start * len(log)) : int((start + 0.6) * len(log))]))
+        end = int(part.lists.time.max())
+        yield replace(part, source={"latest_log_time": None if end == NO_TIME else end + PERIOD_SECONDS - 1})
+
+
+def shuffled(log):
+    """Each slot takes the click rate of another."""
+    rng = np.random.default_rng(0)
+    shown = log.impressions[log.lists.list_of_slot].astype(int)
+    if not log.has_slot_clicks:
+        return replace(log, clicks=rng.poisson(rng.permutation(log.click_yield) * log.impressions) * 1.0)
+    clicks = rng.binomial(shown, rng.permutation(log.slot_clicks / shown).clip(max=1)) * 1.0
+    return replace(log, clicks=np.bincount(log.lists.list_of_slot, clicks), slot_clicks=clicks)
+
+
+def given(paths, steps):
+    rows = []
+    for path in paths:
+        active = None
+        refused = 0
+        stopped = 0
+        left_out = []
+        for log in windows(read_log(path), steps):
+            gate = Gate(active, enforced=False)
+            model = train(log, {}, gate=gate)
+            refused += bool(gate.objections)
+            print(*gate.objections, *model.manifest["mended"]["outages"], sep="\n", file=sys.stderr)
+            left_out.append(model.manifest["mended"]["left_out_impressions"] / log.impressions.sum())
+            stopped += bool(active) and outcome(shuffled(log), active, fit=True) == "refused"
+            active = Ranker(model, warm_options=False)
+        rows.append([path, f"{refused} of {steps + 1}", f"{np.mean(left_out):.1%}", f"{stopped} of {steps}"])
+    return Table("Given logs", ["Log", "Sound, refused", "Left out", "Shuffled, refused"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--markets", type=int, default=20)
+    parser.add_argument("--requests", type=int, default=3000, help="a day")
+    parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--logs", nargs="+")
+    parser.add_argument("--steps", type=int, default=5)
+    args = parser.parse_args()
+    print(given(args.logs, args.steps) if args.logs else simulated(args.markets, args.requests, args.fit))

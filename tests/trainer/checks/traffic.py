@@ -1,0 +1,167 @@
+"""A simulated week of single requests, and what may happen to it: real changes, and faults."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cyp_model.lists import NO_CONTEXT, NO_TIME, PERIOD_SECONDS, Lists
+from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.reading.arrays import sum_by_period
+
+HOUR = 3600
+DAY = 24 * HOUR
+START = 1_704_067_200  # 2024-01-01
+QUERIES = 100
+POOL = 8  # ads a query
+DEPTH = 4
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A row a request. `ads` and `rates` have a column a position, whatever the depth."""
+
+    time: np.ndarray
+    query: np.ndarray
+    depth: np.ndarray
+    ads: np.ndarray
+    rates: np.ndarray
+    rng: np.random.Generator
+
+    def hours(self, first, last):
+        """A mask, by hours from the start of the first day."""
+        since = self.time - self.time.min() // DAY * DAY
+        return (since >= first * HOUR) & (since < last * HOUR)
+
+    def take(self, rows):
+        names = ("time", "query", "depth", "ads", "rates")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def thinned(self, rows, share):
+        return self.take(~rows | (self.rng.random(len(rows)) < share))
+
+    def scaled(self, rows, factor):
+        """`factor` is a number, or one for each position."""
+        return replace(self, rates=np.where(rows[:, None], self.rates * factor, self.rates))
+
+    def shuffled(self, rows, within=None):
+        """Clicks move among all the slots of those rows, or `within` a "list" or a "position"."""
+        row, position = np.nonzero((np.arange(DEPTH) < self.depth[:, None]) & rows[:, None])
+        group = {None: 0 * row, "list": row, "position": position}[within]
+        to = np.argsort(group, kind="stable")
+        source = np.lexsort((self.rng.random(len(row)), group))
+        rates = self.rates.copy()
+        rates[row[to], position[to]] = self.rates[row[source], position[source]]
+        return replace(self, rates=rates)
+
+    def scraped(self, rows, times, own_queries=True):
+        """With `times` more requests in those rows' hours, which are never clicked."""
+        count = len(self.time)
+        extra = np.repeat(np.flatnonzero(rows), times)
+        more = self.take(np.append(np.arange(count), extra))
+        more.rates[count:] = 0
+        if own_queries:
+            more.query[count:] = QUERIES + np.arange(len(extra))
+        return more
+
+    def moved(self, rows, days):
+        return replace(self, time=self.time + rows * days * DAY)
+
+    def log(self, timed=True, totals=False):
+        shown = np.arange(DEPTH) < self.depth[:, None]
+        clicks = (self.rng.random(shown.shape) < self.rates) * shown * 1.0
+        lists = Lists(
+            [f"q{n}" for n in range(self.query.max() + 1)],
+            [NO_CONTEXT],
+            [f"a{n}" for n in range(QUERIES * POOL)],
+            self.query.astype(np.int32),
+            np.zeros(len(shown), np.int32),
+            self.time if timed else np.full(len(shown), NO_TIME),
+            np.append(0, np.cumsum(self.depth)),
+            self.ads[shown].astype(np.int32),
+        )
+        slot_clicks = clicks[shown] * (np.nan if totals else 1)
+        log = sum_by_period(ClickLog(lists, np.ones(len(shown)), clicks.sum(1), slot_clicks))
+        return replace(log, source={"latest_log_time": int(self.time.max()) if timed else None})
+
+
+def week(first_day, requests=3000, market=0, seed=0, disorder=0.7):
+    """`requests` a day, busier by day than by night. With little `disorder`, lists repeat and are summed."""
+    appeal = np.random.default_rng(market).normal(0, 0.6, (QUERIES, POOL))
+    rng = np.random.default_rng([market, seed, START + first_day])
+    count = 7 * requests
+    hour = np.where(rng.random(count) < 0.5, rng.uniform(0, 24, count), rng.uniform(7, 23, count))
+    time = START + (first_day + rng.integers(7, size=count)) * DAY + (hour * HOUR).astype(int)
+    query = ((QUERIES + 1) ** rng.random(count)).astype(int) - 1
+    order = np.argsort(-appeal[query] - rng.normal(0, disorder, (count, POOL)))[:, :DEPTH]
+    odds = np.exp(appeal[query[:, None], order] - 3) / np.arange(1, DEPTH + 1) ** 0.7
+    depth = rng.integers(2, DEPTH + 1, count)
+    return Traffic(time, query, depth, query[:, None] * POOL + order, odds / (1 + odds), rng)
+
+
+def nights(traffic):
+    return traffic.time % DAY < 6 * HOUR
+
+
+def some(traffic, share):
+    return traffic.rng.random(len(traffic.time)) < share
+
+
+def sale(traffic, first, last, factor):
+    """Twice the traffic, and `factor` times the click rate."""
+    rows = traffic.hours(first, last)
+    return traffic.scaled(rows, factor).take(np.append(np.arange(len(rows)), np.flatnonzero(rows)))
+
+
+def wandering(traffic):
+    """Each period has its own level."""
+    period = np.unique(traffic.time // PERIOD_SECONDS, return_inverse=True)[1]
+    level = traffic.rng.lognormal(0, 0.08, period.max() + 1)
+    return traffic.scaled(period >= 0, level[period, None])
+
+
+REAL_CHANGES = {
+    "nothing": lambda t: t,
+    "rates that wander by 8%": wandering,
+    "a sale on the last day": lambda t: sale(t, 144, 168, 2.5),
+    "a sale on two middle days": lambda t: sale(t, 72, 120, 3),
+    "a sale all week": lambda t: sale(t, 0, 168, 1.6),
+    "a sale on some ads": lambda t: t.scaled(t.hours(120, 168), 1 + 2 * (t.ads % 5 == 0)),
+    "30% less traffic": lambda t: t.thinned(t.hours(0, 168), 0.7),
+    "70% less traffic on the last day": lambda t: t.thinned(t.hours(144, 168), 0.3),
+    "30% fewer clicks on the last two days": lambda t: t.scaled(t.hours(120, 168), 0.7),
+    "quiet nights": lambda t: t.scaled(nights(t), 0.3).thinned(nights(t), 0.2),
+    "weak deep positions": lambda t: t.scaled(t.hours(0, 168), np.array([1, 1, 0.4, 0.25])),
+}
+ODD_NIGHTS = {
+    "a scraper's night": lambda t: t.scraped(t.hours(96, 102), 60),
+    "a scraper's last night": lambda t: t.scraped(t.hours(162, 168), 30),
+    "a scraper of real queries": lambda t: t.scraped(t.hours(94, 103), 20, own_queries=False),
+    "a row dated 2038": lambda t: t.moved(np.arange(len(t.time)) == 0, 5130),
+    "rows dated a month ahead": lambda t: t.moved(np.arange(len(t.time)) < 3, 30),
+    "a day dated 2038": lambda t: t.moved(t.hours(144, 168), 5130),
+    "rows dated 1970": lambda t: t.moved(some(t, 0.01), -19_700),
+}
+OUTAGES = {
+    "no clicks on the last day": lambda t: t.scaled(t.hours(144, 168), 0),
+    "no clicks on five days": lambda t: t.scaled(t.hours(24, 144), 0),
+    "no clicks for 8 hours": lambda t: t.scaled(t.hours(81, 89), 0),
+    "no clicks for 4 hours of one period": lambda t: t.scaled(t.hours(85, 89), 0),
+    "no clicks for 4 hours across two periods": lambda t: t.scaled(t.hours(82, 86), 0),
+    "no clicks for 2 hours": lambda t: t.scaled(t.hours(85, 87), 0),
+    "no clicks for the last 4 hours": lambda t: t.scaled(t.hours(164, 168), 0),
+    "no clicks at position 2 for a day": lambda t: t.scaled(t.hours(72, 96), np.array([1, 0, 1, 1])),
+    "no clicks past position 2 at the end": lambda t: t.scaled(t.hours(144, 168), np.array([1, 1, 0, 0])),
+}
+BROKEN = {
+    "no clicks at position 1": lambda t: t.scaled(t.hours(0, 168), np.array([0, 1, 1, 1])),
+    "no clicks past position 1": lambda t: t.scaled(t.hours(0, 168), np.array([1, 0, 0, 0])),
+    "no clicks at position 4": lambda t: t.scaled(t.hours(0, 168), np.array([1, 1, 1, 0])),
+    "two thirds of the clicks lost": lambda t: t.scaled(t.hours(0, 168), 1 / 3),
+    "cut to a third": lambda t: t.take(some(t, 1 / 3)),
+    "shuffled": lambda t: t.shuffled(t.hours(0, 168)),
+    "shuffled within lists": lambda t: t.shuffled(t.hours(0, 168), "list"),
+    "shuffled within positions": lambda t: t.shuffled(t.hours(0, 168), "position"),
+    "half the requests shuffled": lambda t: t.shuffled(some(t, 0.5)),
+    "two middle days shuffled": lambda t: t.shuffled(t.hours(48, 96)),
+    "the last day shuffled": lambda t: t.shuffled(t.hours(144, 168)),
+}
