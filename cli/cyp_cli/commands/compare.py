@@ -29,9 +29,9 @@ def compare(
     report: options.Report = None,
 ) -> None:
     """Fit the default model, the paper's variants and their rivals on one log, and judge them on another."""
-    from cyp_trainer.compare import compare as run
+    from cyp_trainer.evaluation.comparison.results import compare as run
+    from cyp_trainer.evaluation.report.page import write_report
     from cyp_trainer.reading import read_log
-    from cyp_trainer.report import write_report
 
     with progress_bar() as progress:
         progress("Reading", 0)
@@ -54,9 +54,7 @@ def _events(path: str, log: "ClickLog", how: "ReadOptions") -> "Events | Unsuppo
     if "click_time" not in log.source["columns"]:
         return None
     if log.impressions.sum() > MAX_EVENTS:
-        return Unsupported(
-            f"it reads at most {MAX_EVENTS:,} single impressions; shorten the log with --since"
-        )
+        return Unsupported(f"it reads at most {MAX_EVENTS:,} impressions; shorten the log with --since")
     try:
         return read_events(path, how.again())
     except CypError as error:

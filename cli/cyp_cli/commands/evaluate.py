@@ -35,7 +35,8 @@ def evaluate(
     from cyp_trainer.reading import read_events, read_log
 
     ranker = Ranker(open_store(store, name).load(version), warm_options=False)
-    log, events = read_log(logs, read_options), None
+    log = read_log(logs, read_options)
+    events = None
     if "propensity" in log.source["columns"] and log.impressions.sum() <= log.source["rows"]:
         events = read_events(logs, read_options.again())
     ads = reading.ads_for(log, ads_file, read_options)
@@ -48,7 +49,7 @@ def evaluate(
     else:
         print(result.summary(), *result.tables(), sep="\n\n")
     if report:
-        from cyp_trainer.report import page
+        from cyp_trainer.evaluation.report import page
 
         manifest = ranker.model.manifest
         contents = page.Report(

@@ -15,7 +15,8 @@ EXAMINATION = np.array([[0.9, 0, 0], [0.6, 0.2, 0], [0.4, 0.1, 0.3]])
 
 
 def pattern_probability(pattern, relevance):
-    probability, last = 1.0, 0
+    probability = 1.0
+    last = 0
     for position, clicked in enumerate(pattern):
         click = relevance[position] * EXAMINATION[position, last]
         probability *= click if clicked else 1 - click
@@ -43,7 +44,8 @@ def test_the_last_click_is_exact_for_one_impression():
 @pytest.mark.parametrize("pooled", [False, True])
 def test_ubm_recovers_planted_users(pooled):
     relevance = dict(zip("abcde", (0.9, 0.6, 0.4, 0.2, 0.1), strict=True))
-    rows, truth = [], []
+    rows = []
+    truth = []
     lists = list(itertools.permutations(relevance, 3))
     for ads in lists:
         shares = np.array([pattern_probability(p, [relevance[ad] for ad in ads]) for p in PATTERNS])
@@ -76,7 +78,8 @@ def test_tcm_sequences_are_a_distribution(parameters):
 
 def temporal_user(r1, r2, advantage, rng, gamma=0.8, alpha=0.5, beta=1.3):
     """The positions clicked, in order."""
-    relevance, first = (r1, r2), int(r2 - r1 > advantage)
+    relevance = (r1, r2)
+    first = int(r2 - r1 > advantage)
     if rng.random() > gamma * relevance[first]:
         return ()
     goes_on = rng.random() < beta - alpha * relevance[first] - relevance[1 - first]

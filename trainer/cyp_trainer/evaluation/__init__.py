@@ -2,6 +2,6 @@
 
 from cyp_trainer.evaluation.bootstrap import Estimate
 from cyp_trainer.evaluation.judge import Judge
-from cyp_trainer.evaluation.tables import Table
+from cyp_trainer.evaluation.result_table import Table
 
 __all__ = ["Estimate", "Judge", "Table"]

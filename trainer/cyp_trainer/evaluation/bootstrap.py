@@ -45,7 +45,8 @@ class Estimate:
     def __str__(self) -> str:
         if math.isnan(self.value):
             return "n/a"
-        bounds = " [{:.4f}, {:.4f}]".format(*interval) if (interval := self.interval) else ""
+        interval = self.interval
+        bounds = " [{:.4f}, {:.4f}]".format(*interval) if interval else ""
         return f"{self.value:.4f}{bounds}"
 
 

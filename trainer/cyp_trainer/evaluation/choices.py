@@ -16,15 +16,18 @@ class Choices:
         placement = _codes(np.array(lists.context_values("placement"), object))
         query = _codes(lists.query)
         choice = _codes(query * len(placement) + placement[lists.context])
-        distinct, depth = choice, lists.depth
+        distinct = choice
+        depth = lists.depth
         for position in range(depth.max(initial=0)):
             ad = np.zeros(len(lists), np.int64)
             ad[depth > position] = 1 + lists.ad[lists.starts[:-1][depth > position] + position]
             distinct = _codes(distinct * (len(lists.ad_ids) + 1) + ad)
-        self._log, self._list_of_row = log, distinct
+        self._log = log
+        self._list_of_row = distinct
         self.query_of_row = query
         self.row = np.unique(distinct, return_index=True)[1]  # a row of the log that shows the list
-        self.choice, self.query = choice[self.row], query[self.row]
+        self.choice = choice[self.row]
+        self.query = query[self.row]
         self.impressions = np.bincount(distinct, log.impressions)
 
     def pooled(self, values: np.ndarray) -> np.ndarray:

@@ -30,8 +30,9 @@ class Judge:
     """
 
     def __init__(self, log: ClickLog, truth: np.ndarray | None = None) -> None:
-        self._log, self._choices = log, Choices(log)
-        choices = self._choices
+        choices = Choices(log)
+        self._log = log
+        self._choices = choices
         self._yields = choices.pooled(log.click_yield if truth is None else truth)
         self._ideal = Ranking(choices.choice, self._yields)
         self._best = self._ideal.sum_of_top(self._yields, 1)
@@ -48,19 +49,18 @@ class Judge:
         """`scores` has a click yield for each row of the log, and may have a click rate for each slot."""
         if len(scores.click_yields) != len(self._log) or not np.isfinite(scores.click_yields).all():
             raise CypError("some lists have no finite score, so they cannot be judged; train the model again")
-        choices, bootstrap = self._choices, self._bootstrap
-        predicted, impressions = choices.pooled(scores.click_yields), choices.impressions
+        choices = self._choices
+        predicted = choices.pooled(scores.click_yields)
+        shown = choices.impressions
         ranking = Ranking(choices.choice, predicted)
-        squared = bootstrap.ratio(choices.query, impressions * (predicted - self._yields) ** 2, impressions)
+        squared = self._bootstrap.ratio(choices.query, shown * (predicted - self._yields) ** 2, shown)
         return {
             **{f"precision@{n}": self._precision(ranking, n) for n in cutoffs},
             "map": self._mean(ranking.average_precision(self._relevant)),
             **{f"rgcy@{n}": self._rgcy(ranking, n) for n in cutoffs},
             "regret": self._mean(self._best - ranking.sum_of_top(self._yields, 1)),
             "rmse": Estimate(squared.value**0.5, np.sqrt(squared.draws)),
-            "calibration": bootstrap.ratio(
-                choices.query, impressions * predicted, impressions * self._yields
-            ),
+            "calibration": self._bootstrap.ratio(choices.query, shown * predicted, shown * self._yields),
             "pr_auc": self._pr_auc(scores.click_rates),
         }
 
@@ -70,15 +70,13 @@ class Judge:
         return self._bootstrap.mean(self._query[open_], figures[open_])
 
     def _precision(self, ranking: Ranking, cutoff: int) -> Estimate:
-        found, possible = (order.sum_of_top(self._relevant, cutoff) for order in (ranking, self._ideal))
-        return self._mean(found / possible, cutoff)
+        found = ranking.sum_of_top(self._relevant, cutoff)
+        return self._mean(found / self._ideal.sum_of_top(self._relevant, cutoff), cutoff)
 
     def _rgcy(self, ranking: Ranking, cutoff: int) -> Estimate:
         open_ = self._ideal.size > cutoff
-        gain, room = (
-            (order.sum_of_top(self._yields, cutoff) / cutoff - self._logged) * self._traffic
-            for order in (ranking, self._ideal)
-        )
+        gain = (ranking.sum_of_top(self._yields, cutoff) / cutoff - self._logged) * self._traffic
+        room = (self._ideal.sum_of_top(self._yields, cutoff) / cutoff - self._logged) * self._traffic
         return self._bootstrap.ratio(self._query[open_], gain[open_], room[open_])
 
     def _pr_auc(self, rates: np.ndarray | None) -> Estimate:

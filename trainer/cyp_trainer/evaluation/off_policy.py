@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cyp_trainer.evaluation.bootstrap import Bootstrap, Estimate
-from cyp_trainer.evaluation.tables import Table
+from cyp_trainer.evaluation.result_table import Table
 
 MIN_EFFECTIVE_SAMPLE = 200
 MIN_EFFECTIVE_CLICKS = 20
@@ -58,17 +58,19 @@ def estimate_policy(
     clicks: np.ndarray, propensity: np.ndarray, agrees: np.ndarray, predicted: np.ndarray
 ) -> PolicyValue:
     """An entry an impression: whether the model chooses the list shown, and its yield for its own choice."""
-    weight, unit, bootstrap = agrees / propensity, np.arange(len(clicks)), Bootstrap(len(clicks))
+    weight = agrees / propensity
+    unit = np.arange(len(clicks))
+    bootstrap = Bootstrap(len(clicks))
     effective = float(weight.sum() ** 2 / (weight**2).sum()) if agrees.any() else 0.0
-    logged, self_normalised = bootstrap.mean(unit, clicks), bootstrap.ratio(unit, weight * clicks, weight)
+    logged = bootstrap.mean(unit, clicks)
+    self_normalised = bootstrap.ratio(unit, weight * clicks, weight)
     # An impression's weight has mean 1 if the model's choice could be shown, and is 0 if it could not.
     support = bootstrap.mean(unit, weight)
     value = PolicyValue(len(clicks), effective, {"logged": logged, "support": support}, None)
 
     if not agrees.any():
-        return replace(
-            value, obstacle="it never shows a list that the model would choose; explore more widely"
-        )
+        obstacle = "it never shows a list that the model would choose; explore more widely"
+        return replace(value, obstacle=obstacle)
     if effective < MIN_EFFECTIVE_SAMPLE or effective * self_normalised.value < MIN_EFFECTIVE_CLICKS:
         return replace(
             value,
@@ -77,10 +79,8 @@ def estimate_policy(
         )
     slack = SUPPORT_TOLERANCE + 2 * support.draws.std()
     if support.value > 1 + 2 * slack:
-        return replace(
-            value,
-            obstacle="lists appear more often than their propensities allow; log every response as it came",
-        )
+        obstacle = "lists appear more often than their propensities allow; log every response as it came"
+        return replace(value, obstacle=obstacle)
     if support.value < 1 - slack:
         return replace(
             value,

@@ -7,7 +7,8 @@ class Ranking:
     """`choice` is sorted and has no gaps. Each method returns a figure for each choice."""
 
     def __init__(self, choice: np.ndarray, scores: np.ndarray) -> None:
-        self._choice, self._order = choice, np.lexsort((-scores, choice))
+        self._choice = choice
+        self._order = np.lexsort((-scores, choice))
         self.size = np.bincount(choice)
         self._first = (np.cumsum(self.size) - self.size)[choice]
         self._rank = np.arange(len(choice)) - self._first

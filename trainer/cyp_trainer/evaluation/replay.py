@@ -19,7 +19,8 @@ from cyp_trainer.reading import Events
 
 
 def replay(ranker: Ranker, events: Events, ads: Mapping[str, Ad]) -> PolicyValue:
-    rows, agrees, predicted, left_out = [], [], [], Counter[str]()
+    chosen: dict[int, ComposedList] = {}
+    left_out = Counter[str]()
     for row in range(len(events)):
         if np.isnan(events.propensity[row]):
             left_out["no propensity"] += 1
@@ -27,18 +28,16 @@ def replay(ranker: Ranker, events: Events, ads: Mapping[str, Ad]) -> PolicyValue
             left_out["neither lists nor candidates"] += 1
         else:
             try:
-                best = _choice(ranker, events, row, ads)
+                chosen[row] = _choice(ranker, events, row, ads)
             except RequestError as error:
                 left_out[f"a request that the model refuses ({error.code})"] += 1
-                continue
-            rows.append(row)
-            agrees.append(best.ads == events.log.lists.ads_of(row))
-            predicted.append(best.click_yield)
-    if not rows:
+    if not chosen:
         obstacle = "no impression can be replayed; log the `log` object of each response"
         return PolicyValue(0, 0.0, {}, obstacle, dict(left_out))
-    clicks, propensity = events.log.clicks[rows], events.propensity[rows]
-    value = estimate_policy(clicks, propensity, np.array(agrees), np.array(predicted))
+    rows = list(chosen)
+    agrees = np.array([best.ads == events.log.lists.ads_of(row) for row, best in chosen.items()])
+    predicted = np.array([best.click_yield for best in chosen.values()])
+    value = estimate_policy(events.log.clicks[rows], events.propensity[rows], agrees, predicted)
     return replace(value, left_out=dict(left_out))
 
 

@@ -7,8 +7,8 @@ from playwright.sync_api import sync_playwright
 from cyp_model.ads import Ad
 from cyp_model.lists import Scores
 from cyp_trainer.evaluation import Estimate, Table
-from cyp_trainer.report import Report, write_report
-from cyp_trainer.report.fewer_ads import shorter_wins
+from cyp_trainer.evaluation.report.fewer_ads import shorter_wins
+from cyp_trainer.evaluation.report.page import Report, write_report
 from tests.builders import make_log
 
 MARKUP = "<b>Sale</b> & \"more\" <script>document.title='run'</script> $5 or $\\frac 腕時計"
@@ -39,7 +39,8 @@ def show(browser, tmp_path):
     def open_page(report):
         write_report(report, tmp_path / "new folder" / "report.html")
         page = browser.new_page(viewport={"width": 400, "height": 800})
-        page.fetched, page.complaints = [], []
+        page.fetched = []
+        page.complaints = []
         page.on("request", lambda request: page.fetched.append(request.url))
         page.on("console", lambda message: page.complaints.append(message.text))
         page.goto((tmp_path / "new folder" / "report.html").as_uri())

@@ -15,7 +15,8 @@ from cyp_model.lists import Scores
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation.calibration import calibration_curve, yields_by
 
-_BLUE, _ORANGE = "#2266aa", "#e08a2e"
+_BLUE = "#2266aa"
+_ORANGE = "#e08a2e"
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # The browser sets the text, in any script.
     "text.parse_math": False,  # A dollar sign in a label is a dollar sign.
@@ -30,7 +31,8 @@ def svg(draw: Callable[..., None], *data: Any) -> str:
     # The salt keeps the ids in one chart apart from those in the others, and the same from run to run.
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": draw.__name__}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, text = Figure(figsize=(5.4, 3.6), layout="constrained"), io.StringIO()
+        figure = Figure(figsize=(5.4, 3.6), layout="constrained")
+        text = io.StringIO()
         draw(figure.subplots(), *data)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return text.getvalue()[text.getvalue().index("<svg") :]
@@ -64,7 +66,8 @@ def learning(axes: Axes, curves: Mapping[str, Sequence[float]]) -> None:
 
 
 def omega(axes: Axes, covariance: np.ndarray) -> None:
-    positions, reach = np.arange(len(covariance)) + 1, np.abs(covariance).max() or 1
+    positions = np.arange(len(covariance)) + 1
+    reach = np.abs(covariance).max() or 1
     mesh = axes.pcolormesh(positions, positions, covariance, cmap="RdBu_r", vmin=-reach, vmax=reach)
     for (row, column), value in np.ndenumerate(covariance):
         colour = "white" if abs(value) > 0.6 * reach else "black"

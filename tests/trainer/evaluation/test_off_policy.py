@@ -18,14 +18,17 @@ def test_the_estimators_worked_by_hand():
 
 
 def test_intervals_cover_the_truth_though_the_predictions_are_wrong():
-    market, rng = Market(100), np.random.default_rng(0)
+    market = Market(100)
+    rng = np.random.default_rng(0)
     lists = market.fresh.lists
-    truth, first = market.truth(lists).click_yields, np.unique(lists.query, return_index=True)[1]
+    truth = market.truth(lists).click_yields
+    first = np.unique(lists.query, return_index=True)[1]
     first = first[np.bincount(lists.query) >= 3]
     covered = []
     for _ in range(60):
         # The log favours each query's first list, and the model chooses its second.
-        start, arm = rng.choice(first, 4_000), rng.choice(3, 4_000, p=[0.6, 0.2, 0.2])
+        start = rng.choice(first, 4000)
+        arm = rng.choice(3, 4000, p=[0.6, 0.2, 0.2])
         clicks = market.show(lists.take(start + arm), 1, rng).clicks
         value = estimate_policy(clicks, np.where(arm == 0, 0.6, 0.2), arm == 1, 1.5 * truth[start + 1])
         if value.obstacle is None:
@@ -47,7 +50,8 @@ def test_intervals_cover_the_truth_though_the_predictions_are_wrong():
 )
 def test_a_log_that_cannot_answer_says_why(impressions, agreeing, propensity, click_rate, reason):
     clicks = np.random.default_rng(0).binomial(1, click_rate, impressions)
-    agrees, ones = np.arange(impressions) < agreeing * impressions, np.ones(impressions)
+    agrees = np.arange(impressions) < agreeing * impressions
+    ones = np.ones(impressions)
     value = estimate_policy(clicks, propensity * ones, agrees, 0.3 * ones)
     result = value.to_json()
     assert not result["answerable"] and reason in result["reason"] and reason in value.table().note

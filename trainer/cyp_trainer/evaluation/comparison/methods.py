@@ -34,7 +34,8 @@ def variant(loss: Loss, side: str) -> str:
     return f"{loss} ({side})"
 
 
-LB, LB_FM = variant(Loss.WARP, "LB"), variant(Loss.WARP, "LB + FM")
+LB = variant(Loss.WARP, "LB")
+LB_FM = variant(Loss.WARP, "LB + FM")
 TABLE_3 = {variant(loss, side): replace(SIDES[side], loss=loss) for loss in Loss for side in SIDES}
 OTHER_VARIANTS = {
     LB: replace(SIDES["none"], parts=Parts.LB),
@@ -47,6 +48,8 @@ VARIANTS = TABLE_3 | OTHER_VARIANTS
 
 @dataclass(frozen=True)
 class Outcome:
+    """A method's scores for the test lists, and its manifest if it is one of our models."""
+
     scores: Scores
     manifest: Mapping[str, Any] = field(default_factory=dict)
 

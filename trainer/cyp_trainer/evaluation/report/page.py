@@ -10,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from cyp_model.ads import Ad
 from cyp_model.lists import Scores
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.evaluation.tables import Table
-from cyp_trainer.report import charts
-from cyp_trainer.report.fewer_ads import shorter_wins
+from cyp_trainer.evaluation.report import charts
+from cyp_trainer.evaluation.report.fewer_ads import shorter_wins
+from cyp_trainer.evaluation.result_table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,14 +42,16 @@ def write_rows(path, rows):
 
 def test_the_model_beats_one_score_for_all_and_the_slices_add_up(evaluate, folder, market, ranker):
     result = json.loads(evaluate(folder / "test.csv", "--json"))
-    measures, constant = result["measures"], result["constant_score"]
+    measures = result["measures"]
+    constant = result["constant_score"]
     assert measures["rgcy@1"]["low"] > constant["rgcy@1"]["high"]
     errors = ranker.score(market.test.lists, market.ads).click_yields - market.test.click_yield
     rmse = np.sqrt(np.average(errors**2, weights=market.test.impressions))
     assert measures["rmse"]["value"] == pytest.approx(rmse, rel=1e-4)
 
     shown = {name: part["impressions"] for name, part in result["slices"].items()}
-    total, lists = market.test.impressions.sum(), market.test.lists
+    total = market.test.impressions.sum()
+    lists = market.test.lists
     assert sum(shown[f"depth_{depth}"] for depth in (1, 2, 3, 4)) == total == result["impressions"]
     cold = [not market.train_ads.keys() >= set(lists.ads_of(row)) for row in range(len(lists))]
     unseen = ~np.isin(lists.queries, market.train.lists.queries)[lists.query]
@@ -67,7 +69,8 @@ def test_the_terminal_and_the_report_show_the_same_figures(evaluate, folder, mod
 
 
 def test_lists_that_are_too_deep_are_left_out_aloud(ranker):
-    deep, totals_only = ("q", list("abcde"), 1, 70), ("q", ["a"], 1, 5)
+    deep = ("q", list("abcde"), 1, 70)
+    totals_only = ("q", ["a"], 1, 5)
     result = assess(ranker, make_log([deep, totals_only]), {})
     assert result.whole.impressions == 5 and "70 impressions of lists deeper" in result.warnings[0]
     with pytest.raises(CypError, match="--max-depth"):
@@ -93,7 +96,8 @@ def test_logged_responses_give_the_true_yield_of_the_best_lists(route, evaluate,
         bids = {ad: market.bids[ad] for ad in pool}
         return ranker.compose(query, pool, bids=bids, objective="revenue", max_depth=2, **options)
 
-    queries, explore = market.queries[:100] * 25, {"rate": 0.6, "within": 1, "lists": 3}
+    queries = market.queries[:100] * 25
+    explore = {"rate": 0.6, "within": 1, "lists": 3}
     rows = [
         msgspec.to_builtins(ask(query, request_id=n, explore=explore, log=True).log)
         for n, query in enumerate(queries)

@@ -30,7 +30,8 @@ class ShorterWin(NamedTuple):
 def shorter_wins(log: ClickLog, scores: Scores, ads: Mapping[str, Ad], count: int = 10) -> list[ShorterWin]:
     """The clearest cases in which a query's best list beat the best of its longer lists."""
     choices = Choices(log)
-    observed, predicted = choices.pooled(log.click_yield), choices.pooled(scores.click_yields)
+    observed = choices.pooled(log.click_yield)
+    predicted = choices.pooled(scores.click_yields)
     depth = log.lists.depth[choices.row]
 
     def best_of_each_choice(eligible: np.ndarray) -> np.ndarray:
@@ -44,7 +45,8 @@ def shorter_wins(log: ClickLog, scores: Scores, ads: Mapping[str, Ad], count: in
     longer = best_of_each_choice(ranked[depth[ranked] > depth[best_of[choices.choice[ranked]]]])
     shorter = best_of[choices.choice[longer]]
     # Clicks are taken as Poisson, which overstates their noise.
-    shown, clicks = choices.impressions, choices.impressions * observed
+    shown = choices.impressions
+    clicks = shown * observed
     variance = (clicks[shorter] + clicks[longer] + 1) / (shown[shorter] * shown[longer])
     margin = (observed[shorter] - observed[longer]) / np.sqrt(variance)
 

@@ -8,14 +8,14 @@ from typing import Any
 from cyp_model.ads import Ad
 from cyp_trainer.builder import max_depth_for
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.compare import tables
-from cyp_trainer.compare.findings import findings, verdict
-from cyp_trainer.compare.methods import DEFAULT, Outcome, run_methods, variant
 from cyp_trainer.evaluation import Judge, Table
+from cyp_trainer.evaluation.comparison import paper_tables
+from cyp_trainer.evaluation.comparison.findings import findings, verdict
+from cyp_trainer.evaluation.comparison.methods import DEFAULT, Outcome, run_methods, variant
+from cyp_trainer.evaluation.report.page import Report
 from cyp_trainer.paper.settings import Loss
 from cyp_trainer.progress import Progress, quiet
 from cyp_trainer.reading import Events
-from cyp_trainer.report import Report
 from cyp_trainer.rivals import RIVALS, Unsupported
 from cyp_trainer.settings import Settings
 
@@ -62,13 +62,12 @@ class Comparison:
         ]
 
     def _overlap(self) -> list[str]:
-        train, test = self.train.source, self.test.source
-        if {file["sha256"] for file in train.get("inputs", [])} & {
-            f["sha256"] for f in test.get("inputs", [])
-        }:
+        trained = {file["sha256"] for file in self.train.source.get("inputs", [])}
+        if any(file["sha256"] in trained for file in self.test.source.get("inputs", [])):
             return ["Warning: a file is in both logs, so the figures reward memorising. Test on a later log."]
-        ends = train.get("latest_log_time"), test.get("latest_log_time")
-        if None not in ends and ends[1] <= ends[0]:  # type: ignore[operator]
+        train_end = self.train.source.get("latest_log_time")
+        test_end = self.test.source.get("latest_log_time")
+        if train_end is not None and test_end is not None and test_end <= train_end:
             return ["Warning: the test log ends no later than the training log. Test on a later log."]
         return []
 
@@ -88,13 +87,13 @@ class Comparison:
 
     def tables(self) -> list[Table]:
         every = [
-            tables.methods(self._contenders, self.measures),
-            tables.against_default(self._contenders, self.measures),
-            tables.losses_and_sides(self.measures),
-            tables.other_variants(self.measures),
-            tables.claims(findings(self.cyp, self.measures), self.measures),
-            tables.top_two(self.test, self.outcomes),
-            tables.not_run(self.reasons),
+            paper_tables.methods(self._contenders, self.measures),
+            paper_tables.against_default(self._contenders, self.measures),
+            paper_tables.losses_and_sides(self.measures),
+            paper_tables.other_variants(self.measures),
+            paper_tables.claims(findings(self.cyp, self.measures), self.measures),
+            paper_tables.top_two(self.test, self.outcomes),
+            Table("Not run", ["Method", "Reason"], list(self.reasons.items())),
         ]
         return [table for table in every if table.rows]
 
@@ -113,7 +112,7 @@ class Comparison:
             },
             "minus_default": {name: against_default(name) for name in self.measures if name != DEFAULT},
             "findings": {
-                claim: {"rgcy@1": difference.to_json(), "verdict": verdict(difference, *tables.HOLDS)}
+                claim: {"rgcy@1": difference.to_json(), "verdict": verdict(difference, *paper_tables.HOLDS)}
                 for claim, difference in claims.items()
             },
             "not_run": self.reasons,
@@ -125,13 +124,13 @@ class Comparison:
             name: self.outcomes[name].manifest["learning_curve"]
             for name in (variant(loss, self._side) for loss in Loss)
         }
-        cyp, scores = self.outcomes[self.cyp].manifest, self.outcomes[DEFAULT].scores
+        cyp = self.outcomes[self.cyp].manifest
         return Report(
             "Comparison of methods",
             self.summary(),
             self.tables(),
             self.test,
-            scores,
+            self.outcomes[DEFAULT].scores,
             self.ads,
             curves,
             cyp["omega"],

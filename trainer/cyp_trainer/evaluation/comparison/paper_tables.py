@@ -7,9 +7,9 @@ import numpy as np
 
 from cyp_model.lists import Scores
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.compare.findings import Finding, Measures, verdict
-from cyp_trainer.compare.methods import DEFAULT, OTHER_VARIANTS, SIDES, Outcome, variant
 from cyp_trainer.evaluation import Estimate, Judge, Table
+from cyp_trainer.evaluation.comparison.findings import Finding, Measures, verdict
+from cyp_trainer.evaluation.comparison.methods import DEFAULT, OTHER_VARIANTS, SIDES, Outcome, variant
 from cyp_trainer.evaluation.judge import LABELS
 from cyp_trainer.paper.settings import Loss
 
@@ -43,9 +43,8 @@ def methods(contenders: Mapping[str, str], measures: Measures) -> Table:
 def losses_and_sides(measures: Measures) -> Table:
     rows: dict[tuple[str, ...], str] = {(side, loss): variant(loss, side) for loss in Loss for side in SIDES}
     rows["", "default model"] = DEFAULT
-    return _figures(
-        "Losses and side information (the paper's Table 3)", ["Side", "Loss"], rows, _TABLE_3, measures
-    )
+    title = "Losses and side information (the paper's Table 3)"
+    return _figures(title, ["Side", "Loss"], rows, _TABLE_3, measures)
 
 
 def other_variants(measures: Measures) -> Table:
@@ -57,10 +56,10 @@ def against_default(contenders: Mapping[str, str], measures: Measures) -> Table:
     rows: list[list[str | Estimate]] = []
     for shown, name in contenders.items():
         if name in measures and name != DEFAULT:
-            rgcy, rmse = (measures[name][key] - measures[DEFAULT][key] for key in ("rgcy@1", "rmse"))
-            rows.append(
-                [shown, rgcy, verdict(rgcy, "better", "worse"), rmse, verdict(rmse, "worse", "better")]
-            )
+            rgcy = measures[name]["rgcy@1"] - measures[DEFAULT]["rgcy@1"]
+            rmse = measures[name]["rmse"] - measures[DEFAULT]["rmse"]
+            chooses = verdict(rgcy, "better", "worse")
+            rows.append([shown, rgcy, chooses, rmse, verdict(rmse, "worse", "better")])
     columns = ["Method", "RGCY@1", "It chooses lists", "RMSE", "It predicts yields"]
     return Table("Each method minus the default model", columns, rows, "Differences are paired by query.")
 
@@ -68,7 +67,8 @@ def against_default(contenders: Mapping[str, str], measures: Measures) -> Table:
 def claims(findings: Sequence[Finding], measures: Measures) -> Table:
     rows: list[list[str | Estimate]] = []
     for finding in findings:
-        rgcy, precision = (finding.difference(measures, key) for key in ("rgcy@1", "precision@1"))
+        rgcy = finding.difference(measures, "rgcy@1")
+        precision = finding.difference(measures, "precision@1")
         rows.append([finding.claim, rgcy, verdict(rgcy, *HOLDS), precision, verdict(precision, *HOLDS)])
     columns = ["Finding", "Gain in RGCY@1", "By RGCY@1", "Gain in Precision@1", "By Precision@1"]
     note = "The first four are means over Table 3. One verdict in twenty is expected to be wrong by chance."
@@ -77,22 +77,25 @@ def claims(findings: Sequence[Finding], measures: Measures) -> Table:
 
 def top_two(test: ClickLog, outcomes: Mapping[str, Outcome]) -> Table:
     """The talk's comparison, on the positions that the temporal click model covers."""
+    title = "TCM and BBM on the top two positions"
+    columns = ["Measure", "TCM", "BBM", "Difference", "TCM is"]
+    if "TCM" not in outcomes or not test.has_slot_clicks:
+        return Table(title, columns, [])
+    lists = test.lists
+    top = lists.position < 2
+    row = lists.list_of_slot[top]
+    cut = replace(lists, starts=np.cumsum(np.append(0, lists.depth.clip(max=2))), ad=lists.ad[top])
+    clicks = test.slot_clicks[top]
+    judge = Judge(ClickLog(cut, test.impressions, np.bincount(row, clicks, len(cut)), clicks))
+
+    def measure(name: str) -> dict[str, Estimate]:
+        rates = np.asarray(outcomes[name].scores.click_rates)[top]
+        return judge.measure(Scores(np.bincount(row, rates, len(cut)), rates))
+
+    tcm = measure("TCM")
+    bbm = measure("BBM")
     rows: list[list[str | Estimate]] = []
-    if "TCM" in outcomes and test.has_slot_clicks:
-        lists, top = test.lists, test.lists.position < 2
-        row = lists.list_of_slot[top]
-        cut = replace(lists, starts=np.cumsum(np.append(0, lists.depth.clip(max=2))), ad=lists.ad[top])
-        clicks = test.slot_clicks[top]
-        judge = Judge(ClickLog(cut, test.impressions, np.bincount(row, clicks, len(cut)), clicks))
-        rates = (np.asarray(outcomes[name].scores.click_rates)[top] for name in ("TCM", "BBM"))
-        tcm, bbm = (judge.measure(Scores(np.bincount(row, own, len(cut)), own)) for own in rates)
-        for key, words in (("rmse", ("worse", "better")), ("pr_auc", ("better", "worse"))):
-            difference = tcm[key] - bbm[key]
-            rows.append([LABELS[key], tcm[key], bbm[key], difference, verdict(difference, *words)])
-    return Table(
-        "TCM and BBM on the top two positions", ["Measure", "TCM", "BBM", "Difference", "TCM is"], rows
-    )
-
-
-def not_run(reasons: Mapping[str, str]) -> Table:
-    return Table("Not run", ["Method", "Reason"], list(reasons.items()))
+    for key, words in (("rmse", ("worse", "better")), ("pr_auc", ("better", "worse"))):
+        difference = tcm[key] - bbm[key]
+        rows.append([LABELS[key], tcm[key], bbm[key], difference, verdict(difference, *words)])
+    return Table(title, columns, rows)

@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 from cyp_cli.main import app
 from cyp_cli.reading import ads_for
-from cyp_trainer.compare import compare
-from cyp_trainer.compare.findings import Finding, verdict
-from cyp_trainer.compare.methods import TABLE_3
 from cyp_trainer.evaluation import Estimate
+from cyp_trainer.evaluation.comparison.findings import Finding, verdict
+from cyp_trainer.evaluation.comparison.methods import TABLE_3
+from cyp_trainer.evaluation.comparison.results import compare
 from cyp_trainer.reading import ReadOptions
 from cyp_trainer.rivals import RIVALS
 from cyp_trainer.simulator import Market, write_market

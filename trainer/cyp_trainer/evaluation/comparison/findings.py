@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyp_trainer.compare.methods import LB, LB_FM, SIDES, variant
 from cyp_trainer.evaluation import Estimate
+from cyp_trainer.evaluation.comparison.methods import LB, LB_FM, SIDES, variant
 from cyp_trainer.paper.settings import Loss
 
 Measures = Mapping[str, Mapping[str, Estimate]]  # by method, then by measure
@@ -33,8 +33,10 @@ def findings(cyp: str, measures: Measures) -> list[Finding]:
     def grid(losses: Sequence[Loss], sides: Sequence[str]) -> list[str]:
         return [variant(loss, side) for loss in losses for side in sides]
 
-    losses, sides = list(Loss), [side for side in SIDES if variant(Loss.WARP, side) in measures]
-    ranking, regression = (Loss.MRC, Loss.WARP), (Loss.GAUSSIAN, Loss.HUBER, Loss.SVR)
+    losses = list(Loss)
+    sides = [side for side in SIDES if variant(Loss.WARP, side) in measures]
+    ranking = (Loss.MRC, Loss.WARP)
+    regression = (Loss.GAUSSIAN, Loss.HUBER, Loss.SVR)
     return [
         Finding("Ranking losses beat regression", grid(ranking, sides), grid(regression, sides)),
         Finding("CTR regularisation helps", grid(losses, ["CTR"]), grid(losses, ["none"])),

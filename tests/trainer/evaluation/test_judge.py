@@ -117,8 +117,10 @@ def test_the_interval_has_the_textbook_width_however_many_rows_a_unit_has(units)
 
 def test_a_paired_difference_sees_what_overlapping_intervals_hide():
     market = Market(500)
-    truth, judge = market.truth(market.test.lists), Judge(market.test)
-    exact, high = judge.measure(truth), judge.measure(Scores(truth.click_yields * 1.005, truth.click_rates))
+    truth = market.truth(market.test.lists)
+    judge = Judge(market.test)
+    exact = judge.measure(truth)
+    high = judge.measure(Scores(truth.click_yields * 1.005, truth.click_rates))
     assert high["calibration"].interval[0] < exact["calibration"].interval[1]
     assert not (high["calibration"] - exact["calibration"]).within_noise
     assert (high["regret"] - exact["regret"]).within_noise

@@ -1,0 +1,1 @@
+"""Fits every method on one log and judges it on another. See docs/comparison.md."""
