@@ -26,16 +26,18 @@ from cyp_trainer.simulator import Market
 
 
 def contenders(inputs: Inputs, settings: PaperSettings) -> dict[str, Callable[[float], object]]:
-    history, lists, words = History(inputs.pooled), inputs.pooled.lists, inputs.ad_words
+    history = History(inputs.pooled)
+    lists = inputs.pooled.lists
+    words = inputs.ad_words
     data = inputs.examples(inputs.pooled, history, settings.parts)
     ads = len(lists.ad_ids)
-    shown = sparse.coo_matrix(
-        (np.ones(len(lists), "f4"), (lists.query, lists.ad[lists.starts[:-1]])), (len(lists.queries), ads)
-    )
+    top_ads = lists.ad[lists.starts[:-1]]
+    shown = sparse.coo_matrix((np.ones(len(lists), "f4"), (lists.query, top_ads)), (len(lists.queries), ads))
     lengths = np.diff(words.starts)
     bags = sparse.csr_matrix((np.repeat(lengths.clip(1) ** -0.5, lengths), words.words, words.starts))
     features = sparse.hstack([sparse.eye(ads), bags], "csr", "f4")
-    plain, worded = (LightFM(settings.rank, loss="warp", random_state=0) for _ in range(2))
+    plain = LightFM(settings.rank, loss="warp", random_state=0)
+    worded = LightFM(settings.rank, loss="warp", random_state=0)
     return {
         "cyp, paper preset": Descent(data, history.pairs(), inputs.coding, settings).epoch,
         "lightfm-next, ids alone": lambda _: plain.fit_partial(shown),
@@ -49,7 +51,8 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--json", type=Path, help="Also write our seconds, and those of the faster peer.")
     args = parser.parse_args()
-    market, settings = Market(args.queries), PaperSettings()
+    market = Market(args.queries)
+    settings = PaperSettings()
     inputs = Inputs(market.train, market.train_ads, settings.rank, 0)
     epochs = contenders(inputs, settings)
     seconds: dict[str, list[float]] = {name: [] for name in epochs}
@@ -62,18 +65,13 @@ def main() -> None:
     times = np.array(list(seconds.values()))[:, 1:]  # The first epoch compiles and allocates.
     if args.json:
         args.json.write_text(json.dumps({"ours": times[0].tolist(), "peer": times[1].tolist()}))
-    rows = [
-        [
-            name,
-            f"{np.median(own) * 1000:.0f}",
-            "{:.2f} [{:.2f}, {:.2f}]".format(*np.quantile(times[0] / own, (0.5, 0.1, 0.9))),
-        ]
-        for name, own in zip(seconds, times, strict=True)
-    ]
+    rows = []
+    for name, own in zip(seconds, times, strict=True):
+        median, low, high = np.quantile(times[0] / own, (0.5, 0.1, 0.9))
+        rows.append([name, f"{np.median(own) * 1000:.0f}", f"{median:.2f} [{low:.2f}, {high:.2f}]"])
     title = f"{len(inputs.pooled):,} examples, rank {settings.rank}, {args.epochs} interleaved epochs"
-    print(
-        Table(title, ["Trainer", "Median epoch, CPU ms", "Our time over its [10th, 90th percentile]"], rows)
-    )
+    columns = ["Trainer", "Median epoch, CPU ms", "Our time over its [10th, 90th percentile]"]
+    print(Table(title, columns, rows))
 
 
 if __name__ == "__main__":

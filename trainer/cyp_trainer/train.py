@@ -94,6 +94,6 @@ def _start(
 ) -> Fit:
     if isinstance(settings, Settings):
         return DefaultFit(log, ads, settings, held_out, progress)
-    from cyp_trainer.paper_preset import PaperPreset  # Its optimiser takes a while to import.
+    from cyp_trainer.paper.fitting import PaperPreset  # Its optimiser takes a while to import.
 
     return PaperPreset(log, ads, settings, held_out, progress)

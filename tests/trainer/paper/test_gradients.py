@@ -5,13 +5,13 @@ import pytest
 from scipy.optimize import minimize
 
 from cyp_trainer.paper import omega
-from cyp_trainer.paper.clicks import score_all
 from cyp_trainer.paper.coding import Coding, code_pass, dictionary_step, project_to_simplex
 from cyp_trainer.paper.descent import Descent
 from cyp_trainer.paper.examples import History, make_examples, pool
 from cyp_trainer.paper.lanes import padded, rows
 from cyp_trainer.paper.parameters import Bags, Parameters
 from cyp_trainer.paper.settings import Loss, PaperSettings
+from cyp_trainer.paper.sgd import score_all
 from tests.builders import make_log
 from tests.trainer.paper import plain_paper as plain
 

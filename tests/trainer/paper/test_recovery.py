@@ -7,9 +7,10 @@ from cyp_model import Ranker
 from cyp_model.ads import Ad
 from cyp_model.kernels.hashing import keys_of
 from cyp_trainer.paper.examples import MEAN_TARGET, mean_yield
-from cyp_trainer.paper.fitting import PaperFit, fit
+from cyp_trainer.paper.fitting import PaperFit
 from cyp_trainer.paper.inputs import AD_WORDS, Inputs
 from cyp_trainer.paper.settings import Loss, PaperSettings
+from cyp_trainer.train import train
 from tests.builders import make_lists, make_log
 
 
@@ -96,7 +97,7 @@ def test_topics_match_cold_ads_to_known_queries(topics):
         return Ad(title=" ".join(f"t{n % 4}w{word}" for word in rng.choice(12, 6, replace=False)))
 
     log = planted_log(lambda q, a, i: 0.3 if q % 4 == a % 4 else 0.05, 20, 200, 30, depth=1)
-    model = fit(log, {f"a{n}": ad(n) for n in range(200)}, PaperSettings(topics=topics, rank=4))
+    model = train(log, {f"a{n}": ad(n) for n in range(200)}, PaperSettings(topics=topics, rank=4))
     lists = make_lists([(f"q{q}", [f"cold{n}"]) for q in range(20) for n in range(4)])
     yields = Ranker(model).score(lists, {f"cold{n}": ad(n) for n in range(4)}).click_yields
     right = (yields.reshape(20, 4).argmax(1) == np.arange(20) % 4).mean()

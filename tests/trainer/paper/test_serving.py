@@ -15,11 +15,14 @@ from cyp_model.features.topics import MIN_CODE, infer_code
 from cyp_model.format.model import Model
 from cyp_model.kernels.hashing import keys_of
 from cyp_trainer.evaluation import Judge
+from cyp_trainer.paper.descent import Descent
 from cyp_trainer.paper.examples import MAX_BLOCK, pool
-from cyp_trainer.paper.fitting import PaperFit, fit
+from cyp_trainer.paper.fitting import PaperFit
 from cyp_trainer.paper.inputs import AD_WORDS, QUERY_WORDS, Inputs
 from cyp_trainer.paper.settings import Loss, PaperSettings
+from cyp_trainer.train import train
 from tests.builders import make_lists, make_log
+from tests.trainer.one_click import at_most_one, calibration, one_click_log
 
 RANK = 8
 
@@ -107,13 +110,15 @@ def test_every_loss_chooses_good_lists_and_is_calibrated(loss, inputs, market):
 
 
 def test_the_seed_decides_the_model(market):
-    first, again, other = (fit(market.train, market.ads, PaperSettings(epochs=2, seed=s)) for s in (0, 0, 1))
+    first, again, other = (
+        train(market.train, market.ads, PaperSettings(epochs=2, seed=s)) for s in (0, 0, 1)
+    )
     assert first.version == again.version != other.version
 
 
 def test_list_totals_are_enough(market):
     totals = replace(market.train, slot_clicks=market.train.slot_clicks * np.nan)
-    scores = Ranker(fit(totals, market.train_ads)).score(market.test.lists, market.ads)
+    scores = Ranker(train(totals, market.train_ads, PaperSettings())).score(market.test.lists, market.ads)
     assert Judge(market.test).measure(scores)["rgcy@1"].value > 0.3
 
 
@@ -130,13 +135,13 @@ def test_list_totals_are_enough(market):
 )
 def test_odd_logs_give_a_usable_model(rows, loss):
     ads = {"a": Ad(title="red red shoes")}
-    ranker = Ranker(fit(make_log(rows), ads, PaperSettings(loss=loss)))
+    ranker = Ranker(train(make_log(rows), ads, PaperSettings(loss=loss)))
     yields = ranker.score(make_lists([(rows[0][0], ["a"]), ("new", ["a", "b", "x", "y"])])).click_yields
     assert np.all((yields >= 0) & (yields < 50))
 
 
 def test_the_manifest_names_the_variant_that_was_fitted():
-    settings = fit(make_log([("q", ["a"], [1], 2)]), {}, PaperSettings(parts="lb+fm")).manifest["settings"]
+    settings = train(make_log([("q", ["a"], [1], 2)]), {}, PaperSettings(parts="lb+fm")).manifest["settings"]
     assert (settings["topics"], settings["ctr_regularisation"], settings["loss"]) == ("none", False, "warp")
     for wrong in ({"rank": 17}, {"epochs": 0}, {"loss": "hinge"}):
         with pytest.raises(CypError, match="choose"):
@@ -153,3 +158,26 @@ def test_repeats_are_pooled_and_a_large_query_is_dealt_into_blocks():
         assert pooled.slot_clicks[2 * row : 2 * row + 2] == pytest.approx(
             [2 * int(pooled.lists.ads_of(row)[0][1:]), 2]
         )
+
+
+@pytest.mark.parametrize("loss", Loss)
+def test_a_log_of_one_click_a_list_is_predicted_within_two_percent(loss):
+    log = one_click_log(at_most_one, 10, lists=500)
+    assert calibration(Ranker(train(log, {}, PaperSettings(loss=loss))), log) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("parts", ["lb+fm+im", "lb+fm"], ids=["overflows", "stays finite"])
+def test_a_descent_that_diverges_gives_no_model(parts, market):
+    with pytest.raises(CypError, match="did not converge"):
+        train(market.train, market.train_ads, PaperSettings(parts=parts, learning_rate=1000, epochs=3))
+
+
+def test_training_descends_for_the_slope_the_trial_and_the_model(market, monkeypatch):
+    rates = []
+    epoch = Descent.epoch
+    monkeypatch.setattr(Descent, "epoch", lambda descent, rate: (rates.append(rate), epoch(descent, rate)))
+    done = []
+    train(market.train, {}, PaperSettings(epochs=2), progress=lambda stage, share: done.append(share))
+    assert rates == [1, 0.5] * 3
+    assert done == sorted(done) and done[-1] == 1

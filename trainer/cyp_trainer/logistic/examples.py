@@ -1,4 +1,4 @@
-"""The rows that the default model is fitted on: split, weighted by age, and merged where they are alike."""
+"""What the default model is fitted on: the log's lists, weighted by age and merged where alike."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from cyp_model.kernels.index import number_keys
 from cyp_model.lists import NO_TIME, Lists
 from cyp_model.scoring.batch import time_of_week
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature
 
@@ -24,33 +25,38 @@ MAX_ROWS_FOR_TIME = 500_000
 @dataclass(frozen=True)
 class Examples:
     log: ClickLog  # Its counts are weighted, and its times are times of the week.
-    held_out: np.ndarray
-    era: np.ndarray  # A row's click-feedback features count only the rows of earlier eras.
+    held_out: np.ndarray  # (rows,)
+    era: np.ndarray  # (rows,). A row's click-feedback features count only the rows of earlier eras.
     row_of_list: np.ndarray  # for each list of the original log
     half_life_days: float | None
 
 
 def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feature], seed: int) -> Examples:
-    lists, timed = log.lists, bool((log.lists.time != NO_TIME).any())
-    half_life = (
-        _best_half_life(log, held_out) if timed and held_out.any() and Feature.RECENCY in features else np.inf
-    )
+    """Merges the lists that no feature tells apart, unless the mask `held_out` picks only some of them."""
+    lists = log.lists
+    timed = bool((lists.time != NO_TIME).any())
+    half_life = np.inf
+    if timed and held_out.any() and Feature.RECENCY in features:
+        half_life = _best_half_life(log, held_out)
     weight = _weights(_age_in_days(lists), half_life)
     era = np.zeros(len(log), np.int64)
     if Feature.COEC in features or Feature.MIXTURE in features:
         era = _eras(lists, held_out, seed)
 
-    untimed = _list_keys(lists, lists.query, lists.context, era, held_out)
-    row, distinct = number_keys(untimed)
+    keys = _list_keys(lists, lists.query, lists.context, era, held_out)
+    row, _ = number_keys(keys)
     times = np.full(len(log), NO_TIME)
     if timed and Feature.TIME in features:
-        split, more = number_keys(_mix(untimed ^ time_of_week(lists.time).astype(np.uint64)))
-        if len(more) - len(distinct) <= MAX_ROWS_FOR_TIME:
-            row, distinct, times = split, more, time_of_week(lists.time)
+        week_times = time_of_week(lists.time)
+        timed_row, _ = number_keys(_mix(keys ^ week_times.astype(np.uint64)))
+        if timed_row.max() - row.max() <= MAX_ROWS_FOR_TIME:
+            row = timed_row
+            times = week_times
 
-    first = np.empty(len(distinct), np.int64)
-    first[row] = np.arange(len(log))
-    merged, of_slot = replace(lists, time=times).take(first), lists.list_of_slot
+    member = np.empty(row.max() + 1, np.int64)  # one list of each row
+    member[row] = np.arange(len(log))
+    merged = replace(lists, time=times).take(member)
+    of_slot = lists.list_of_slot
     slot = merged.starts[row[of_slot]] + lists.position
     weighted = ClickLog(
         merged,
@@ -58,18 +64,20 @@ def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feat
         np.bincount(row, log.clicks * weight),
         np.bincount(slot, log.slot_clicks * weight[of_slot]),
     )
-    return Examples(weighted, held_out[first], era[first], row, half_life if half_life < np.inf else None)
+    return Examples(weighted, held_out[member], era[member], row, half_life if half_life < np.inf else None)
 
 
 def _mix(keys: np.ndarray) -> np.ndarray:
     return mix_all(keys + np.uint64(1))
 
 
+def _pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return _mix(first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint64))
+
+
 def _list_keys(lists: Lists, *columns: np.ndarray) -> np.ndarray:
     """Keys that are equal where the ads, in order, and these columns are."""
-    keys = np.add.reduceat(
-        _mix(lists.ad.astype(np.uint64) << np.uint64(32) | lists.position.astype("u8")), lists.starts[:-1]
-    )
+    keys = np.add.reduceat(_pair_keys(lists.ad, lists.position), lists.starts[:-1])
     for column in columns:
         keys = _mix(keys ^ column.astype(np.uint64))
     return keys
@@ -97,26 +105,28 @@ def _eras(lists: Lists, held_out: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _best_half_life(log: ClickLog, held_out: np.ndarray) -> float:
-    """Tries each on a model that costs nothing: the smoothed clicks over expected clicks of each match."""
-    lists, of_slot = log.lists, log.lists.list_of_slot
-    shown, later, position = log.impressions[of_slot], held_out[of_slot], lists.position
-    clicks = np.where(np.isnan(log.slot_clicks), (log.clicks / lists.depth)[of_slot], log.slot_clicks)
-    expected = shown * ((np.bincount(position, clicks) + 0.5) / np.bincount(position, shown))[position]
-    match, _ = number_keys(
-        _mix(lists.query[of_slot].astype(np.uint64) << np.uint64(32) | lists.ad.astype("u8"))
-    )
-    age = _age_in_days(lists)[of_slot]
+    """Tries each on a model that costs nothing: the COEC of each query, times that of each ad under it."""
+    lists = log.lists
+    row = lists.list_of_slot
+    query = lists.query[row]
+    match, _ = number_keys(_pair_keys(query, lists.ad))
+    age = _age_in_days(lists)[row]
+    later = held_out[row]
+    clicks = clicks_by_slot(log)
+    expected = log.impressions[row] * reference_rates(log)
 
-    def losses(half_life: float) -> np.ndarray:
-        weight, lift = ~later * _weights(age, half_life), np.ones(len(age))
-        for group in (lists.query[of_slot], match):
-            seen, due = np.bincount(group, weight * clicks), np.bincount(group, weight * expected * lift)
-            lift *= ((seen + 5) / (due + 5))[group]
-        mean = (expected * lift)[later]
+    def losses_by_query(half_life: float) -> np.ndarray:
+        weight = ~later * _weights(age, half_life)
+        predicted = expected
+        for group in (query, match):
+            lift = coec(np.bincount(group, weight * clicks), np.bincount(group, weight * predicted))
+            predicted = predicted * lift[group]
+        mean = predicted[later]
         mean *= (clicks[later].sum() + 1) / (mean.sum() + 1)  # A shift of the whole level changes no choice.
-        return np.bincount(lists.query[of_slot][later], mean - clicks[later] * np.log(mean))
+        return np.bincount(query[later], mean - clicks[later] * np.log(mean))
 
-    unweighted = losses(np.inf)
-    gains = [unweighted - losses(half_life) for half_life in HALF_LIVES]
+    unweighted = losses_by_query(np.inf)
+    gains = np.array([unweighted - losses_by_query(half_life) for half_life in HALF_LIVES])
     # Forgetting must gain more than one standard error, taken over the queries.
-    return HALF_LIVES[int(np.argmax([gain.sum() - np.sqrt((gain**2).sum()) for gain in gains]))]
+    standard_errors = np.sqrt((gains**2).sum(1))
+    return HALF_LIVES[int(np.argmax(gains.sum(1) - standard_errors))]

@@ -59,7 +59,7 @@ class DefaultFit:
         for family in self._keys:
             groups += columns_of(family, features.pop(family), encoded, settings.seed)
         learns_rivalry = Feature.NEIGHBOURS in settings.features
-        rng = random_for("echo", settings.seed)
+        rng = random_for("simulated noise", settings.seed)
         self._solver = Solver(examples.log, encoded, groups, learns_rivalry, rng)
         self._fixed: dict[Family, KeyedRows] = {}
         self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoded.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))

@@ -18,7 +18,7 @@ MOST_CLICKS = 10.0
 MEAN_TARGET = 2.0
 
 
-class Examples(NamedTuple):
+class PaperExamples(NamedTuple):
     blocks: np.ndarray  # where each run of rival lists starts
     query: np.ndarray  # a list
     target: np.ndarray  # a list: its click yield, scaled
@@ -41,13 +41,16 @@ class Pairs(NamedTuple):
 
 def pool(log: ClickLog, rng: np.random.Generator) -> tuple[ClickLog, np.ndarray]:
     """The distinct lists, in shuffled blocks of rivals, and where the blocks start."""
-    choices, lists = Choices(log), log.lists
+    choices = Choices(log)
+    lists = log.lists
     # Within each stretch of the shuffle, blocks of one size go together, so that loops are predictable.
     size = np.bincount(choices.choice)
     place = np.lexsort((size, rng.permutation(len(size)) // 256))
     choice = np.argsort(place)[choices.choice]
     order = np.lexsort((rng.random(len(choice)), choice))
-    choice, impressions, distinct = choice[order], choices.impressions[order], lists.take(choices.row[order])
+    choice = choice[order]
+    impressions = choices.impressions[order]
+    distinct = lists.take(choices.row[order])
 
     rates = np.zeros((lists.depth.max(), len(lists)))
     rates[lists.position, lists.list_of_slot] = clicks_by_slot(log)
@@ -63,7 +66,8 @@ def pool(log: ClickLog, rng: np.random.Generator) -> tuple[ClickLog, np.ndarray]
 
 def _renumber(names: list[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
     """In order of first use, so that an epoch walks through memory in order."""
-    used = codes[np.sort(np.unique(codes, return_index=True)[1])]
+    _, first_uses = np.unique(codes, return_index=True)
+    used = codes[np.sort(first_uses)]
     renumbered = np.empty(len(names), np.uint32)
     renumbered[used] = np.arange(len(used))
     return [names[code] for code in used.tolist()], renumbered[codes]
@@ -82,28 +86,31 @@ class History:
     """What a pooled log says about each ad. Lists with no impressions have no say."""
 
     def __init__(self, log: ClickLog) -> None:
-        lists, row = log.lists, log.lists.list_of_slot
-        self._log, self._query, self._shown = log, lists.query[row].astype(np.int64), log.impressions[row]
-        self._pairs, self._pair = np.unique(self._query << 32 | lists.ad, return_inverse=True)
+        lists = log.lists
+        row = lists.list_of_slot
+        query = lists.query[row].astype(np.int64)
+        self._log = log
+        self._shown = log.impressions[row]
+        self._pairs, self._pair = np.unique(query << 32 | lists.ad, return_inverse=True)
         expected = self._shown * reference_rates(log)
-        query_clicks = np.bincount(self._query, log.slot_clicks)
-        query_coec = coec(query_clicks, np.bincount(self._query, expected), prior_clicks=1)
-        self._expected = expected * query_coec[self._query]
-        self._totals = np.bincount(lists.ad, log.slot_clicks), np.bincount(lists.ad, self._expected)
-        self.coec = _log_coec(*self._totals)
+        query_clicks = np.bincount(query, log.slot_clicks)
+        query_coec = coec(query_clicks, np.bincount(query, expected), prior_clicks=1)
+        self._expected = expected * query_coec[query]
+        self._ad_clicks = np.bincount(lists.ad, log.slot_clicks)
+        self._ad_expected = np.bincount(lists.ad, self._expected)
+        self.coec = _log_coec(self._ad_clicks, self._ad_expected)  # (ads,)
 
     def coec_under_other_queries(self) -> np.ndarray:
         """For each slot. A COEC that counted the slot's own clicks would be trusted too much."""
-        own = (np.bincount(self._pair, values) for values in (self._log.slot_clicks, self._expected))
-        clicks, expected = (
-            t[self._log.lists.ad] - o[self._pair] for t, o in zip(self._totals, own, strict=True)
-        )
+        ad = self._log.lists.ad
+        clicks = self._ad_clicks[ad] - np.bincount(self._pair, self._log.slot_clicks)[self._pair]
+        expected = self._ad_expected[ad] - np.bincount(self._pair, self._expected)[self._pair]
         return _log_coec(clicks, expected)
 
     def pairs(self) -> Pairs:
         shown = np.bincount(self._pair, self._shown) * mean_yield(self._log)
         target = MEAN_TARGET * np.bincount(self._pair, self._log.slot_clicks) / np.maximum(shown, 1e-12)
-        query, ad = (codes.astype(np.uint32) for codes in divmod(self._pairs, 1 << 32))
+        query, ad = np.array(divmod(self._pairs, 1 << 32), np.uint32)
         return Pairs(query, ad, target.astype(np.float32), weight_of(shown))
 
 
@@ -113,17 +120,11 @@ def _log_coec(clicks: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 def make_examples(
     log: ClickLog, blocks: np.ndarray, coec: np.ndarray, query_words: Bags, ad_words: Bags
-) -> Examples:
+) -> PaperExamples:
     expected = log.impressions * mean_yield(log)
     target = (MEAN_TARGET * log.clicks / np.maximum(expected, 1e-12)).astype(np.float32)
-    return Examples(
-        blocks,
-        log.lists.query,
-        target,
-        weight_of(expected),
-        log.lists.starts,
-        log.lists.ad,
-        coec,
-        query_words,
-        ad_words,
+    lists = log.lists
+    weight = weight_of(expected)
+    return PaperExamples(
+        blocks, lists.query, target, weight, lists.starts, lists.ad, coec, query_words, ad_words
     )

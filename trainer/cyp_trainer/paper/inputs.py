@@ -16,7 +16,7 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.features.topics import TopicModel, infer_codes, learn_topics, read_corpus
 from cyp_trainer.paper.coding import Coding
-from cyp_trainer.paper.examples import Examples, History, make_examples, pool
+from cyp_trainer.paper.examples import History, PaperExamples, make_examples, pool
 from cyp_trainer.paper.parameters import Bags
 from cyp_trainer.paper.settings import Parts
 
@@ -68,7 +68,7 @@ class Inputs:
             self._texts, codes, self.topics.dictionary[:, :-1], self.topics.dictionary[:, -1].copy()
         )
 
-    def examples(self, log: ClickLog, history: History, parts: Parts) -> Examples:
+    def examples(self, log: ClickLog, history: History, parts: Parts) -> PaperExamples:
         """`log` is the pooled log, or a part of it."""
         coec = history.coec_under_other_queries()
         query_words = self.query_words

@@ -1,7 +1,8 @@
 """Sixteen float32 as one value, with arithmetic, for use inside kernels.
 
 A loop over a row of factors is too short for LLVM to vectorise well. So rows are padded with zeros to LANES,
-and each operation here is one vector instruction, or a few on a narrower processor.
+and each operation here is one vector instruction, or a few on a narrower processor. An epoch takes a third
+of the time of plain loops: see docs/paper.md.
 """
 
 import math
@@ -28,6 +29,7 @@ def rows(*shape: int) -> np.ndarray:
 
 
 def padded(table: np.ndarray) -> np.ndarray:
+    """A copy whose last axis is filled up to LANES with zeros."""
     result = rows(*table.shape[:-1])
     result[..., : table.shape[-1]] = table
     return result
@@ -47,9 +49,10 @@ def _address(context: Any, builder: Any, row: Any) -> Any:
 
 @intrinsic
 def load(_: Any, row: Any) -> Any:
-    return _LANES(_ROW), lambda context, builder, _, args: builder.load(
-        _address(context, builder, args[0]), align=4, typ=_VECTOR
-    )
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, args[0]), align=4, typ=_VECTOR)
+
+    return _LANES(_ROW), generate
 
 
 @intrinsic

@@ -12,7 +12,8 @@ GAUSSIAN, HUBER, SVR, MRC, WARP = range(5)
 CODES = {Loss.GAUSSIAN: GAUSSIAN, Loss.HUBER: HUBER, Loss.SVR: SVR, Loss.MRC: MRC, Loss.WARP: WARP}
 # The weight of each loss against the priors, and the two widths, in the unit of the targets.
 WEIGHTS = {Loss.GAUSSIAN: 2.5, Loss.HUBER: 7.5, Loss.SVR: 3.0, Loss.MRC: 6.0, Loss.WARP: 6.0}
-DELTA, EPSILON = 1.0, 0.06
+DELTA = 1.0
+EPSILON = 0.06
 
 f32: Any = np.float32
 # L(rank) / rank, where L(k) = 1 + 1/2 + ... + 1/k.
@@ -23,7 +24,8 @@ _WARP_SHARES = np.append(0, np.cumsum(1 / _RANKS) / _RANKS).astype(f32)
 @leaf
 def regression_loss(loss: int, miss: float) -> tuple[float, float]:
     """The loss at f - y, and its slope."""
-    size, sign = abs(miss), 1.0 if miss > 0 else -1.0
+    size = abs(miss)
+    sign = 1.0 if miss > 0 else -1.0
     if loss == GAUSSIAN:
         return miss * miss, 2 * miss
     if loss == HUBER:
@@ -34,16 +36,19 @@ def regression_loss(loss: int, miss: float) -> tuple[float, float]:
 @leaf
 def ranking_loss(loss: int, f: np.ndarray, y: np.ndarray, weight: np.ndarray, slopes: np.ndarray) -> float:
     """Writes the slope for each f. WARP's rank is the exact count of worse lists within the margin."""
-    total, block_weight = f32(0), f32(1e-12)
+    total = f32(0)
+    block_weight = f32(1e-12)
     for n in range(len(y)):
         slopes[n] = 0
         block_weight += weight[n]
     # No branches: which lists violate the margin cannot be predicted.
     for better in range(len(y)):
-        edge, rank = f[better] - f32(1), 0
+        edge = f[better] - f32(1)
+        rank = 0
         for worse in range(len(y)):
             rank += (y[worse] < y[better]) & (f[worse] > edge) & (weight[worse] > 0)
-        share, pull = weight[better] / block_weight * (_WARP_SHARES[rank] if loss == WARP else f32(1)), f32(0)
+        share = weight[better] / block_weight * (_WARP_SHARES[rank] if loss == WARP else f32(1))
+        pull = f32(0)
         for worse in range(len(y)):
             push = share * weight[worse] * f32((y[worse] < y[better]) & (f[worse] > edge))
             total += push * (f[worse] - edge)

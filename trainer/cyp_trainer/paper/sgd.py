@@ -1,11 +1,14 @@
-"""f(q, a), and the passes of stochastic gradient descent over the clicks."""
+"""The paper's score f(q, a), and its weight update: the passes of stochastic gradient descent.
+
+Throughout, `p` holds the parameters, `step` their step sizes, and `floor` the least value of an ad factor.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from cyp_model.jit import kernel, leaf
-from cyp_trainer.paper.examples import MAX_BLOCK, Examples, Pairs
+from cyp_trainer.paper.examples import MAX_BLOCK, Pairs, PaperExamples
 from cyp_trainer.paper.lanes import at_least, load, spread, store, total
 from cyp_trainer.paper.losses import ranking_loss, regression_loss
 from cyp_trainer.paper.parameters import Bags, Parameters
@@ -22,7 +25,8 @@ def _bag(bags: Bags, text: int) -> tuple[np.ndarray, float]:
 
 @leaf
 def _word_score(bags: Bags, text: int, weights: np.ndarray) -> float:
-    (words, value), score = _bag(bags, text), f32(0)
+    words, value = _bag(bags, text)
+    score = f32(0)
     for word in words:
         score += weights[word]
     return score * value
@@ -36,9 +40,12 @@ def _word_step(bags: Bags, text: int, weights: np.ndarray, steps: np.ndarray, sl
 
 
 @leaf
-def _score(data: Examples, p: Parameters, row: int) -> float:
+def _score(data: PaperExamples, p: Parameters, row: int) -> float:
     """The part of f that differs between the lists of a query."""
-    query, first, f, products = data.query[row], data.starts[row], f32(0), spread(0)
+    query = data.query[row]
+    first = data.starts[row]
+    f = f32(0)
+    products = spread(0)
     for i in range(data.starts[row + 1] - first):
         ad = data.ad[first + i]
         f += p.position[i] + p.query_bias[query, i] + p.ad_bias[ad, i]
@@ -52,8 +59,9 @@ def _score(data: Examples, p: Parameters, row: int) -> float:
 
 
 @leaf
-def _step(data: Examples, p: Parameters, step: Parameters, floor: float, row: int, slope: float) -> None:
-    query, first = data.query[row], data.starts[row]
+def _step(data: PaperExamples, p: Parameters, step: Parameters, floor: float, row: int, slope: float) -> None:
+    query = data.query[row]
+    first = data.starts[row]
     for i in range(data.starts[row + 1] - first):
         ad = data.ad[first + i]
         p.position[i] -= step.position[i] * slope
@@ -62,11 +70,13 @@ def _step(data: Examples, p: Parameters, step: Parameters, floor: float, row: in
         p.coec[i] -= step.coec[i] * slope * data.coec[first + i]
         _word_step(data.ad_words, ad, p.ad_word[i], step.ad_word[i], slope)
         if len(p.topic):
-            weights, code = load(p.topic[i]), load(p.codes[ad])
+            weights = load(p.topic[i])
+            code = load(p.codes[ad])
             store(p.topic[i], weights - step.topic[i] * slope * code)
             store(p.codes[ad], at_least(code - step.codes[ad] * slope * weights, spread(0)))
         if len(p.ad_factors):
-            shared, own = load(p.query_factors[query]), load(p.deviations[query, i])
+            shared = load(p.query_factors[query])
+            own = load(p.deviations[query, i])
             factors = load(p.ad_factors[ad])
             store(p.query_factors[query], shared - step.query_factors[query] * slope * factors)
             store(p.deviations[query, i], own - step.deviations[query] * slope * factors)
@@ -80,9 +90,11 @@ def _square(row: np.ndarray) -> float:
 
 
 @leaf
-def _reach(data: Examples, p: Parameters, step: Parameters, row: int) -> float:
+def _reach(data: PaperExamples, p: Parameters, step: Parameters, row: int) -> float:
     """About how far a step with a slope of one moves f."""
-    query, first, reach = data.query[row], data.starts[row], step.intercept[0]
+    query = data.query[row]
+    first = data.starts[row]
+    reach = step.intercept[0]
     for i in range(data.starts[row + 1] - first):
         ad = data.ad[first + i]
         reach += step.position[i] + step.query_bias[query, i] + step.ad_bias[ad, i] + step.coec[i]
@@ -96,12 +108,13 @@ def _reach(data: Examples, p: Parameters, step: Parameters, row: int) -> float:
 
 
 @leaf
-def _list_term(data: Examples, p: Parameters, row: int) -> float:
+def _list_term(data: PaperExamples, p: Parameters, row: int) -> float:
     return p.intercept[0] + _word_score(data.query_words, data.query[row], p.query_word)
 
 
 @kernel
-def score_all(data: Examples, p: Parameters) -> np.ndarray:
+def score_all(data: PaperExamples, p: Parameters) -> np.ndarray:
+    """f for each list."""
     f = np.empty(len(data.query))
     for row in range(len(f)):
         f[row] = _list_term(data, p, row) + _score(data, p, row)
@@ -110,12 +123,15 @@ def score_all(data: Examples, p: Parameters) -> np.ndarray:
 
 @kernel
 def ranking_pass(
-    data: Examples, p: Parameters, step: Parameters, floor: float, loss: int, rate: float
+    data: PaperExamples, p: Parameters, step: Parameters, floor: float, loss: int, rate: float
 ) -> float:
-    """A step for each block of rivals. Returns the loss as it was met. `floor` bounds the ad factors."""
-    f, slopes, met = np.empty(MAX_BLOCK, f32), np.empty(MAX_BLOCK, f32), 0.0
+    """A step for each block of rivals. Returns the loss as it was met."""
+    f = np.empty(MAX_BLOCK, f32)
+    slopes = np.empty(MAX_BLOCK, f32)
+    met = 0.0
     for block in range(len(data.blocks) - 1):
-        first, end = data.blocks[block], data.blocks[block + 1]
+        first = data.blocks[block]
+        end = data.blocks[block + 1]
         if end - first > 1:
             for row in range(first, end):
                 f[row - first] = _score(data, p, row)
@@ -128,14 +144,13 @@ def ranking_pass(
 
 @leaf
 def regression_pass(
-    data: Examples, p: Parameters, step: Parameters, floor: float, loss: int, rate: float
+    data: PaperExamples, p: Parameters, step: Parameters, floor: float, loss: int, rate: float
 ) -> float:
     """The same with a step for each list. It is implicit, so no deep or heavy list makes it overshoot."""
     met = 0.0
     for row in range(len(data.query)):
-        value, derivative = regression_loss(
-            loss, _list_term(data, p, row) + _score(data, p, row) - data.target[row]
-        )
+        f = _list_term(data, p, row) + _score(data, p, row)
+        value, derivative = regression_loss(loss, f - data.target[row])
         met += data.weight[row] * value
         size = rate * data.weight[row]
         slope = f32(size * derivative / (1 + 2 * size * _reach(data, p, step, row)))
@@ -149,10 +164,14 @@ def regression_pass(
 def ctr_pass(pairs: Pairs, p: Parameters, step: Parameters, floor: float, rate: float) -> None:
     """Section 4.2: an implicit step on (CTR - Q~ . A) ** 2 for each pair. `rate` includes lambda_c."""
     for n in range(len(pairs.query)):
-        query, ad = pairs.query[n], pairs.ad[n]
-        shared, factors = load(p.query_factors[query]), load(p.ad_factors[ad])
-        to_shared, to_factors = step.query_factors[query] * factors, step.ad_factors[ad] * shared
-        size, reach = f32(2 * rate) * pairs.weight[n], total(to_shared * factors + to_factors * shared)
+        query = pairs.query[n]
+        ad = pairs.ad[n]
+        shared = load(p.query_factors[query])
+        factors = load(p.ad_factors[ad])
+        to_shared = step.query_factors[query] * factors
+        to_factors = step.ad_factors[ad] * shared
+        size = f32(2 * rate) * pairs.weight[n]
+        reach = total(to_shared * factors + to_factors * shared)
         slope = size / (f32(1) + size * reach) * (total(shared * factors) - pairs.target[n])
         store(p.query_factors[query], shared - slope * to_shared)
         store(p.ad_factors[ad], at_least(factors - slope * to_factors, spread(floor)))
