@@ -13,6 +13,7 @@ from cyp_service.metrics import Metrics
 from cyp_service.models import ServedModels
 from cyp_service.settings import ServiceSettings
 from cyp_service.supervising.follower import StoreFollower
+from cyp_service.supervising.model_cache import ModelCache
 from cyp_service.supervising.workers import Workers
 from cyp_service.worker import TICK_SECONDS
 
@@ -24,7 +25,8 @@ def serve(settings: ServiceSettings) -> None:
     models = ServedModels()
     metrics = Metrics(settings.workers)
     workers = Workers(settings, listener, models, metrics)
-    follower = StoreFollower(settings, models, workers, metrics)
+    cache = ModelCache(settings.cache_dir, settings.model_name, metrics) if settings.cache_dir else None
+    follower = StoreFollower(settings, models, workers, metrics, cache)
 
     signals_received = []
     for kind in (signal.SIGINT, signal.SIGTERM):
@@ -36,6 +38,8 @@ def serve(settings: ServiceSettings) -> None:
         Thread(target=follower.run, daemon=True).start()
         while not signals_received:
             workers.keep_running()
+            if cache and workers.are_all_running():  # A worker forked meanwhile would never free that model.
+                cache.keep_active(models)
             time.sleep(TICK_SECONDS)
     finally:
         workers.stop()

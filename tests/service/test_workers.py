@@ -20,7 +20,7 @@ from tests.service.traffic import REQUEST, Traffic
 from tests.service.trained import edition
 
 ADMIN = {"authorization": "Bearer token"}
-FORMAT_1 = Path(__file__).parents[1] / "model/stored/format-1"
+FORMAT_1 = Path(__file__).parents[1] / "model/format/stored/format-1"
 
 reads_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -72,10 +72,10 @@ def test_a_replacement_is_warm_and_keeps_the_version_with_redis_down_and_restore
 @reads_proc
 def test_a_model_is_fetched_once_and_mapped_by_all_who_then_let_go_of_it(redis, old, new, tmp_path):
     with Service(redis.url, workers=3, poll_seconds=3600, admin_token="token", cache_dir=tmp_path) as service:
+        wait_for(lambda: open_store(tmp_path).state().active)
         replace_worker(service)
         pids = [service.process.pid, *service.worker_pids]
         first = mapped_models(pids[0])
-        wait_for(lambda: open_store(tmp_path).state().active)
 
         large = edition(new, 1, megabytes=4)
         redis.store.publish(large)

@@ -5,7 +5,6 @@ import logging
 import time
 from contextlib import ExitStack
 from copy import deepcopy
-from weakref import WeakKeyDictionary
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError
@@ -26,16 +25,19 @@ PIN_RENEWAL_SECONDS = 3600
 
 class StoreFollower:
     def __init__(
-        self, settings: ServiceSettings, models: ServedModels, workers: Workers, metrics: Metrics
+        self,
+        settings: ServiceSettings,
+        models: ServedModels,
+        workers: Workers,
+        metrics: Metrics,
+        cache: ModelCache | None,
     ) -> None:
         self._settings = settings
         self._models = models
         self._workers = workers
         self._metrics = metrics
         self._store = open_store(settings.store, settings.model_name)
-        self._cache = settings.cache_dir and ModelCache(settings.cache_dir, settings.model_name, metrics)
-        # For the cache. Each goes with its ranker, also in a worker that inherits both.
-        self._stored_bytes: WeakKeyDictionary[Ranker, memoryview] = WeakKeyDictionary()
+        self._cache = cache
         self._lineup = Lineup()  # A draft, until it is announced.
         self._stamps = {"active": 0, "candidate": 0}  # The latest that each role has followed.
         self._failed: dict[str, str] = {}  # The upload that last failed to load, by role.
@@ -76,9 +78,6 @@ class StoreFollower:
             version = state.candidate if is_wanted else None
             self._follow(self._lineup.candidate, state, version, state.candidate_stamp)
             self._announce()
-        if self._cache and self._models.active:
-            stored = self._stored_bytes[self._models.active]
-            self._cache.keep(self._models.active.version, stored, active.published)
 
     def _read_state(self) -> State | None:
         lineup = self._lineup
@@ -137,7 +136,8 @@ class StoreFollower:
         if entry.upload in self._rejected:
             raise CypError(self._rejected[entry.upload])
         try:
-            self._load(self._store, entry)
+            with self._workers.no_forks:
+                self._load(self._store, entry)
         except Exception as error:
             reason = str(error) if isinstance(error, CypError) else repr(error)
             problem = f"version {entry.version} cannot be loaded: {reason}"
@@ -150,23 +150,24 @@ class StoreFollower:
 
     def _load(self, store: Store, entry: Entry) -> None:
         """Fetches and verifies a model, and has every worker warm it. None of them serves it yet."""
-        with self._workers.no_forks, ExitStack() as files:
+        with ExitStack() as files:
             file = files.enter_context(shared_file(store.chunks(entry)))
             stored = memoryview(map_model(file.fileno()))
             model = Model.from_bytes(stored, entry.version)
-            if memoryview(model.blob).obj is not stored.obj:  # It was migrated from an older format.
+            if model.blob is not model.stored_blob:  # It was migrated from an older format.
                 file = files.enter_context(shared_file([model.blob]))
                 model = Model.from_bytes(memoryview(map_model(file.fileno())), entry.version)
             ranker = Ranker(model)
             self._models.warm[entry.version] = ranker
             if self._cache:
-                self._stored_bytes[ranker] = stored
+                self._cache.stored_bytes[ranker] = stored
             self._workers.tell(WarmUp(entry.version), file)
 
     def _start_from(self, cache: ModelCache) -> None:
         try:
             entry = cache.store.entry(cache.store.state(), self._settings.model_version)
-            self._load(cache.store, entry)
+            with self._workers.no_forks:
+                self._load(cache.store, entry)
         except CypError as error:
             log(logging.WARNING, "cache has no model", reason=str(error))
             return

@@ -3,25 +3,33 @@
 import logging
 from pathlib import Path
 from threading import Thread
+from weakref import WeakKeyDictionary
 
+from cyp_model import Ranker
 from cyp_model.errors import CypError
 from cyp_model.stores import open_store
 from cyp_service.logs import log
 from cyp_service.metrics import CACHE_FAILURES, Metrics
+from cyp_service.models import ServedModels
 
 
 class ModelCache:
     def __init__(self, folder: Path, name: str, metrics: Metrics) -> None:
         self.store = open_store(folder, name)
         self.version: str | None = None  # The last that was read or written.
+        # Each model's file as its store held it. A migrated model's own bytes would not match its version.
+        self.stored_bytes: WeakKeyDictionary[Ranker, memoryview] = WeakKeyDictionary()
         self._metrics = metrics
         self._writer = Thread()
 
-    def keep(self, version: str, stored: memoryview, published: float) -> None:
-        """Writes on a thread of its own, so that a slow disk does not hold up the next model."""
-        if version != self.version and not self._writer.is_alive():
-            self.version = version
-            self._writer = Thread(target=self._write, args=(version, stored, published), daemon=True)
+    def keep_active(self, models: ServedModels) -> None:
+        """Writes on a thread of its own, so that a slow disk holds nothing up."""
+        active = models.lineup.active
+        ranker = models.warm.get(active.version)
+        if ranker and ranker.version != self.version and not self._writer.is_alive():
+            self.version = ranker.version
+            arguments = (ranker.version, self.stored_bytes[ranker], active.published)
+            self._writer = Thread(target=self._write, args=arguments, daemon=True)
             self._writer.start()
 
     def _write(self, version: str, stored: memoryview, published: float) -> None:

@@ -40,13 +40,13 @@ class WorkerProcess:
 
 
 class Workers:
-    """The main thread calls `keep_running` and `stop`, and the thread that follows the store the rest."""
+    """The main thread starts and stops them. The thread that follows the store talks to them."""
 
     def __init__(
         self, settings: ServiceSettings, listener: socket.socket, models: ServedModels, metrics: Metrics
     ) -> None:
-        # Held while a model is loaded or handed over. A worker forked then would have half of the change,
-        # and Numba's locks with no thread to release them.
+        # Held while a model is loaded or handed over. A fork copies no other thread, so the worker would
+        # keep for ever what that thread held: Numba's locks, half of a change, or a model.
         self.no_forks = threading.Lock()
         self._settings = settings
         self._listener = listener
@@ -78,6 +78,10 @@ class Workers:
                     self._start(number)
                 finally:
                     self.no_forks.release()
+
+    def are_all_running(self) -> bool:
+        kept = [worker for worker in self._running.values() if not worker.is_dismissed]
+        return len(kept) == self._settings.workers
 
     def stop(self) -> None:
         self._listener.close()  # The port then closes with the last worker's copy, at the end of its drain.
