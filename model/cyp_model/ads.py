@@ -1,6 +1,7 @@
 """What is known of an ad besides its clicks, and how a struct holds the columns of a schema."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Annotated, Any
 
 from msgspec import Meta, defstruct
@@ -51,3 +52,10 @@ def value_of(holder: Any, name: str) -> Any:
     if name in _DEFAULT_NAMES:
         return getattr(holder, name)
     return holder.features.get(name) if holder.features else None
+
+
+def values_reader(names: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
+    """A function that gives `value_of` for all the columns of one level, quickly for the default ones."""
+    if _DEFAULT_NAMES.issuperset(names):
+        return attrgetter(*names)
+    return lambda holder: tuple(value_of(holder, name) for name in names)

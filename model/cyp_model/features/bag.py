@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.fields import FIELD_STARTS, MAX_FIELDS, Field
+from cyp_model.features.fields import FIELD_STARTS, Field
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.hashing import mix
 
@@ -63,11 +63,11 @@ def scale_to_unit_length(bag: Bag, field: Any) -> None:
 
 
 @kernel
-def new_bag() -> Bag:
+def new_bag(field_count: int) -> Bag:
     size = _CROSSED + MAX_CROSSED
-    ends = np.empty(MAX_FIELDS, np.int64)
-    bag = Bag(np.empty(size, np.uint64), np.empty(size, np.float32), ends, np.empty(MAX_FIELDS, np.float32))
-    for field in range(MAX_FIELDS):
+    ends = np.empty(field_count, np.int64)
+    bag = Bag(np.empty(size, np.uint64), np.empty(size, np.float32), ends, np.empty(field_count, np.float32))
+    for field in range(field_count):
         clear(bag, field)
         bag.numbers[field] = np.nan
     put(bag, Field.CONSTANT, np.uint64(0), 1.0)

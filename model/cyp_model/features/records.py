@@ -91,7 +91,9 @@ def repeat_cells(layout: Layout, ads: AdRecords, row: int) -> None:
 
 @leaf
 def unpack(layout: Layout, packed: np.ndarray, at: int, ads: AdRecords, row: int) -> int:
-    """Reads the record that starts at byte `at` into a zeroed row, and returns where it ends."""
+    """Reads the record that starts at byte `at` into a row, and returns where it ends."""
+    for n in range(MAX_WORDS):
+        ads.records[row].words[n] = 0
     end = _move_record(False, packed, at, ads, row)
     repeat_cells(layout, ads, row)
     return end

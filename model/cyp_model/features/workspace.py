@@ -25,9 +25,9 @@ class Workspace(NamedTuple):
 
 
 @kernel
-def new_workspace() -> Workspace:
+def new_workspace(field_count: int) -> Workspace:
     return Workspace(
-        new_bag(),
+        new_bag(field_count),
         new_tokens(MAX_TOKENS + ZERO),
         np.empty(MAX_TOKENS, np.int64),
         np.empty((2, MAX_TOPICS), np.float32),

@@ -1,6 +1,6 @@
-"""Hands a large named tuple to kernels as one pointer.
+"""Hands a large named tuple to a kernel as one pointer.
 
-Numba takes longer to read such a tuple at each call than a kernel takes to score a request.
+Numba takes longer to convert such a tuple at each call than a kernel takes to score a request.
 """
 
 from typing import Any

@@ -20,7 +20,7 @@ def click_scores(encoded: EncodedRequest) -> dict[str, float]:
     """
     encoded.need_click_rates("click_scores")
     snapshot = encoded.snapshot
-    keys = np.append(encoded.numbered.keys, _NO_AD)
+    keys = np.append(encoded.keys, _NO_AD)
     ads = score_ads(snapshot.boxed, keys, encoded.sent, encoded.search, encoded.time)
     shares = np.array(snapshot.model.manifest["cell_shares"], float)
     scores = _average_rates(snapshot.boxed, ads.records, ads.terms, shares)

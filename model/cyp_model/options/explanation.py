@@ -12,7 +12,7 @@ from cyp_model.options.wording import ExplainedSlot, about
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposedList, Contribution, Explanation, SlotExplanation, Topic
 from cyp_model.scoring.ads import ScoredAds, encode_and_pack, score_ads
-from cyp_model.scoring.lists import score_lists
+from cyp_model.scoring.lists import score_list_of
 
 FEATURES_NAMED = 8
 TOPICS_NAMED = 3
@@ -20,11 +20,11 @@ TOPIC_WORDS = 5
 _RIVALRY = slice(RIVALRY, RIVALRY + 2)
 
 
-def explain(encoded: EncodedRequest, best: ComposedList, shown: np.ndarray) -> Explanation:
-    """`shown` has the rows of the ads of `best`."""
+def explain(encoded: EncodedRequest, best: ComposedList) -> Explanation:
     if not best.ads:
         return Explanation(slots=[], list_score=0.0)
     snapshot = encoded.snapshot
+    shown = np.array([encoded.ids.index(ad_id) for ad_id in best.ads])
     texts = snapshot.encoder.texts(best.ads, encoded.request.ads)
     families = list(snapshot.families_alone)
     by_family = np.reshape([*_family_scores(encoded, shown, texts)], (len(families), len(shown)))
@@ -56,12 +56,11 @@ def explain(encoded: EncodedRequest, best: ComposedList, shown: np.ndarray) -> E
 def _family_scores(encoded: EncodedRequest, shown: np.ndarray, texts: list[bytes]) -> Iterator[np.ndarray]:
     """For each family, what it adds to each slot's score."""
     snapshot = encoded.snapshot
-    keys = encoded.numbered.keys[shown]
+    keys = encoded.keys[shown]
     slots = np.arange(len(shown))
-    starts = np.array([0, len(shown)])
 
     def slot_scores(ads: ScoredAds) -> np.ndarray:
-        return score_lists(snapshot.boxed, ads, slots, starts).scores
+        return score_list_of(snapshot.boxed, ads, slots).scores
 
     for family, boxed in snapshot.families_alone.items():
         # A record holds the sum of all the ad stage's families, so one of them needs records of its own.

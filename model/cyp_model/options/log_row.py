@@ -18,7 +18,7 @@ _REPEATED = ("request_id", "time", "query", *_CONTEXT, "features", "bids", "obje
 def log_row(encoded: EncodedRequest, shown: list[str], propensity: float) -> LogRow:
     request = encoded.request
     moment = with_zone(request.time or datetime.fromtimestamp(encoded.time, UTC))
-    bids = request.bids or {}
+    bids = request.bids
     context: dict[str, Any] = {name: _text(getattr(request, name)) for name in _CONTEXT}
     row = LogRow(
         request_id=_text(request.request_id) or uuid.uuid4().hex,
@@ -28,7 +28,7 @@ def log_row(encoded: EncodedRequest, shown: list[str], propensity: float) -> Log
         ads=shown,
         propensity=propensity,
         model_version=encoded.snapshot.model.version,
-        bids={ad: bids[ad] for ad in encoded.ids if ad in bids} or None,
+        bids={ad: bids[ad] for ad in encoded.ids if ad in bids} or None if bids else None,
         objective=mix_of(request.objective) if request.objective else None,
         **context,
     )

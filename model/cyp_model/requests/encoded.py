@@ -1,43 +1,84 @@
-"""A request under one model: its ads are numbered, found and given their terms once, here."""
+"""A request under one model. One kernel call numbers its ads, finds them, and scores them and its lists.
+
+Each call, and each array that it returns, costs as much as scoring an ad. So the details that only composing
+and options read are returned only to them.
+"""
 
 import time
 from datetime import UTC, datetime
 from functools import cached_property
+from math import floor
 from typing import Any
 
 import numpy as np
 
 from cyp_model.errors import RequestError
+from cyp_model.features.records import UNKNOWN, WARM
+from cyp_model.jit import kernel
+from cyp_model.limits import MAX_DISTINCT_ADS
 from cyp_model.requests.messages import Request
-from cyp_model.requests.numbering import NumberedAds
-from cyp_model.scoring.ads import score_ads
+from cyp_model.requests.numbering import NumberedAds, as_text, number_ads, pack_ids
+from cyp_model.scoring.ads import ScoredAds, find_and_score
+from cyp_model.scoring.lists import first_with_a_repeat, score_all
 from cyp_model.scoring.snapshot import Snapshot
+
+_SOUND, _HAS_INTEGERS, _TOO_DEEP, _TOO_MANY_ADS, _REPEATED_AD = range(5)
 
 
 class EncodedRequest:
-    def __init__(
-        self, snapshot: Snapshot, request: Request, lists: list[list[Any]], numbered: NumberedAds
-    ) -> None:
-        """`numbered` is of `lists`, which are the request's lists, or its candidates as one list."""
+    """Its rows are the request's distinct ads, in the order that they first come."""
+
+    def __init__(self, snapshot: Snapshot, request: Request, lists: list[list[Any]], is_pool: bool) -> None:
+        """`lists` are the request's lists, or else a pool of candidates as one list, which is not scored."""
         self.snapshot = snapshot
         self.request = request
-        self.numbered = numbered
         self._lists = lists
         self.search = snapshot.lines.of_request(request)
-        self.time = int((time.time() if request.time is None else with_zone(request.time).timestamp()) // 1)
+        self.time = floor(time.time() if request.time is None else with_zone(request.time).timestamp())
         self.sent = snapshot.encoder.encode(request.ads) if request.ads else b""
-        self.ads = score_ads(snapshot.boxed, numbered.keys, self.sent, self.search, self.time)
+        inputs = (is_pool, is_pool or request.has_options(), self.sent, self.search, self.time)
+        result = _encode(snapshot.boxed, pack_ids(lists), *inputs)
+        if result[0] == _HAS_INTEGERS:
+            result = _encode(snapshot.boxed, pack_ids(as_text(lists)), *inputs)
+        (
+            fault,
+            self.index,  # of the list with the highest click yield, or of the faulty one
+            self.first_slot,  # of that list
+            self.ad_count,
+            self.unseen_query,
+            self.click_yields,  # (lists,)
+            self.rates,  # (slots,)
+            self._cold,
+            details,
+        ) = result
+        if fault:
+            raise self._refusal(fault, self.index)
+        if details:
+            self.keys, self._places, self.slots, self.starts, records, terms = details
+            self.ads = ScoredAds(records, terms)
 
     @cached_property
     def ids(self) -> list[str]:
-        """Each row's ad id. A plain request needs only a few, and never reads this."""
-        return self.ids_of(np.arange(len(self.numbered.keys)))
+        """Each row's ad id."""
+        return self.ids_of(slice(None))
 
-    def ids_of(self, rows: np.ndarray) -> list[str]:
-        if len(rows) == 0:
-            return []
+    def ids_of(self, rows: np.ndarray | slice) -> list[str]:
         lists = self._lists
-        return [str(lists[n][position]) for n, position in self.numbered.places.take(rows, 0).tolist()]
+        return [str(lists[n][position]) for n, position in self._places[rows].tolist()]
+
+    def rows_of(self, index: int) -> np.ndarray:
+        """The rows of one list's ads."""
+        return self.slots[self.starts[index] : self.starts[index + 1]]
+
+    def cold_and_unknown(self) -> tuple[list[str], list[str]]:
+        """The ids of the ads with no click history, and of those with no text or known advertiser either."""
+        cold = []
+        unknown = []
+        for n, position, status in self._cold.tolist():
+            cold.append(str(self._lists[n][position]))
+            if status == UNKNOWN:
+                unknown.append(cold[-1])
+        return cold, unknown
 
     def need_click_rates(self, option: str) -> None:
         if not self.snapshot.has_click_rates:
@@ -48,6 +89,66 @@ class EncodedRequest:
                 option,
             )
 
+    def _refusal(self, fault: int, n: int) -> RequestError:
+        if fault == _TOO_MANY_ADS:
+            return RequestError(
+                "too_many_ads", f"the lists name over {MAX_DISTINCT_ADS} distinct ads", "lists"
+            )
+        if fault == _REPEATED_AD:
+            return RequestError("duplicate_ad", "an ad is in the list twice; remove one", f"lists[{n}]")
+        message = f"{len(self._lists[n])} ads are past the maximum depth, {self.snapshot.max_depth}"
+        return RequestError("list_too_deep", message, f"lists[{n}]")
+
 
 def with_zone(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+@kernel
+def _encode(
+    boxed: Any, packed_ids: bytes, is_pool: bool, detailed: bool, sent: bytes, search: bytes, time: int
+) -> tuple:
+    model = boxed.content
+    numbered = number_ads(packed_ids)
+    keys, places, slots, starts, _ = numbered
+    if is_pool:
+        starts = starts[:1]
+    fault, index = _first_fault(numbered, starts, model.layout.max_depth)
+    if fault:  # Nothing is scored.
+        keys = keys[:0]
+        starts = starts[:1]
+    records, terms, unseen_query = find_and_score(model, keys, sent, search, time)
+    click_yields, rates, _ = score_all(model, records, terms, slots, starts)
+    for n in range(len(click_yields)):
+        index = n if click_yields[n] > click_yields[index] else index
+    first_slot = 0 if fault else starts[index]
+    cold = _cold_ads(records, places)
+    details = (keys, places, slots, starts, records, terms) if detailed else None
+    return fault, index, first_slot, len(keys), unseen_query, click_yields, rates, cold, details
+
+
+@kernel
+def _first_fault(numbered: NumberedAds, starts: np.ndarray, max_depth: int) -> tuple[int, int]:
+    """What is wrong with the lists, and with which."""
+    if not numbered.all_text:
+        return _HAS_INTEGERS, 0
+    for n in range(len(starts) - 1):
+        if starts[n + 1] - starts[n] > max_depth:
+            return _TOO_DEEP, n
+    if len(numbered.keys) > MAX_DISTINCT_ADS:
+        return _TOO_MANY_ADS, 0
+    repeating = first_with_a_repeat(numbered.slots, starts)
+    return _SOUND if repeating < 0 else _REPEATED_AD, max(repeating, 0)
+
+
+@kernel
+def _cold_ads(records: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A row for each: the list and the position where it first is, and its status."""
+    cold = np.empty((len(records), 3), np.int64)
+    count = 0
+    for row in range(len(records)):
+        cold[count, 0] = places[row, 0]
+        cold[count, 1] = places[row, 1]
+        cold[count, 2] = records[row].status
+        count += records[row].status != WARM
+    return cold[:count]

@@ -63,6 +63,9 @@ class Request(_RequestColumns, Struct, kw_only=True, forbid_unknown_fields=True,
     explain: Annotated[Flag, _doc("Add `explanation`: the parts of each slot's score in `best`.")] = False
     click_scores: Annotated[Flag, _doc("Add each ad's position-normalised click rate.")] = False
 
+    def has_options(self) -> bool:
+        return bool(self.objective or self.explore or self.log or self.explain or self.click_scores)
+
 
 class RankRequest(Request, kw_only=True):
     lists: Annotated[list[AdList], Meta(min_length=1, max_length=MAX_LISTS), _doc("Ad ids, top first.")]

@@ -31,20 +31,22 @@ class NumberedAds(NamedTuple):
     places: np.ndarray  # (ads, 2): the list and the position where each ad first is
     slots: np.ndarray  # (slots,): the row of each slot's ad
     starts: np.ndarray  # (lists + 1,): where each list's slots start
-    deepest: int
+    all_text: bool  # If an id is an integer, the walk stops there, and the rest is empty.
 
 
-def number_ads(lists: list[list[Any]]) -> NumberedAds:
-    """An id is a string, or an integer that means its digits."""
+def pack_ids(lists: list[list[Any]]) -> bytes:
+    """What `number_ads` reads."""
     try:
-        numbered = NumberedAds._make(_walk(encode(lists)))
-        if numbered.deepest != _NOT_TEXT:
-            return numbered
+        return encode(lists)
     except OverflowError:  # an integer past 64 bits
-        pass
+        return encode(as_text(lists))
     except UnicodeEncodeError:
         raise RequestError("invalid_request", "an id is not valid Unicode") from None
-    return number_ads([list(map(str, ads)) for ads in lists])
+
+
+def as_text(lists: list[list[Any]]) -> list[list[Any]]:
+    """An id that is an integer means its digits."""
+    return [list(map(str, ads)) for ads in lists]
 
 
 @leaf
@@ -63,19 +65,18 @@ def _length(data: np.ndarray, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _walk(packed: bytes) -> tuple:
+def number_ads(packed: bytes) -> NumberedAds:
     data = np.frombuffer(packed, np.uint8)
     count, at = _length(data, ZERO)
     starts = np.zeros(count + 1, np.int64)
     keys = np.empty(len(data), np.uint64)
-    slot = deepest = 0
+    slot = 0
     for n in range(count):
         depth, at = _length(data, at)
-        deepest = max(deepest, depth)
         for _ in range(depth):
             length, at = _length(data, at)
             if length == _NOT_TEXT:
-                return keys, np.empty((0, 2), np.int64), starts, starts, _NOT_TEXT
+                return NumberedAds(keys[:0], np.empty((0, 2), np.int64), starts[:0], starts[:1], False)
             keys[slot] = key_of(data[at : at + length])
             at += length
             slot += 1
@@ -92,4 +93,4 @@ def _walk(packed: bytes) -> tuple:
                 places[seen, 0] = n
                 places[seen, 1] = slot - starts[n]
                 seen += 1
-    return distinct, places, slots, starts, deepest
+    return NumberedAds(distinct, places, slots, starts, True)

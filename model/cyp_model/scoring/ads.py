@@ -8,7 +8,7 @@ from cyp_model.features.ad import describe_ad
 from cyp_model.features.arrays import ModelArrays, families_at
 from cyp_model.features.fields import Stage
 from cyp_model.features.match import describe_match, expect_matches, query_is_unseen
-from cyp_model.features.records import COLD, UNKNOWN, AdRecords, new_records, pack_records, unpack
+from cyp_model.features.records import AdRecords, new_records, pack_records, unpack
 from cyp_model.features.search import describe_search
 from cyp_model.features.terms import IS_BRAND, SLOT, TEXT_MATCH
 from cyp_model.features.workspace import new_workspace
@@ -25,9 +25,6 @@ class ScoredAds(NamedTuple):
 
     records: np.ndarray  # (ads,) of RECORD
     terms: np.ndarray  # float32 (ads + 1, terms). The last row is the search's own.
-    cold: np.ndarray  # the rows of the ads with no click history
-    unknown: np.ndarray  # of those with no text or known advertiser either
-    unseen_query: bool
 
 
 def encode_ads(boxed: Box, keys: np.ndarray, texts: list[bytes]) -> AdRecords:
@@ -45,14 +42,15 @@ def encode_and_pack(boxed: Box, keys: np.ndarray, texts: list[bytes]) -> list[by
 
 def score_ads(boxed: Box, keys: np.ndarray, sent: bytes, search: bytes, time: int) -> ScoredAds:
     """`keys` are distinct. `sent` has packed records that replace stored ones; `search` is from `Lines`."""
-    return ScoredAds._make(_score_ads(boxed, keys, sent, search, time))
+    records, terms, _ = _score_ads(boxed, keys, sent, search, time)
+    return ScoredAds(records, terms)
 
 
 @kernel
 def _encode(boxed: Any, keys: np.ndarray, data: np.ndarray, starts: np.ndarray) -> AdRecords:
     model = boxed.content
     ads = new_records(model.layout, len(keys))
-    work = new_workspace()
+    work = new_workspace(len(model.wanted))
     queue = new_queue(ads.terms)
     for row in range(len(keys)):
         describe_ad(model, work, keys[row], data[starts[row] : starts[row + 1]], ads, row)
@@ -69,20 +67,29 @@ def _encode_and_pack(boxed: Any, keys: np.ndarray, data: np.ndarray, starts: np.
 @kernel
 def find_records(boxed: Any, keys: np.ndarray, sent: bytes) -> AdRecords:
     """A record for each key: one of those in `sent`, or else the stored one, or else an unknown ad's."""
-    model = boxed.content
+    return _find_records(boxed.content, keys, sent)
+
+
+@kernel
+def _find_records(model: ModelArrays, keys: np.ndarray, sent: bytes) -> AdRecords:
     starts = find_all(model.ad_index, keys)
     for start in starts:
         for offset in range(0, 192, 64):
             prefetch(model.ad_records, start + offset)
-    ads = new_records(model.layout, len(keys))
-    packed = np.frombuffer(sent, np.uint8)
-    sent_starts = _starts_among(model, packed, keys)
+    spare = len(keys)  # a row to read each sent record's key in
+    ads = new_records(model.layout, spare + 1)
     for row in range(len(keys)):
-        if sent_starts[row] >= 0:
-            unpack(model.layout, packed, sent_starts[row], ads, row)
-        else:
-            unpack(model.layout, model.ad_records, max(starts[row], 0), ads, row)
-    return ads
+        unpack(model.layout, model.ad_records, max(starts[row], 0), ads, row)
+    packed = np.frombuffer(sent, np.uint8)
+    table = new_key_table(keys, len(keys)) if len(sent) else np.empty(0, np.int32)
+    start = ZERO
+    while start < len(packed):
+        end = unpack(model.layout, packed, start, ads, spare)
+        row = place_among(table, keys, ads.records[spare].key)
+        if row >= 0:
+            unpack(model.layout, packed, start, ads, row)
+        start = end
+    return AdRecords(ads.records[:-1], ads.cells[:-1], ads.terms[:-1])
 
 
 @kernel
@@ -98,32 +105,13 @@ def stored_numbers(boxed: Any, keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _starts_among(model: ModelArrays, packed: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where each key's record starts in `packed`, or -1."""
-    starts = np.empty(len(keys), np.int64)
-    starts[:] = -1
-    if len(packed) == 0:
-        return starts
-    table = new_key_table(keys, len(keys))
-    one = new_records(model.layout, ZERO + 1)
-    start = ZERO
-    while start < len(packed):
-        end = unpack(model.layout, packed, start, one, ZERO)
-        row = place_among(table, keys, one.records[0].key)
-        if row >= 0:
-            starts[row] = start
-        start = end
-    return starts
-
-
-@kernel
 def add_up_terms(
     model: ModelArrays, search: np.ndarray, time: int, ads: AdRecords, rows: np.ndarray
 ) -> tuple[np.ndarray, bool]:
     """The terms of these rows of `ads`, then the search's own; and whether training never saw the query."""
     width = model.layout.term_count
     terms = np.zeros((len(rows) + 1, width), np.float32)
-    work = new_workspace()
+    work = new_workspace(len(model.wanted))
     queue = new_queue(terms)
     describe_search(model, work, search, time)
     expect_matches(model, work.bag, ads.records, rows)
@@ -146,20 +134,15 @@ def add_up_terms(
 
 
 @kernel
-def _rows_from_status(records: np.ndarray, lowest: int) -> np.ndarray:
-    rows = np.empty(len(records), np.int64)
-    count = 0
-    for row in range(len(records)):
-        rows[count] = row
-        count += records[row].status >= lowest
-    return rows[:count]
+def find_and_score(model: ModelArrays, keys: np.ndarray, sent: bytes, search: bytes, time: int) -> tuple:
+    """The kernel behind `score_ads`. Also returns whether training never saw the query."""
+    ads = _find_records(model, keys, sent)
+    terms, unseen_query = add_up_terms(
+        model, np.frombuffer(search, np.uint8), time, ads, np.arange(len(keys))
+    )
+    return ads.records, terms, unseen_query
 
 
 @kernel
 def _score_ads(boxed: Any, keys: np.ndarray, sent: bytes, search: bytes, time: int) -> tuple:
-    ads = find_records(boxed, keys, sent)
-    text = np.frombuffer(search, np.uint8)
-    terms, unseen_query = add_up_terms(boxed.content, text, time, ads, np.arange(len(keys)))
-    cold = _rows_from_status(ads.records, ZERO + COLD)
-    unknown = _rows_from_status(ads.records, ZERO + UNKNOWN)
-    return ads.records, terms, cold, unknown, unseen_query
+    return find_and_score(boxed.content, keys, sent, search, time)

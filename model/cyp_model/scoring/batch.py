@@ -100,7 +100,7 @@ def _score_searches(
             records[k] = ads.records[row]
         text = texts.data[texts.starts[n] : texts.starts[n + 1]]
         terms, _ = add_up_terms(model, text, searches.times[n], ads, rows)
-        own_yields, own_rates, _ = score_all(boxed, records, terms, own_slots, starts[first : last + 1])
+        own_yields, own_rates, _ = score_all(model, records, terms, own_slots, starts[first : last + 1])
         for k in range(last - first):
             click_yields[searches.order[first + k]] = own_yields[k]
         for k in range(len(own_rates)):

@@ -14,15 +14,16 @@ from cyp_model.scoring.pairs import pair_terms
 _MAX_MEMO = 1 << 14
 
 
-class ListScores(NamedTuple):
-    click_yields: np.ndarray  # (lists,)
+class ScoredList(NamedTuple):
+    click_yield: float
     rates: np.ndarray  # (slots,): h of each slot's score, which is its click rate under the logistic link
     scores: np.ndarray  # (slots,)
 
 
-def score_lists(boxed: Box, ads: ScoredAds, slots: np.ndarray, starts: np.ndarray) -> ListScores:
-    """List n has the rows `slots[starts[n] : starts[n + 1]]` of `ads`, and is no deeper than the model."""
-    return ListScores._make(score_all(boxed, ads.records, ads.terms, slots, starts))
+def score_list_of(boxed: Box, ads: ScoredAds, rows: np.ndarray) -> ScoredList:
+    """Scores the list that has these rows of `ads`. It must be no deeper than the model."""
+    click_yields, rates, scores = _score_one(boxed, ads.records, ads.terms, rows)
+    return ScoredList(float(click_yields[0]), rates, scores)
 
 
 class ListScorer(NamedTuple):
@@ -123,10 +124,13 @@ def score_list(scorer: ListScorer, ads: np.ndarray) -> float:
 
 @kernel
 def score_all(
-    boxed: Any, records: np.ndarray, terms: np.ndarray, slots: np.ndarray, starts: np.ndarray
+    model: ModelArrays, records: np.ndarray, terms: np.ndarray, slots: np.ndarray, starts: np.ndarray
 ) -> tuple:
-    """The kernel behind `score_lists`. `slots` begins with the first list, wherever `starts` begins."""
-    scorer = new_scorer(boxed.content, records, terms)
+    """Each list's click yield, and each slot's rate and score. `slots` has the lists' rows, end to end.
+
+    `starts` says where each list starts and the last ends. It may count from any number.
+    """
+    scorer = new_scorer(model, records, terms)
     click_yields = np.empty(len(starts) - 1)
     rates = np.empty(len(slots))
     scores = np.empty(len(slots))
@@ -138,6 +142,11 @@ def score_all(
             rates[first + i] = scorer.rates[i]
             scores[first + i] = scorer.scores[i]
     return click_yields, rates, scores
+
+
+@kernel
+def _score_one(boxed: Any, records: np.ndarray, terms: np.ndarray, rows: np.ndarray) -> tuple:
+    return score_all(boxed.content, records, terms, rows, np.array([0, len(rows)]))
 
 
 @kernel

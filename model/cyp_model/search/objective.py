@@ -38,7 +38,7 @@ def mix_of(option: ObjectiveOption | None) -> Mix:
 
 def objective_of(encoded: EncodedRequest) -> Objective:
     mix = mix_of(encoded.request.objective)
-    count = len(encoded.numbered.keys)
+    count = encoded.ad_count
     if not mix.revenue:
         if not mix.clicks:
             raise RequestError("invalid_request", "give clicks or revenue a weight above 0", "objective")

@@ -5,7 +5,6 @@ from scipy.optimize import linear_sum_assignment
 from cyp_model.errors import RequestError
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import RankRequest
-from cyp_model.requests.numbering import number_ads
 from cyp_model.scoring.lists import new_scorer, remembered_pair_terms
 from cyp_model.search.bounds import ABOVE, BELOW, HIGH, LOW, MEASURED_POOL, pair_ranges
 from cyp_model.search.hungarian import assign
@@ -131,7 +130,7 @@ def test_the_assignment_equals_scipys():
 def test_ranges_from_weights_hold_every_pair_term(ranker, market):
     ids = list(market.train_ads)[: MEASURED_POOL + 1]
     request = RankRequest(query=market.queries[0], lists=[])
-    ads = EncodedRequest(ranker.snapshot, request, [ids], number_ads([ids])).ads
+    ads = EncodedRequest(ranker.snapshot, request, [ids], is_pool=True).ads
     scorer = new_scorer(ranker.snapshot.arrays, ads.records, ads.terms)
     ranges = pair_ranges(scorer)
     assert ranges.any()

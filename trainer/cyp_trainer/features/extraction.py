@@ -62,7 +62,7 @@ def extract_ads(
     model: ModelArrays, buffer: FeatureBuffer, first: int, keys: np.ndarray, texts: Strings, ads: AdRecords
 ) -> int:
     """Also fills in the zeroed records of `ads`, but for their terms."""
-    work = new_workspace()
+    work = new_workspace(len(model.wanted))
     for n in range(first, len(keys)):
         describe_ad(model, work, keys[n], texts.data[texts.starts[n] : texts.starts[n + 1]], ads, n)
         if not _write(model, Stage.AD, work.bag, n, buffer):
@@ -75,7 +75,7 @@ def extract_matches(
     model: ModelArrays, buffer: FeatureBuffer, first: int, matches: Matches, ads: AdRecords, fits: np.ndarray
 ) -> int:
     """Also fills in `fits`, of shape (matches, 2), with what `describe_match` returns."""
-    work = new_workspace()
+    work = new_workspace(len(model.wanted))
     texts = matches.texts
     for n in range(first, len(matches.ad)):
         search = matches.search[n]

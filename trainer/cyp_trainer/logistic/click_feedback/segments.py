@@ -54,7 +54,7 @@ def _runs_of_words(lines: Strings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 @kernel
 def _expected_counts(model: ModelArrays, lines: Strings, index: np.ndarray, size: int) -> np.ndarray:
     counts = np.zeros(size)
-    work = new_workspace()
+    work = new_workspace(len(model.wanted))
     for n in range(len(lines.starts) - 1):
         describe_search(model, work, lines.data[lines.starts[n] : lines.starts[n + 1]], ZERO)
         for entry in entries(work.bag, Field.QUERY_SEGMENTS):
