@@ -71,8 +71,8 @@ def put_record(model: ModelArrays, bag: Bag, ads: AdRecords, row: int) -> None:
         clear(bag, field)
     if record.key:
         put(bag, Field.AD_ID, record.key, 1.0)
-    for cell in range(model.layout.cell_count):
-        put_cell(bag, model.layout.first_ad_field + cell, ads.cells[row, cell])
+    for cell, encoding in enumerate(model.cell_encodings):
+        put_cell(bag, model.layout.first_ad_field + cell, encoding, ads.cells[row, cell], model.edges)
     _put_code(bag, Field.AD_TOPICS, record)
     if model.wanted[Field.AD_FACTORS + 0]:
         own = find_statistic(model, AD_FACTORS, record.key)
@@ -100,7 +100,7 @@ def describe_ad(
         line = text[start : line_end(text, start)]
         start += len(line) + 1
         if encoding != Encoding.WORDS:
-            ads.cells[row, cell] = cell_of(line)
+            ads.cells[row, cell] = cell_of(encoding, line)
             cell += 1
             continue
         is_title = title_length < 0

@@ -65,6 +65,7 @@ class ModelArrays(NamedTuple):
     factors: Factors
     request_encodings: np.ndarray  # (request columns,)
     ad_encodings: np.ndarray  # (ad columns,)
+    cell_encodings: np.ndarray  # of those that are not text
     advertiser_cells: np.ndarray  # the cells of a record that name the ad's owner
     families: np.ndarray  # in order of stage
     stage_starts: np.ndarray  # where each stage's families start

@@ -39,13 +39,14 @@ def put(bag: Bag, field: Any, key: Any, value: Any) -> None:
 
 
 @leaf
-def put_bin(bag: Bag, field: Any, number: float, edges: np.ndarray) -> None:
-    """Puts the number's bin. NaN, a missing value, has a bin of its own."""
+def put_bin(bag: Bag, field: Any, number: float, edges: np.ndarray) -> int:
+    """Puts the number's bin, and returns it. NaN, a missing value, has a bin of its own."""
     quantised = 0
     for edge in edges[field + 0]:
         quantised += number > edge
     bag.numbers[field + 0] = number
     put(bag, field, np.uint64(MISSING_BIN if np.isnan(number) else quantised), 1.0)
+    return quantised
 
 
 @leaf

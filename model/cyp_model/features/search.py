@@ -58,10 +58,11 @@ def describe_search(model: ModelArrays, work: Workspace, text: np.ndarray, time:
     if model.wanted[Field.QUERY_SEGMENTS + 0]:
         put_segments(model, work, count)
 
-    for column in range(len(model.request_encodings)):
+    for column, encoding in enumerate(model.request_encodings):
         start = end + 1
         end = line_end(text, start)
-        put_cell(bag, model.layout.first_request_field + column, cell_of(text[start:end]))
+        cell = cell_of(encoding, text[start:end])
+        put_cell(bag, model.layout.first_request_field + column, encoding, cell, model.edges)
     if time != NO_TIME:
         put(bag, Field.TIME_WEEKDAY, np.uint64(time // _DAY % 7), 1.0)
         put(bag, Field.TIME_DAYPART, np.uint64(time % _DAY // PERIOD_SECONDS), 1.0)

@@ -14,12 +14,14 @@ from cyp_model.features.fields import (
     MAX_RANK,
     Stage,
     advertiser_cells,
+    cell_columns,
     column_fields,
 )
 from cyp_model.features.records import UNKNOWN, longest_packed, unpack_all
 from cyp_model.features.terms import Target
 from cyp_model.format.model import Model
 from cyp_model.limits import MAX_DEPTH
+from cyp_model.schema import Column
 
 # The type and the number of dimensions of each stored array that kernels read.
 _ARRAYS = {
@@ -70,8 +72,9 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         layout=layout_of(schema, max_depth),
         link=Link(**_typed(manifest["link"], Link._field_defaults)),
         factors=Factors(**_typed(manifest["factors"], Factors._field_defaults)),
-        request_encodings=frozen(np.array([column.encoding for column in schema.at("request")], np.int64)),
-        ad_encodings=frozen(np.array([column.encoding for column in schema.at("ad")], np.int64)),
+        request_encodings=_encodings(schema.at("request")),
+        ad_encodings=_encodings(schema.at("ad")),
+        cell_encodings=_encodings(cell_columns(schema)),
         advertiser_cells=frozen(np.array(advertiser_cells(schema), np.int64)),
         families=frozen(compiled),
         stage_starts=frozen(stage_starts),
@@ -80,6 +83,10 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         histories=frozen(histories),
         **{name: frozen(model.arrays[name]) for name in _ARRAYS},
     )
+
+
+def _encodings(columns: Sequence[Column]) -> np.ndarray:
+    return frozen(np.array([column.encoding for column in columns], np.int64))
 
 
 def _typed(values: dict, defaults: dict) -> dict:

@@ -1,11 +1,15 @@
-"""The kinds of column. To add one, add an entry to `KINDS`."""
+"""The kinds of column. A new kind is an entry in `KINDS`; a new encoding also needs its kernel."""
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
+from cyp_model.errors import RequestError
 from cyp_model.schema.domains import host_of
 from cyp_model.schema.text import normalise, single_spaced
+
+_LARGEST_NUMBER = 3e38  # Bins are 32-bit.
 
 
 class Encoding(IntEnum):
@@ -13,6 +17,7 @@ class Encoding(IntEnum):
 
     KEY = 0  # one feature, which is the value itself
     WORDS = 1  # the text features. An ad's first such column is its title, and the others are its body.
+    NUMBER = 2  # its bin, and a slope over the bins
 
 
 class Kind(NamedTuple):
@@ -21,9 +26,21 @@ class Kind(NamedTuple):
     levels: tuple[str, ...] = ("request", "ad")
 
 
+def _scientific(text: str) -> str:
+    """As +1.99000000e+01, whose digits a kernel finds by their places. NaN is a missing value."""
+    try:
+        number = float(text.strip() or "nan")
+    except ValueError:
+        number = math.inf
+    if abs(number) > _LARGEST_NUMBER:
+        raise RequestError("invalid_request", f"{text[:40]!r} is not a finite number; mend it", "features")
+    return "" if math.isnan(number) else f"{number + 0.0:+.8e}"  # Adding zero turns -0 into 0.
+
+
 KINDS = {
     "category": Kind(normalise),
     "id": Kind(single_spaced),  # a category in which letter case matters
     "domain": Kind(host_of),
+    "number": Kind(_scientific, Encoding.NUMBER),
     "text": Kind(normalise, Encoding.WORDS, levels=("ad",)),
 }

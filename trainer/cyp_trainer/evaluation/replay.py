@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from cyp_model import Ranker
-from cyp_model.ads import Ad
+from cyp_model.ads import Ad, fields_from
 from cyp_model.errors import RequestError
 from cyp_model.lists import NO_TIME
 from cyp_model.options.log_row import request_of
@@ -44,7 +44,7 @@ def replay(ranker: Ranker, events: Events, ads: Mapping[str, Ad]) -> PolicyValue
 def _choice(ranker: Ranker, events: Events, row: int, ads: Mapping[str, Ad]) -> ComposedList:
     lists = events.log.lists
     context = zip(lists.schema.names("request"), lists.contexts[lists.context[row]], strict=True)
-    search = {name: value or None for name, value in context}
+    search = fields_from({name: value or None for name, value in context})
     search["query"] = lists.queries[lists.query[row]]
     search["time"] = None if lists.time[row] == NO_TIME else datetime.fromtimestamp(lists.time[row], UTC)
     request = request_of(events.decision(row) | search)
