@@ -40,7 +40,7 @@ def test_an_unknown_ad_gets_an_ordinary_rate(ranker, market):
     log = market.train.take((lists.depth == 1) & generic[lists.query])
     rows = [(log.lists.queries[query], ["unknown"]) for query in log.lists.query]
     assert ranker.score(make_lists(rows)).click_yields.mean() == pytest.approx(
-        log.click_yield.mean(), rel=0.25
+        log.click_yield.mean(), rel=0.12
     )
 
 

@@ -4,10 +4,12 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from cyp_model.features.families import Family
+from cyp_model.features.fields import Stage, group_of
 from cyp_model.features.terms import Target, cells_of
 from cyp_trainer.builder import KeyedRows
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.logistic.families import WORD_FIELDS, Trend
+from cyp_trainer.logistic.likelihood import MEAN
 from cyp_trainer.logistic.weight_update import WeightGroup
 
 # Rare words name things and common ones sell them, so each band, by share of the rows, has its own prior.
@@ -34,7 +36,7 @@ def fitted_rows(family: Family, keys: np.ndarray, columns: list[WeightGroup], ma
     width = family.target.width(max_depth)
     values = np.zeros(len(keys) * (1 if isinstance(family, Trend) else width), np.float32)
     for own in columns:
-        values[own.used] = own.weights[:, 0]
+        values[own.used] = own.weights[:, MEAN]
     rows = (
         np.outer(values, _trend(np.arange(width)))
         if isinstance(family, Trend)
@@ -42,6 +44,20 @@ def fitted_rows(family: Family, keys: np.ndarray, columns: list[WeightGroup], ma
     )
     kept = abs(rows).max(1) > (LEAST_WEIGHT if len(keys) >= MIN_KEYS_FOR_PRUNING else 0)
     return KeyedRows(keys[kept], rows[kept])
+
+
+def centre(group: WeightGroup, match_count: int) -> float:
+    """Takes the mean out of a match family that has one feature in every match, and returns it for the bias.
+
+    The log's scores stay the same. An ad that lacks the family's fields, such as one with no domain, then
+    scores as the average match, and not halfway between being the brand and not.
+    """
+    has_one_each = (np.bincount(group.rows, minlength=match_count) == 1).all() and (group.values == 1).all()
+    if group.level != Stage.MATCH or not has_one_each or "match" not in map(group_of, group.family.fields):
+        return 0.0
+    mean = np.average(group.weights[:, MEAN], weights=np.diff(group.starts))
+    group.weights[:, MEAN] -= mean
+    return float(mean)
 
 
 def _trend(place: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic import click_feedback
 from cyp_trainer.logistic.cold_start import fit_cold_offsets
-from cyp_trainer.logistic.design import columns_of, fitted_rows
+from cyp_trainer.logistic.design import centre, columns_of, fitted_rows
 from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.families import POSITION_PRIOR, RIVALRY, UNSEEN
 from cyp_trainer.logistic.likelihood import DRAW
@@ -90,8 +90,9 @@ class DefaultFit:
         sweeps = self._refit_sweeps + (0 if solver.learning_curve else self._trial_sweeps)
         solver.fit(np.ones(len(self._examples.log), bool), sweeps, self._report)
 
+        means = sum(centre(group, len(self._encoded.matches.ad)) for group in solver.groups)
         builder.weights = self._fixed | {
-            POSITION_PRIOR: KeyedRows(POSITION_PRIOR.keys(), solver.position_prior)
+            POSITION_PRIOR: KeyedRows(POSITION_PRIOR.keys(), solver.position_prior + means)
         }
         if solver.rivalry.weights.any():
             builder.weights[RIVALRY] = KeyedRows(RIVALRY.keys(), solver.rivalry.weights)
