@@ -16,7 +16,10 @@ _MET, _MISSED = "#2b6cb0", "#dd6b20"
 
 
 def publish(parts: dict[str, Part], folder: Path) -> str:
-    """Draws the chart, rewrites what is between the markers in the folder's page, and returns that."""
+    """Draws the chart, rewrites what is between the markers in the folder's page, and returns that.
+
+    Each part's details follow in the returned text alone.
+    """
     rows = [row for part in parts.values() for row in part.comparisons]
     sections = [f"Measured on {'; '.join(dict.fromkeys(part.circumstances for part in parts.values()))}."]
     if measured := [row for row in rows if row.ours]:
@@ -27,14 +30,12 @@ def publish(parts: dict[str, Part], folder: Path) -> str:
         sections.append(str(Table("", columns, [_summary(row) for row in rows])))
     if sizes := [part for part in parts.values() if part.footprint]:
         sections += ["### Footprint", _footprint(sizes)]
-    for part in parts.values():
-        if part.details:
-            sections += [f"### {part.title}", part.details]
     text, page = "\n\n".join(sections), folder / "speed.md"
     if page.exists():
         marked = f"{_BEGIN}\n\n{text}\n\n{_END}"
         page.write_text(re.sub(f"{_BEGIN}.*{_END}", lambda _: marked, page.read_text(), flags=re.DOTALL))
-    return text
+    details = [f"### {part.title}\n\n{part.details}" for part in parts.values() if part.details]
+    return "\n\n".join([text, *details])
 
 
 def _summary(row: Comparison) -> list[str]:
