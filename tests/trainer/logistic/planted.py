@@ -39,7 +39,8 @@ def names(prefix, count):
 
 
 def log_loss(ranker, log):
-    rates, shown = ranker.score(log.lists).click_rates, log.impressions[log.lists.list_of_slot]
+    rates = ranker.score(log.lists).click_rates
+    shown = log.impressions[log.lists.list_of_slot]
     return (
         -(log.slot_clicks * np.log(rates) + (shown - log.slot_clicks) * np.log1p(-rates)).sum() / shown.sum()
     )

@@ -32,7 +32,8 @@ def test_topic_codes_carry_a_known_querys_taste_to_cold_ads(rng):
     log = clicked(
         rng, shown, lambda _, query, ids, p: 0.25 if int(query[1:]) % 4 == int(ids[p][1:]) % 4 else 0.08
     )
-    model, cold = fit(log, ads).model, [{f"new{topic}": ad(topic) for topic in range(4)} for _ in range(40)]
+    model = fit(log, ads).model
+    cold = [{f"new{topic}": ad(topic) for topic in range(4)} for _ in range(40)]
 
     def hit_rate(model):
         ranker = Ranker(model, warm_options=False)
@@ -86,7 +87,8 @@ def test_one_ad_beats_three_for_an_unseen_query_that_names_a_brand(rng):
     def rate(_, query, ids, position):
         return (0.02 if position else 0.5 / len(ids)) if "brand" in query else 0.1 / (position + 1)
 
-    ranker, lists = fit(clicked(rng, shown, rate), ads), [["a199"], ["a199", "a1", "a2"]]
+    ranker = fit(clicked(rng, shown, rate), ads)
+    lists = [["a199"], ["a199", "a1", "a2"]]
     assert ranker.rank("Brand 199 store", lists).best.index == 0
     assert ranker.rank("novel store", lists).best.index == 1
 
@@ -111,10 +113,8 @@ def test_the_context_changes_the_best_list(rng, field):
 
 
 def test_the_day_of_the_week_and_time_of_day_count(rng):
-    shown, times = (
-        random_lists(rng, 800, names("q", 5), names("a", 5), (1,)),
-        rng.integers(112, size=800) * DAY // 4,
-    )
+    shown = random_lists(rng, 800, names("q", 5), names("a", 5), (1,))
+    times = rng.integers(112, size=800) * DAY // 4
 
     def rate(n, *_):
         return 0.05 * (2 if times[n] // DAY % 7 == 2 else 1) * (1.5 if times[n] % DAY == 0 else 1)
@@ -127,7 +127,8 @@ def test_the_day_of_the_week_and_time_of_day_count(rng):
 
 @pytest.mark.parametrize("drifts", [False, True])
 def test_old_clicks_are_forgotten_only_if_tastes_change(rng, drifts):
-    shown, days = random_lists(rng, 3000, names("q", 20), ["a", "b"], (1,)), rng.integers(90, size=3000)
+    shown = random_lists(rng, 3000, names("q", 20), ["a", "b"], (1,))
+    days = rng.integers(90, size=3000)
 
     def rate(n, _, ids, position):
         return 0.2 if (ids[0] == "b") == (drifts and days[n] >= 60) else 0.1

@@ -29,7 +29,8 @@ def calibration(ranker, market):
 def test_quality_floor(seed):
     market = Market(2000, seed=seed)
     ranker = fit(market.train, market.train_ads)
-    test, fresh = figures(ranker, market, market.test), figures(ranker, market, market.fresh)
+    test = figures(ranker, market, market.test)
+    fresh = figures(ranker, market, market.fresh)
     assert test["rgcy@1"] > 0.85 and test["rmse"] < 0.06
     assert fresh["rgcy@1"] > 0.8
     assert calibration(ranker, market) == pytest.approx(1, abs=0.03)
@@ -68,10 +69,12 @@ def test_the_same_seed_gives_the_same_model(market, model):
 @pytest.fixture(scope="module")
 def noise():
     """A market's lists, with clicks that depend on position alone, and the loss with no optional family."""
-    market, rng = Market(400, seed=5, impressions=40, timed=True), np.random.default_rng(0)
+    market = Market(400, seed=5, impressions=40, timed=True)
+    rng = np.random.default_rng(0)
 
     def with_noise(log, times):
-        lists, shown = log.lists, log.impressions * times
+        lists = log.lists
+        shown = log.impressions * times
         clicks = rng.binomial(shown[lists.list_of_slot].astype(int), 0.15 / (lists.position + 1)).astype(
             float
         )
@@ -79,7 +82,8 @@ def noise():
             log, impressions=shown, slot_clicks=clicks, clicks=np.bincount(lists.list_of_slot, clicks)
         )
 
-    past, later = with_noise(market.train, 1), with_noise(market.test, 1000)
+    past = with_noise(market.train, 1)
+    later = with_noise(market.test, 1000)
     return past, later, market.ads, log_loss(fit(past, market.ads, off=Feature), later)
 
 
@@ -97,7 +101,7 @@ def test_that_test_would_catch_a_coec_that_saw_its_own_clicks(noise, monkeypatch
         keys, counts = count_history(*arguments)
         return KeyedRows(keys, np.broadcast_to(counts[:, -1:], counts.shape))
 
-    monkeypatch.setattr("cyp_trainer.logistic.preparing.count_history", leaky)
+    monkeypatch.setattr("cyp_trainer.logistic.click_feedback.count_history", leaky)
     past, later, ads, plain_loss = noise
     assert (
         log_loss(fit(past, ads, off=set(Feature) - {Feature.COEC}, on=[Feature.COEC]), later)

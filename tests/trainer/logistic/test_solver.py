@@ -20,13 +20,16 @@ def started(log, ads, features):
 
 
 def test_the_weights_and_precisions_are_those_that_a_dense_newton_solve_finds(monkeypatch):
-    rng, ad_ids = np.random.default_rng(0), names("a", 8)
+    rng = np.random.default_rng(0)
+    ad_ids = names("a", 8)
     appeal = dict(zip(ad_ids, rng.uniform(0.05, 0.4, 8), strict=True))
     shown = random_lists(rng, 60, names("q", 5), ad_ids)
     log = clicked(rng, shown, lambda _, query, ads, p: appeal[ads[p]] / (p + 1), impressions=2000)
     monkeypatch.setattr("cyp_trainer.logistic.weight_update.WeightGroup.update_variance", lambda _: None)
     fitting = started(log, {}, frozenset())
-    solver, encoded, log = fitting._solver, fitting._encoded, fitting._examples.log
+    solver = fitting._solver
+    encoded = fitting._encoded
+    log = fitting._examples.log
     solver.fit(np.ones(len(log), bool), 400, lambda: None)
 
     rows = {**encoded.row_of_slot, None: np.arange(len(log.slot_clicks))}
@@ -36,7 +39,8 @@ def test_the_weights_and_precisions_are_those_that_a_dense_newton_solve_finds(mo
         ]
         for own in solver.groups
     ]
-    design, impressions = np.hstack(blocks).astype(float), log.impressions[log.lists.list_of_slot]
+    design = np.hstack(blocks).astype(float)
+    impressions = log.impressions[log.lists.list_of_slot]
     precision = np.concatenate([np.full(len(own.used), 1 / own.variance) for own in solver.groups])
     weights = np.zeros(len(precision))
     for _ in range(20):
@@ -65,7 +69,9 @@ def test_the_served_model_scores_as_the_fit_did(features):
 
 
 def test_each_familys_variance_is_learned():
-    rng, queries, ad_ids = np.random.default_rng(0), names("q", 300), names("a", 300)
+    rng = np.random.default_rng(0)
+    queries = names("q", 300)
+    ad_ids = names("a", 300)
     effect = dict(zip(queries + ad_ids, rng.normal(0, np.repeat([0.6, 0.25], 300)), strict=True))
     shown = random_lists(rng, 3000, queries, ad_ids)
     log = clicked(rng, shown, lambda _, query, ads, p: expit(effect[query] + effect[ads[p]] - 2 - p / 2))
@@ -76,7 +82,8 @@ def test_each_familys_variance_is_learned():
 
 @pytest.mark.parametrize("planted", [0.0, -2.0])
 def test_rivalry_is_found_where_it_is_planted_and_only_there(planted):
-    rng, ad_ids = np.random.default_rng(0), names("a", 400)
+    rng = np.random.default_rng(0)
+    ad_ids = names("a", 400)
     effect = dict(zip(ad_ids, rng.normal(-1.5, 0.8, 400), strict=True))
 
     def rate(_, query, ads, position):

@@ -30,7 +30,9 @@ def score(p, data, row):
 
 
 def click_loss(loss, f, data):
-    y, w, miss = data.target, data.weight.astype(float), np.abs(data.target - f)
+    y = data.target
+    w = data.weight.astype(float)
+    miss = np.abs(data.target - f)
     if loss == "gaussian":
         return w @ miss**2
     if loss == "huber":
@@ -87,9 +89,11 @@ def numerical_gradient(function, values, width=1e-6):
     """`function` reads `values`, which is changed in place and put back."""
     gradient = np.zeros(values.shape)
     for index in np.ndindex(values.shape):
-        kept, ends = values[index], []
+        kept = values[index]
+        ends = []
         for change in (width, -width):
             values[index] = kept + change
             ends.append(function())
-        values[index], gradient[index] = kept, (ends[0] - ends[1]) / (2 * width)
+        values[index] = kept
+        gradient[index] = (ends[0] - ends[1]) / (2 * width)
     return gradient

@@ -15,7 +15,8 @@ from cyp_trainer.paper.sgd import score_all
 from tests.builders import make_log
 from tests.trainer.paper import plain_paper as plain
 
-RANK, WORDS = 3, 5
+RANK = 3
+WORDS = 5
 FACTORS = ("topic", "query_factors", "deviations", "ad_factors", "codes")
 
 
@@ -70,9 +71,13 @@ def in_doubles(descent):
     ids=str,
 )
 def test_a_small_epoch_follows_the_gradient_of_the_objective(variant):
-    settings, rate = PaperSettings(rank=RANK, ctr_weight=0.5, **variant), 1e-3
+    settings = PaperSettings(rank=RANK, ctr_weight=0.5, **variant)
+    rate = 1e-3
     descent = random_descent(settings)
-    p, covariance, data, coding = in_doubles(descent), descent.omega, descent.data, descent.coding
+    p = in_doubles(descent)
+    covariance = descent.omega
+    data = descent.data
+    coding = descent.coding
     coding = coding and coding._replace(dictionary=coding.dictionary[:, :RANK].astype(float))
     f = np.array([plain.score(p, data, row) for row in range(len(data.query))])
     assert score_all(data, descent.parameters) == pytest.approx(f, abs=1e-5)
@@ -92,7 +97,8 @@ def test_a_small_epoch_follows_the_gradient_of_the_objective(variant):
 
 def test_the_dictionary_follows_its_gradient_and_stays_on_the_simplex():
     coding = random_coding(20, np.random.default_rng(0))
-    codes, dictionary = coding.codes.astype(float), coding.dictionary.astype(float)
+    codes = coding.codes.astype(float)
+    dictionary = coding.dictionary.astype(float)
     expected = plain.numerical_gradient(
         lambda: plain.coding_loss(codes, dictionary, coding), dictionary[:, :RANK]
     )

@@ -44,7 +44,8 @@ def test_positional_ad_biases(loss):
     planted = np.random.default_rng(1).normal(0, 0.04, (30, 2))
     planted -= planted.mean(0)
     result = fitted(planted_log(lambda q, a, i: 0.2 + planted[a, i], 40, 30, 20), loss=loss, parts="lb")
-    pooled, found = result.inputs.pooled, result.descent.parameters.ad_bias
+    pooled = result.inputs.pooled
+    found = result.descent.parameters.ad_bias
     planted = planted[numbers(pooled.lists.ad_ids)]
     assert correlation(found - found.mean(0), planted) > 0.95
     if not result.settings.ranks:
@@ -73,7 +74,9 @@ def test_the_interaction_and_the_correlation_of_positions(sign):
     interaction = 0.05 * q_factors @ a_factors.T
     log = planted_log(lambda q, a, i: 0.25 + sign**i * interaction[q, a], 40, 40, 40)
     result = fitted(log, loss="gaussian", ctr_regularisation=False, rank=4)
-    p, lists, omega = result.descent.parameters, result.inputs.pooled.lists, result.descent.omega
+    p = result.descent.parameters
+    lists = result.inputs.pooled.lists
+    omega = result.descent.omega
     planted = interaction[np.ix_(numbers(lists.queries), numbers(lists.ad_ids))]
     assert correlation(p.deviations[:, 0] @ p.ad_factors.T, planted) > 0.85
     assert sign * omega[0, 1] / np.sqrt(omega[0, 0] * omega[1, 1]) > 0.5
@@ -83,7 +86,8 @@ def test_ctr_regularisation_brings_the_shared_factors_to_the_click_rates():
     rng = np.random.default_rng(1)
     rates = np.outer(rng.uniform(0.2, 0.6, 20), rng.uniform(0.2, 0.6, 20))
     result = fitted(planted_log(lambda q, a, i: rates[q, a], 20, 20, 30), ctr_weight=5, rank=2)
-    p, pooled = result.descent.parameters, result.inputs.pooled
+    p = result.descent.parameters
+    pooled = result.inputs.pooled
     planted = rates[np.ix_(numbers(pooled.lists.queries), numbers(pooled.lists.ad_ids))]
     found = p.query_factors @ p.ad_factors.T * mean_yield(pooled) / MEAN_TARGET
     assert np.abs(found - planted).mean() < 0.015

@@ -41,18 +41,24 @@ def distinct(text):
 
 def plain_yield(result, query, ad_ids, ads):
     """From the strings themselves, whether or not training saw them."""
-    inputs, p, g, settings = result.inputs, result.descent.parameters, result.calibration, result.settings
-    lists, has_words = inputs.pooled.lists, settings.parts != "lb"
+    inputs = result.inputs
+    p = result.descent.parameters
+    g = result.calibration
+    settings = result.settings
+    lists = inputs.pooled.lists
+    has_words = settings.parts != "lb"
 
     def word_score(family, keys, weights, text):
         return sum(weights[keys == key].sum() for key in family.keys(keys_of(text))) / len(text) ** 0.5
 
-    f, q = p.intercept[0], lists.queries.index(query) if query in lists.queries else None
+    f = p.intercept[0]
+    q = lists.queries.index(query) if query in lists.queries else None
     if has_words:
         f += word_score(QUERY_WORDS, inputs.query_word_keys, p.query_word + g.query_word, words(query))
     f += 0 if q is None else g.query_bias[q]
     for i, ad_id in enumerate(ad_ids):
-        text, (code, factors) = words(f"{ads[ad_id].title} {ads[ad_id].body}"), np.zeros((2, 16), "f4")
+        text = words(f"{ads[ad_id].title} {ads[ad_id].body}")
+        code, factors = np.zeros((2, 16), "f4")
         f += p.position[i] + (0 if q is None else p.query_bias[q, i])
         if has_words:
             f += word_score(AD_WORDS, inputs.ad_word_keys, p.ad_word[i], distinct(text))
@@ -60,7 +66,8 @@ def plain_yield(result, query, ad_ids, ads):
             a = lists.ad_ids.index(ad_id)
             f += p.ad_bias[a, i] + p.coec[i] * result.coec[a]
             code, factors = (table[a] if len(table) else 0 for table in (p.codes, p.ad_factors))
-        elif coding := result.descent.coding:
+        elif result.descent.coding:
+            coding = result.descent.coding
             vocabulary = inputs.topics.vocabulary
             known = np.array([vocabulary.index(word) for word in text if word in vocabulary], np.int64)
             dictionary = frozen(np.column_stack([coding.dictionary[:, :RANK], coding.background]))
@@ -88,7 +95,8 @@ def plain_yield(result, query, ad_ids, ads):
 )
 def test_the_served_score_is_the_papers(variant, inputs, market):
     result = PaperFit(inputs, PaperSettings(rank=RANK, **variant))
-    ranker, lists = Ranker(Model.from_bytes(result.model().to_bytes())), market.test.lists
+    ranker = Ranker(Model.from_bytes(result.model().to_bytes()))
+    lists = market.test.lists
     assert ranker.cold(lists.ad_ids).any()
     assert ranker.unseen(lists.queries).any()
     expected = [
