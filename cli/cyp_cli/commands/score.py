@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -36,6 +37,7 @@ def score(
 
     leave_out_scipy()
     stored = open_store(store, name).load(model)
+    read_options = replace(read_options, schema=stored.schema)
     with ThreadPoolExecutor(1) as aside:  # Starting Numba takes as long as reading a million lists.
         ranker = aside.submit(load)
         rows = read_lists(lists, read_options)

@@ -1,6 +1,7 @@
 """A column that is only declared in the schema must be read, learned, stored and served."""
 
 import csv
+import subprocess
 
 import httpx
 import numpy as np
@@ -18,6 +19,7 @@ from cyp_model.schema.kinds import KINDS, Encoding, Kind
 from cyp_model.stores import open_store
 from cyp_trainer.reading import ReadOptions, read_ads, read_lists, read_log
 from cyp_trainer.train import train
+from tests.processes.basics import CYP
 from tests.processes.service import Service
 
 COLUMNS = (
@@ -108,6 +110,12 @@ def test_http_and_a_batch_agree_and_a_sent_value_wins(own, folder):
         assert click_yield() == own.score(lists).click_yields[0]
         cheap, dear = (click_yield(ads={lists.ads_of(0)[0]: {"features": {"price": p}}}) for p in (1, 99))
         assert cheap > 3 * dear
+
+
+def test_cyp_score_reads_the_models_columns(own, folder):
+    printed = subprocess.check_output([*CYP, "score", folder / "log.csv", "--store", folder], text=True)
+    expected = own.score(read_lists(folder / "log.csv", ReadOptions(schema=own.model.schema))).click_yields
+    assert [float(row["click_yield"]) for row in csv.DictReader(printed.splitlines())] == expected.tolist()
 
 
 def test_log_rows_and_explanations_carry_the_values(own):
