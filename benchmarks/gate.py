@@ -4,7 +4,7 @@
     python -m benchmarks.gate --logs LOG...
 
 The first form simulates. Without --fit it runs only the checks that need no new model, which is much faster.
-The second cuts each log into overlapping windows, and trains on each with the one before it active.
+The second cuts each log into windows, and trains on each with the one before it active.
 """
 
 import argparse
@@ -37,28 +37,33 @@ def outcome(log, active, fit):
     return "refused" if gate.objections else "left out" if mended.changes["outages"] else "passed"
 
 
-def simulated(markets, requests, fit):
+def simulated(markets, requests, shapes, fit):
     cases = traffic.REAL_CHANGES | traffic.ODD_NIGHTS | traffic.OUTAGES | traffic.BROKEN
     counts = defaultdict(Counter)
     for market in range(markets):
-        for shape, form in SHAPES.items():
+        for shape in shapes:
+            form = SHAPES[shape]
             active = Ranker(train(traffic.week(0, requests, market).log(**form), {}), warm_options=False)
             for seed, (name, change) in enumerate(cases.items()):
                 log = change(traffic.week(1, requests, market, seed)).log(**form)
                 counts[name, shape][outcome(log, active, fit)] += 1
                 if shape == "single":
                     counts[name, "first log"][outcome(log, None, fit=False)] += 1
-    columns = [*SHAPES, "first log"]
+                if shape == "single" and fit:
+                    forced = Ranker(train(log, {}), warm_options=False)
+                    sound = traffic.week(2, requests, market, seed).log()
+                    counts[name, "the next sound log"][outcome(sound, forced, fit)] += 1
+    columns = list(dict.fromkeys(column for _, column in counts))
     cell = "{0[refused]} / {0[left out]}".format
     rows = [[name, *(cell(counts[name, shape]) for shape in columns)] for name in cases]
     return Table(f"Refused / published with hours left out, of {markets}", ["Case", *columns], rows)
 
 
-def windows(log, steps):
-    """Each holds 60% of the lists, in order of time or else at random."""
+def windows(log, steps, share):
+    """Each holds that share of the lists, in order of time or else at random."""
     order = np.lexsort((np.random.default_rng(0).random(len(log)), log.lists.time))
-    for start in np.linspace(0, 0.4, steps + 1):
-        part = log.take(np.sort(order[int(start * len(log)) : int((start + 0.6) * len(log))]))
+    for start in np.linspace(0, 1 - share, steps + 1):
+        part = log.take(np.sort(order[int(start * len(log)) : int((start + share) * len(log))]))
         end = int(part.lists.time.max())
         yield replace(part, source={"latest_log_time": None if end == NO_TIME else end + PERIOD_SECONDS - 1})
 
@@ -73,14 +78,14 @@ def shuffled(log):
     return replace(log, clicks=np.bincount(log.lists.list_of_slot, clicks), slot_clicks=clicks)
 
 
-def given(paths, steps):
+def given(paths, steps, share):
     rows = []
     for path in paths:
         active = None
         refused = 0
         stopped = 0
         left_out = []
-        for log in windows(read_log(path), steps):
+        for log in windows(read_log(path), steps, share):
             gate = Gate(active, enforced=False)
             model = train(log, {}, gate=gate)
             refused += bool(gate.objections)
@@ -96,8 +101,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--markets", type=int, default=20)
     parser.add_argument("--requests", type=int, default=3000, help="a day")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--fit", action="store_true")
     parser.add_argument("--logs", nargs="+")
     parser.add_argument("--steps", type=int, default=5)
+    parser.add_argument("--share", type=float, default=0.6, help="of the lists, in a window")
     args = parser.parse_args()
-    print(given(args.logs, args.steps) if args.logs else simulated(args.markets, args.requests, args.fit))
+    if args.logs:
+        print(given(args.logs, args.steps, args.share))
+    else:
+        print(simulated(args.markets, args.requests, args.shapes, args.fit))

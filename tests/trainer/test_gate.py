@@ -115,6 +115,13 @@ def test_an_active_model_of_a_tiny_log_locks_nothing_out(market):
         check(each, week(7, 3000, market).log())
 
 
+@pytest.mark.parametrize("factor", [0, 0.3, [1, 1, 0.4, 0.25], [1, 0, 0, 0], [1, 1, 0, 1], [0, 1, 1, 1]])
+def test_an_active_model_of_a_broken_log_locks_nothing_out(factor):
+    traffic = week(0, 1500)
+    active = served(traffic.scaled(traffic.hours(0, 168), np.array(factor)).log())
+    check(active, week(1, 1500).log())
+
+
 def test_a_wrong_clock_in_the_active_models_log_locks_nothing_out(latest):
     check(as_first_released(latest, latest_log_time=2**31), week(1).log())
     months_ahead = latest.model.manifest | {"latest_log_time": 1_720_000_000}

@@ -13,7 +13,13 @@ from cyp_model.ranker import Ranker
 from cyp_trainer.builder import max_depth_for
 from cyp_trainer.checks import volume
 from cyp_trainer.checks.ads_file import describe_ads, lost_ads, running_ads
-from cyp_trainer.checks.agreement import LOST, Agreement, agreement_on_ads, agreement_on_positions
+from cyp_trainer.checks.agreement import (
+    LOST,
+    Agreement,
+    agreement_on_ads,
+    agreement_on_positions,
+    knows_positions,
+)
 from cyp_trainer.checks.clocks import spell_time
 from cyp_trainer.checks.outages import Outage, dead_positions
 from cyp_trainer.clicklog import ClickLog
@@ -23,9 +29,12 @@ from cyp_trainer.holdout import baseline_scores
 
 MAX_LOSS_RISE = 0.002  # as a share of the active model's log loss
 MAX_GAIN_LOST = 0.25  # as a share of what the active model gains over position alone
+LUCK = 25  # nats in all. Two sound fits of small logs differ this much by the luck of their clicks.
 MIN_GAIN_SHARE = 0.25  # of the active model's gain, where that was at least CLEAR_GAIN
 CLEAR_GAIN = {"log_loss": 0.003, "rmse": 0.02}
 LEAST_AGREEMENT = 0.5  # Even a model that is too sure of itself has this much on sound clicks.
+NEW_LAYOUT = 0.6  # the agreement on positions that a redesign of the page may leave
+MOSTLY_FAMILIAR = 0.5  # of the clicks
 STANDARD_ERRORS = 3
 
 
@@ -61,14 +70,17 @@ class Gate:
         familiar, scores = self._familiar_part(log)
         if self.active:
             self._check_volume(log, familiar, scores)
-        rates = None if scores is None else scores.click_rates
-        if rates is None or familiar.impressions.sum() < log.impressions.sum() / 2:
+        if scores is None or familiar.impressions.sum() < log.impressions.sum() / 2:
             familiar = log
             scores = None
-            rates = None
-        self._object(dead_positions(familiar, rates))
-        learned_from = log.clicks.sum() if rates is None else self._manifest["data"]["clicks"]
-        where = agreement_on_positions(familiar, scores).where_lost(1, learned_from, self._active_end)
+        self._object(dead_positions(familiar, scores.click_rates if scores else None))
+        if scores and knows_positions(familiar, scores):
+            # A new layout may flatten the positions, but it leaves the ads as good as they were.
+            ads_agree = agreement_on_ads(familiar, scores).over()[0] > LOST
+            agreement = agreement_on_positions(familiar, scores)
+            where = self._where_lost(agreement, NEW_LAYOUT if ads_agree else 1)
+        else:
+            where = agreement_on_positions(log, None).where_lost(1, log.clicks.sum(), self._active_end)
         self._object(where and f"clicks look shuffled: they no longer follow position {where}")
 
     def check_ads(self, log: ClickLog, ads: Mapping[str, Ad], described: Mapping[str, Any]) -> None:
@@ -89,16 +101,12 @@ class Gate:
             return
         before = self._manifest.get("quality") or {}
         familiar, scores = self._familiar_part(log)
-        confirmed = False
         if scores is not None:
             agreement = agreement_on_ads(familiar, scores)
-            usual = max(before.get("least_agreement", 0), LEAST_AGREEMENT)
-            where = agreement.where_lost(usual, self._manifest["data"]["clicks"], self._active_end)
+            where = self._where_lost(agreement, max(before.get("least_agreement", 0), LEAST_AGREEMENT))
             if where and not (trial and self._learned_a_change(log, trial, agreement)):
                 self._object(f"clicks look shuffled: they no longer follow the ads and queries {where}")
-            value, error = agreement.over()
-            confirmed = value - STANDARD_ERRORS * error > LOST
-        if trial and before and not confirmed:
+        if trial and before and familiar.clicks.sum() < MOSTLY_FAMILIAR * log.clicks.sum():
             self._check_gain(trial.quality, before)
         if trial and (self._compare(self.active, log, ads, trial) or self._compare_trials(trial, before)):
             return
@@ -119,6 +127,9 @@ class Gate:
     @property
     def _active_end(self) -> int | None:
         return self._manifest.get("latest_log_time")
+
+    def _where_lost(self, agreement: Agreement, usual: float) -> str | None:
+        return agreement.where_lost(usual, self._manifest["data"]["clicks"], self._active_end)
 
     def _familiar_part(self, log: ClickLog) -> tuple[ClickLog, Scores | None]:
         """The lists whose queries the active model knows, which a scraper's are not, and its scores."""
@@ -192,7 +203,8 @@ class Gate:
         figures = f"{new.value:.4f} against the active {old.value:.4f}"
         where = f"on {len(part):,} lists that neither model has seen"
         self.notes.append(f"log loss is {figures}, {where}")
-        tolerated = max(MAX_LOSS_RISE * old.value, MAX_GAIN_LOST * gain)
+        slots = part.impressions @ part.lists.depth
+        tolerated = max(MAX_LOSS_RISE * old.value, MAX_GAIN_LOST * gain, LUCK / slots)
         if rise.value > tolerated and rise.value > STANDARD_ERRORS * rise.draws.std():
             self._object(f"the new model is worse {where}: its log loss is {figures}")
         return True

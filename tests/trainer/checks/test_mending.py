@@ -77,3 +77,7 @@ def test_a_late_day_counts_unless_it_is_in_the_future():
         mended = mend(traffic.moved(traffic.hours(144, 168), 30).log())
         assert bool(mended.changes["misdated_impressions"]) == misdated
         assert mended.log.source["latest_log_time"] < time.time()
+
+
+def test_a_log_that_is_all_in_the_future_has_no_end():
+    assert mend(week(36_500, requests=30).log()).log.source["latest_log_time"] is None

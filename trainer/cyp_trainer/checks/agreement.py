@@ -14,6 +14,7 @@ from cyp_trainer.evaluation.log_loss import SlotOutcomes, slot_outcomes
 LOST = 0.65
 SOUND = 0.85
 STANDARD_ERRORS = 3.5
+STEEPEST_STEP = 8  # between the click rates of two neighbouring positions
 HARMLESS_SHARE = 0.1  # Past days that hold less of the clicks than this do little to the model.
 
 
@@ -58,6 +59,14 @@ class Agreement:
         return f"on {', '.join(names[:5])}" + (f" and {len(names) - 5} more days" if names[5:] else "")
 
 
+def knows_positions(log: ClickLog, scores: Scores) -> bool:
+    """Whether the scores have a rate for each slot, and no position that was learned from a dead feed."""
+    if scores.click_rates is None:
+        return False
+    rates = np.bincount(log.lists.position, scores.click_rates) / np.bincount(log.lists.position)
+    return bool((np.abs(np.diff(np.log(rates))) < np.log(STEEPEST_STEP)).all())
+
+
 def agreement_on_ads(log: ClickLog, scores: Scores) -> Agreement:
     """Among the slots of one day, depth and position: do the ads that score higher get more clicks?"""
     return _agreement(log, slot_outcomes(log, scores), by_position=True)
@@ -66,9 +75,9 @@ def agreement_on_ads(log: ClickLog, scores: Scores) -> Agreement:
 def agreement_on_positions(log: ClickLog, scores: Scores | None) -> Agreement:
     """Among the slots of one day and depth: do the better positions get more clicks?
 
-    Without a click rate for each slot in `scores`, the log's own rates say which are better.
+    Without `scores`, the log's own rates say which are better.
     """
-    if scores is None or scores.click_rates is None:
+    if scores is None:
         rates = reference_rates(log)
         scores = Scores(np.bincount(log.lists.list_of_slot, rates), rates)
     clicks, shown, rates = slot_outcomes(log, scores)

@@ -23,10 +23,12 @@ def undate_future_rows(log: ClickLog) -> tuple[ClickLog, int]:
     """The log with no time on its misdated lists and a true `latest_log_time`, and their impressions.
 
     They are the lesser part of the log, and follow a gap. They are also few, or a year ahead of the rest,
-    or in the future.
+    or in the future. A log whose end is still in the future gets no `latest_log_time`.
     """
     dated = log.lists.time != NO_TIME
     periods, period = np.unique(log.lists.time[dated], return_inverse=True)
+    if (log.source.get("latest_log_time") or 0) > time.time() + DAY:  # Unless a true end is found below.
+        log = replace(log, source=log.source | {"latest_log_time": None})
     if len(periods) < 2:
         return log, 0
     impressions = np.bincount(period, log.impressions[dated])

@@ -107,7 +107,7 @@ def dead_positions(log: ClickLog, predicted: np.ndarray | None) -> str | None:
         else:
             others = (position < positions.start) | (position >= positions.stop)
             level = coec(clicks.sum() - clicks[positions].sum(), (shown * predicted[known])[others].sum())
-            floor = predicted[known] * level
+            floor = predicted[known] * np.minimum(level, 1)
         by_ad = np.bincount(pair, shown * floor)[np.isin(pairs >> 32, positions)]
         found = clicks[positions].sum()
         telling = by_ad.clip(max=CLICKS_AN_AD if predicted is None else np.inf).sum() > 2 * EVIDENCE

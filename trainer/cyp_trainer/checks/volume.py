@@ -13,6 +13,7 @@ from cyp_trainer.coec import coec
 
 MIN_SHARE = 0.5
 MAX_YIELD_RATIO = 2.0
+FEWER_IMPRESSIONS = 0.6
 ODD_DAYS = 2  # So many of the busiest days count only as much as the next.
 FEW_QUERIES = 20
 
@@ -59,10 +60,12 @@ def early_end(end: int | None, middle: int | None, old_end: int | None, old_midd
 
 
 def yield_change(now: Mapping[str, Any], before: Mapping[str, Any]) -> float | None:
-    """The log's click yield over the last log's, if they are far apart."""
+    """The log's click yield over the last log's, if clicks or impressions seem to be lost."""
     expected = now["impressions"] * before["clicks"] / before["impressions"]
     noise = 2 * (1 / (now["clicks"] + 1) + 1 / (before["clicks"] + 1)) ** 0.5
     ratio = (now["clicks"] + 1) / (expected + 1)
+    if ratio > 1 and now["impressions"] > FEWER_IMPRESSIONS * before["impressions"]:
+        return None  # more clicks, as in a sale or after an outage
     return ratio if abs(np.log(ratio)) > np.log(MAX_YIELD_RATIO) + noise else None
 
 
