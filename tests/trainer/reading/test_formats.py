@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 from datetime import datetime
 
 import openpyxl
@@ -72,6 +73,20 @@ def test_a_workbook_is_read_from_the_sheet_with_the_log(tmp_path):
         read_log(tmp_path / "log.xlsx")
 
 
+def test_a_damaged_workbook_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["query", "ads", "clicks", "impressions"])
+    book.active.append(["q", "a", 1, 97531])
+    book.save(tmp_path / "whole.xlsx")
+    path = tmp_path / "log.xlsx"
+    with zipfile.ZipFile(tmp_path / "whole.xlsx") as whole, zipfile.ZipFile(path, "w") as uncompressed:
+        for name in whole.namelist():
+            uncompressed.writestr(name, whole.read(name))
+    path.write_bytes(path.read_bytes().replace(b"97531", b"17531"))
+    with pytest.raises(CypError, match="the workbook is damaged"):
+        read_log(path)
+
+
 @pytest.mark.parametrize("last", ["total,", "Total recall,", ",total-1", "Total,7"])
 def test_a_last_list_is_not_taken_for_a_total(tmp_path, last):
     assert len(read_lists(write(tmp_path / "lists.csv", f"query,ads\nq,a\n{last}\n"))) == 2
@@ -111,6 +126,12 @@ def test_windows_text_is_found_past_a_long_ascii_start(tmp_path):
     text = "query,ads\n" + f"{'q' * 999},a\n" * 2000 + "5 €,a\n"
     (tmp_path / "lists.csv").write_bytes(text.encode("cp1252"))
     assert read_lists(tmp_path / "lists.csv").queries[-1] == "5 €"
+
+
+@pytest.mark.parametrize("note", ["x" * 2**21, "é" * 2**20 + "x"], ids=["ascii", "accents"])
+def test_a_long_first_line_stays_utf_8(tmp_path, note):
+    path = write(tmp_path / "lists.jsonl", f'{{"note": "{note}", "query": "café", "ads": ["a"]}}\n')
+    assert read_lists(path).queries == ["café"]
 
 
 def test_a_given_encoding_settles_legacy_text_and_spares_unicode(tmp_path):
@@ -161,6 +182,12 @@ def test_files_with_and_without_the_column_each_keep_their_own_value(tmp_path):
     write(tmp_path / "device=d" / "part.parquet", [ROW])
     write(tmp_path / "bare.parquet", [ROW])
     assert read_log(tmp_path).lists.context_values("device") == ["", "b", "c", "d"]
+
+
+def test_a_column_may_be_named_like_one_of_duckdbs_own(tmp_path):
+    rows = [ROW | {"file_index": 7, "file_row_number": 7, "clicks": clicks} for clicks in (1, -1)]
+    with pytest.raises(CypError, match=r"log\.parquet, row 2: clicks"):
+        read_log(write(tmp_path / "log.parquet", rows))
 
 
 def test_a_folder_does_not_change_the_shape_of_a_log(tmp_path):

@@ -1,5 +1,6 @@
 """From the names that a user gives to the files that they mean, and from those to bytes and text."""
 
+import codecs
 import glob
 import gzip
 import hashlib
@@ -23,6 +24,7 @@ from cyp_trainer.reading.options import ReadOptions
 STATE = "_state"  # in a folder that `cyp aggregate` writes
 CHUNK_BYTES = 1 << 20
 MAX_RECORD_BYTES = 16 << 20
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 NO_FOLDER_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -157,20 +159,21 @@ def open_bytes(path: Path) -> Iterator[Any]:
 
 
 def text_sample(path: Path) -> bytes:
-    """What shows a file's encoding best: its first line, and its first distinct cells that are not ASCII.
+    """What shows a file's encoding best: its start, and its first distinct cells that are not ASCII.
 
     It is empty for ASCII. The file is read to its end, because DuckDB tests no gzip checksum.
     """
+    cells: list[bytes] = []
     with open_bytes(path) as stream:
-        first_line = stream.readline(CHUNK_BYTES)
-        cells: list[bytes] = []
+        start = stream.readline(200)
+        stream.seek(0)
         for chunk in iter(lambda: stream.read(CHUNK_BYTES) + stream.readline(MAX_RECORD_BYTES), b""):
             if not cells and not chunk.isascii():
                 cells = [cell for cell in re.split(rb'[\r\n\t,;"]', chunk) if not cell.isascii()]
-    if b"\0" in first_line:
-        return first_line  # UTF-16, whose cells do not split by bytes
-    sample = first_line + b" ".join(dict.fromkeys(cells))
-    return b"" if sample.isascii() else sample
+    if b"\0" in start or start.startswith(BYTE_ORDER_MARKS):
+        return start  # UTF-16 does not split by bytes.
+    plain_start = start.decode("ascii", errors="ignore").encode()
+    return b" ".join([plain_start, *dict.fromkeys(cells)]) if cells else b""
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:

@@ -91,7 +91,8 @@ def _open_parquet(work: Workspace, types: dict[str, str], paths: dict[int, Path]
 
     names = [work.files[number].name for number in paths]
     folders = [files.folder_values(Path(name)) for name in names]
-    sources = {name: f"source.{identifier(name)}" for name in types}
+    sources = {name: f"c{place}" for place, name in enumerate(types)}  # Theirs may be named file_index.
+    renamed = ", ".join(sources.values())
     for key in folders[0]:
         if name_key(key) not in ("ads", *map(name_key, sources)):  # `ads` would change the log's shape.
             sources[key] = by_file("NULL::VARCHAR" if of[key] is None else literal(of[key]) for of in folders)
@@ -100,7 +101,7 @@ def _open_parquet(work: Workspace, types: dict[str, str], paths: dict[int, Path]
     picked = ", ".join(f"{sources[name]} AS {identifier(ours)}" for ours, name in theirs.items())
     sql = f"""
         SELECT {picked}, {by_file(map(str, paths))} AS file, file_row_number AS record, NULL::VARCHAR AS fault
-        FROM {_read_parquet(paths.values())} AS source
+        FROM {_read_parquet(paths.values())} AS source({renamed})
     """
     return Cells(sql, {ours: types.get(name, "VARCHAR") for ours, name in theirs.items()}, names[0])
 
@@ -127,7 +128,9 @@ def _encoding(work: Workspace, file: File) -> str:
     import chardet  # This takes as long as reading 100,000 rows.
 
     era = chardet.EncodingEra.MODERN_WEB
-    detected = chardet.detect(sample, encoding_era=era, prefer_superset=True)["encoding"]
+    detected = chardet.detect(sample, encoding_era=era, prefer_superset=True, max_bytes=len(sample))[
+        "encoding"
+    ]
     if detected and detected.lower().startswith("utf"):
         return codecs.lookup(detected).name
     if detected and not work.options.encoding:

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import zipfile
+import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -181,12 +183,15 @@ def _read_workbook(file: File) -> dict[str, list[TextRow]]:
         content = io.BytesIO(stream.read())
     sheets: dict[str, list[TextRow]] = {}
     try:
+        if zipfile.is_zipfile(content) and zipfile.ZipFile(content).testzip():  # Calamine tests no checksum.
+            raise CypError(f"{file.name}: the workbook is damaged. Copy or export it again.")
+        content.seek(0)
         book = CalamineWorkbook.from_filelike(content)
         for name in book.sheet_names:
             rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             for row, cells in enumerate(rows, 1):
                 sheets.setdefault(name, []).append(TextRow(row, list(map(_cell_text, cells))))
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise CypError(
             f"{file.name}: not a workbook that can be read ({error}). Save it as .xlsx or CSV."
         ) from error
