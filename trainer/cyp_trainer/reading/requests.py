@@ -98,30 +98,23 @@ class Requests:
 
     def _slots(self, setting: dict[str, Column]) -> str:
         """Either shape as a row for each shown ad. An empty list is one row with no position."""
-        shared = dict.fromkeys(["request_id", "time", "file", "record", "fault", *self.extras])
+        shared = {"request_id", "time", "file", "record", "fault", *self.extras} - {"input_order"}
         renamed = [f"{identifier(column.name)} AS {name}" for name, column in setting.items()]
-        picked = ", ".join([*shared, *renamed])
-        rows = "SELECT *, {'file': file, 'record': record} AS input_order FROM"
+        picked = ", ".join([*sorted(shared), *renamed, "[file, record] AS input_order"])
         parts = []
         if "per_ad" in self.survey.shapes:
             parts.append(f"""
                 SELECT {picked}, position + {1 - self.survey.first_position} AS position, ad_id, clicks,
                     NULL::BIGINT AS total, NULL::UBIGINT AS list
-                FROM ({rows} per_ad)
+                FROM per_ad
             """)
         if "per_list" in self.survey.shapes:
             parts.append(f"""
-                SELECT {picked}, if(ads[position] IS NULL, NULL, position) AS position,
-                    ads[position] AS ad_id,
-                    if(len(clicks) = len(ads), clicks[position], 0) AS clicks,
-                    if(len(clicks) < len(ads), clicks[1], NULL) AS total,
-                    if(list_count(ads) = len(ads), hash(ads), NULL) AS list
-                FROM (
-                    SELECT *, unnest(range(1, greatest(len(ads), 1) + 1)) AS position
-                    FROM ({rows} per_list) WHERE {IS_SINGLE}
-                ) AS listed
-                WHERE ads[listed.position] IS NOT NULL
-                    OR listed.position = 1 AND coalesce(list_count(ads), 0) = 0
+                SELECT {picked}, if(len(ads) > 0, position, NULL) AS position,
+                    ads[position] AS ad_id, if(len(clicks) = len(ads), clicks[position], 0) AS clicks,
+                    if(len(clicks) < len(ads), clicks[1], NULL) AS total, hash(ads) AS list
+                FROM (SELECT *, unnest(range(1, greatest(len(ads), 1) + 1)) AS position FROM per_list)
+                WHERE {IS_SINGLE}
             """)
         return " UNION ALL ".join(parts)
 
