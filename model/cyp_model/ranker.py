@@ -44,7 +44,7 @@ class Ranker:
             self.has_click_rates = self.snapshot.has_click_rates
             self._check_probes()
             if warm_options:
-                self._warm_options()
+                self._warm_options(explain=verify)
         except ModelError:
             raise
         except (CypError, LookupError, TypeError, ValueError, AttributeError) as error:
@@ -116,6 +116,7 @@ class Ranker:
                     "the model fails its probes: it scores otherwise than when trained; retrain it"
                 )
 
-    def _warm_options(self) -> None:
-        options: dict[str, Any] = {"explore": True, "explain": True, "click_scores": self.has_click_rates}
+    def _warm_options(self, explain: bool) -> None:
+        """Explaining reads all of the manifest, and needs no kernel that click scores do not."""
+        options: dict[str, Any] = {"explore": True, "explain": explain, "click_scores": self.has_click_rates}
         self.compose("probe", ["probe"], request_id="probe", min_depth=1, **options)

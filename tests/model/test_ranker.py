@@ -13,7 +13,6 @@ from cyp_model.features.records import RECORD
 from cyp_model.format.model import Model
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_model.scoring import encoder
-from cyp_trainer.train import train
 from tests.builders import make_lists
 
 
@@ -99,17 +98,6 @@ def test_the_cache_is_bounded_and_threads_get_their_own_answers(model, monkeypat
         assert list(pool.map(click_yield, range(1000))) == expected * 50
     assert len(set(expected)) > 5
     assert len(ranker.encoder.cache) <= 8
-
-
-def test_a_new_snapshot_encodes_the_old_ones_cached_ads_afresh(model, market):
-    old, new = Ranker(train(market.train, {}), warm_options=False), Ranker(model, warm_options=False)
-    ads = {f"new{n}": {"title": f"cheap shoes {n}"} for n in range(40)}
-    old.rank("shoes", [["new0"]], ads)
-    new.encoder.inherit(old.encoder, seconds=60)
-    assert old.encoder.cache.keys() <= new.encoder.cache.keys()
-    assert new.rank("shoes", [["new0"]], ads) == Ranker(model, warm_options=False).rank(
-        "shoes", [["new0"]], ads
-    )
 
 
 def test_text_far_shorter_than_trainings_is_not_extrapolated(ranker, known):

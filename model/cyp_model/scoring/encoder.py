@@ -1,6 +1,5 @@
 """Encodes the ads that requests send with their text, and caches their records."""
 
-import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
@@ -18,11 +17,9 @@ from cyp_model.scoring.ads import encode_and_pack, find_records, stored_numbers
 
 CACHE_ENTRIES = 20_000
 LONGEST_CACHED = 2_000  # bytes of an id and its ad; with the count, this bounds the cache's memory
-_INHERITED_AT_A_TIME = 16
 _AS_STORED = b""
 
 _cache_key = msgspec.msgpack.Encoder(enc_hook=str).encode  # NumPy has strings and numbers of its own.
-_from_cache_key = msgspec.msgpack.Decoder(tuple[str, Ad]).decode
 
 
 class AdEncoder:
@@ -54,14 +51,6 @@ class AdEncoder:
         """A record for each of these distinct ids."""
         named = {ad_id: sent[ad_id] for ad_id in ids if ad_id in sent} if sent else {}
         return find_records(self._boxed, keys_of(ids), self.encode(named))
-
-    def inherit(self, other: "AdEncoder", seconds: float) -> None:
-        """Encodes the ads that another snapshot has cached, so that a swap does not slow requests down."""
-        keys = list(other.cache)
-        deadline = time.monotonic() + seconds
-        while keys and time.monotonic() < deadline:
-            self.encode(dict(map(_from_cache_key, keys[-_INHERITED_AT_A_TIME:])))
-            del keys[-_INHERITED_AT_A_TIME:]
 
     def texts(self, ids: Sequence[str], sent: Mapping[str, Ad] | None = None) -> list[bytes]:
         """The text that each ad's record comes from: the sent fields over the stored ones."""
