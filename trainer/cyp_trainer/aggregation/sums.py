@@ -42,6 +42,10 @@ def sum_day(work: Workspace, day: int, state: State, drafts: Path) -> tuple[Writ
     in_several_parts = ""
     if work.has_rows("FROM joined"):
         in_one_part = f"(SELECT *, {KEY} AS key FROM {in_one_part}) ANTI JOIN joined USING (request_id, key)"
+        work.run(f"""
+            CREATE OR REPLACE TABLE joined_parts AS
+            FROM (SELECT *, {KEY} AS key FROM {nearby.requests()}) SEMI JOIN joined USING (request_id, key)
+        """)
         in_several_parts = f"UNION ALL BY NAME {_joined_requests(work, nearby, depth, day)}"
     work.run(f"""
         CREATE OR REPLACE TABLE counted AS
@@ -61,7 +65,7 @@ def sum_day(work: Workspace, day: int, state: State, drafts: Path) -> tuple[Writ
 
 
 def _joined_requests(work: Workspace, state: State, depth: int, day: int) -> str:
-    """A row for each of the day's requests in `joined`, with the ads and clicks of all its parts."""
+    """A row for each of the day's requests in `joined_parts`, with the ads and clicks of all parts."""
     positions = range(1, depth + 1)
     setting = setting_struct(work, "first(setting.{0} ORDER BY setting.{0} = '', time)")
     ads = ", ".join(f"max(ads[{n}])" for n in positions)
@@ -73,8 +77,6 @@ def _joined_requests(work: Workspace, state: State, depth: int, day: int) -> str
             SELECT min(time) AS time, bool_and(is_late) AS is_late, {setting} AS setting,
                 [{ads}][:max(len(ads))] AS ads, [{clicks}][:max(len(ads))] AS clicks,
                 max(clicks[1]) FILTER (len(clicks) < len(ads)) AS total
-            FROM (SELECT *, {KEY} AS key FROM {state.requests()})
-            SEMI JOIN joined USING (request_id, key) JOIN {state.lists(work)} USING (list)
-            GROUP BY request_id, key
+            FROM joined_parts JOIN {state.lists(work)} USING (list) GROUP BY request_id, key
         ) WHERE {day_of("time")} = {day}
     """
