@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pytest
 
+from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions
 from tests.trainer.aggregation.logs import DAY, gzipped, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, per_ad, reference, write
@@ -80,6 +81,7 @@ def test_the_folder_counts_each_delivered_request_once(tmp_path, kind, seed):
     keys += rng.sample(keys, 3)
     written = dict.fromkeys(files, 0)
     delivered = set()
+    read_with_others = set()
 
     def deliver(chosen, whole):
         paths = []
@@ -93,15 +95,33 @@ def test_the_folder_counts_each_delivered_request_once(tmp_path, kind, seed):
             paths.append(gzipped(path) if is_repeat and rng.random() < 0.5 else path)
             delivered.update(events)
         since = rng.choice([None, MIDNIGHT])
-        summary = run(out, *paths, options=ReadOptions(since=since))
+        options = ReadOptions(since=since)
+        try:
+            summary = run(out, *paths, options=options)
+        except CypError as refusal:
+            # A file that comes without the clicks that it was first read with may be a correction.
+            assert kind == "late clicks" and read_with_others.intersection(chosen)
+            assert "lack some of its requests or clicks" in str(refusal)
+            summary = run(out, *paths, options=options, add=True)
+        if len(chosen) > 1:
+            read_with_others.update(chosen)
         # A click on the first position counts as a list, with the click's blank query, until its own comes.
         counted = {key: counts for key, counts in stored(out).items() if key[0]}
         assert counted == expected(delivered, requests, kind)
         return summary
 
+    def runs_of(chosen):
+        """Within a run, the reader needs more requests than these to see that ids restart."""
+        by_day = defaultdict(list)
+        for server, day in dict.fromkeys(chosen):
+            by_day[day if kind == "restarting ids" else None].append((server, day))
+        return by_day.values()
+
     while keys:
         count = rng.choice([1, 1, 2, 3])
-        deliver(dict.fromkeys(keys[:count]), whole=rng.random() < 0.6)
+        for chosen in runs_of(keys[:count]):
+            deliver(chosen, whole=rng.random() < 0.6)
         del keys[:count]
-    assert deliver(files, whole=True).waiting == 0
+    for chosen in runs_of(files):
+        assert deliver(chosen, whole=True).waiting == 0
     assert stored(out) == reference(requests)

@@ -76,5 +76,7 @@ def test_single_rows_that_are_partly_stored_are_refused(tmp_path):
     run(out, write(tmp_path / "log.csv", without_ids(requests[:40])))
     assert_refused(out, write(tmp_path / "other.csv", without_ids(requests[::2])))
     assert_refused(out, write(tmp_path / "log.csv", without_ids(requests[:30])))
+    finer = [row | {"time": row["time"] + 0.25, "device": "tablet"} for row in requests[:40]]
+    assert_refused(out, write(tmp_path / "other.csv", without_ids(finer)))
     run(out, write(tmp_path / "other.csv", without_ids(requests[30:])))
     assert stored(out) == reference(requests)

@@ -7,7 +7,7 @@ from cyp_trainer.aggregation.days import day_of
 from cyp_trainer.aggregation.state import State
 from cyp_trainer.reading.impressions import window
 from cyp_trainer.reading.requests import PERIOD
-from cyp_trainer.reading.values import DAY, HOUR
+from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
 
@@ -27,8 +27,8 @@ def find_unseen_rows(work: Workspace, day: int) -> int:
     for side in ("new", "old"):
         work.run(f"""
             CREATE OR REPLACE TABLE {side}_rows AS
-            SELECT source, request_id IS NOT NULL AS has_id, coalesce(time, 0) AS time, shown, content,
-                max(impressions) AS impressions, count(*) AS copies
+            SELECT source, request_id IS NOT NULL AS has_id, coalesce(time, 0) AS time, hash(ads) AS ads,
+                content, max(impressions) AS impressions, count(*) AS copies
             FROM {side}_requests JOIN lists USING (list)
             WHERE {day_of("time")} = {day} AND {window(work.options)} AND NOT (is_late OR is_a_click)
             GROUP BY ALL
@@ -97,8 +97,9 @@ def find_doubt(work: Workspace) -> str | None:
             AND (old.source NOT IN (SELECT source FROM new_sources UNION SELECT old_source FROM same_traffic)
                 OR common.rows > least(new.rows, old.rows) / 2)
             AND (new.is_summed OR old.is_summed OR new.name = old.name OR (new.source, old.source) IN (
-                SELECT new_rows.source, old_rows.source FROM new_rows JOIN old_rows USING (time, shown)
-                WHERE NOT (new_rows.has_id AND old_rows.has_id)))
+                SELECT new_rows.source, old_rows.source FROM new_rows JOIN old_rows USING (ads)
+                WHERE new_rows.time // {MICROSECONDS} = old_rows.time // {MICROSECONDS}
+                    AND NOT (new_rows.has_id AND old_rows.has_id)))
         ORDER BY ALL LIMIT 1
     """).fetchone()
     return "without request ids, {} may repeat what is stored from {}".format(*found) if found else None
