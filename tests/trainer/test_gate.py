@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,15 @@ def test_a_first_log_is_checked_too(change, cause):
         train(change(week(0)).log(), {}, gate=Gate())
 
 
+def test_positions_are_checked_on_unfamiliar_queries(active):
+    def renamed(log):
+        return replace(log, lists=replace(log.lists, queries=[f"new {q}" for q in log.lists.queries]))
+
+    Gate(active).check_log(renamed(week(1).log(timed=False)), [])
+    with pytest.raises(Refused, match="no longer follow position"):
+        Gate(active).check_log(renamed(BROKEN["shuffled"](week(1)).log(timed=False)), [])
+
+
 def test_one_dud_at_a_position_is_not_a_dead_feed():
     check(None, make_log([("q", ["a", "b"], [3500, 0], 70_000)]))
 
@@ -140,6 +150,18 @@ def test_a_wrong_clock_in_the_active_models_log_locks_nothing_out(latest):
 def test_a_damaged_ads_file_is_refused(active, ads, cause):
     with pytest.raises(Refused, match=cause):
         check(active, week(1).log(), ads)
+
+
+def test_a_model_stored_by_the_first_release_guards_its_ads():
+    stored = Ranker.load(Path(__file__).parents[1] / "model/format/stored/format-1")
+    ids = [ad_id for ad_id in (f"ad{n}" for n in range(500)) if not stored.cold([ad_id])[0]]
+    ads = dict(zip(ids, stored.encoder.ads(ids), strict=True))
+    log = make_log([("q", [ad_id], [1], 9) for ad_id in ids])
+    gate = Gate(stored, enforced=False)
+    for given in (ads, {ad_id: ads[ad_id] for ad_id in ids[::2]}):
+        gate.check_ads(log, given, describe_ads(given, ids))
+    [objection] = gate.objections
+    assert "cut short" in objection
 
 
 def test_the_active_model_changes_no_version(latest):

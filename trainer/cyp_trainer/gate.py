@@ -25,16 +25,16 @@ from cyp_trainer.checks.outages import Outage, dead_positions
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation import Estimate
 from cyp_trainer.evaluation.log_loss import log_loss, scores_of
-from cyp_trainer.holdout import baseline_scores
+from cyp_trainer.holdout import SHARE, baseline_scores
 
 MAX_LOSS_RISE = 0.002  # as a share of the active model's log loss
 MAX_GAIN_LOST = 0.25  # as a share of what the active model gains over position alone
-LUCK = 25  # nats in all. Two sound fits of small logs differ this much by the luck of their clicks.
+LUCK = 250  # nats over a whole log, by which two sound fits may differ through the luck of their clicks
 MIN_GAIN_SHARE = 0.25  # of the active model's gain, where that was at least CLEAR_GAIN
 CLEAR_GAIN = {"log_loss": 0.003, "rmse": 0.02}
 LEAST_AGREEMENT = 0.5  # Even a model that is too sure of itself has this much on sound clicks.
 NEW_LAYOUT = 0.6  # the agreement on positions that a redesign of the page may leave
-MOSTLY_FAMILIAR = 0.5  # of the clicks
+MOSTLY_FAMILIAR = 0.5
 STANDARD_ERRORS = 3
 
 
@@ -70,9 +70,10 @@ class Gate:
         familiar, scores = self._familiar_part(log)
         if self.active:
             self._check_volume(log, familiar, scores)
-        if scores is None or familiar.impressions.sum() < log.impressions.sum() / 2:
+        if familiar.impressions.sum() < MOSTLY_FAMILIAR * log.impressions.sum():
+            familiar, scores = self._familiar_part(log, any_query=True)  # Positions hold for new queries too.
+        if scores is None:
             familiar = log
-            scores = None
         self._object(dead_positions(familiar, scores.click_rates if scores else None))
         if scores and knows_positions(familiar, scores):
             # A new layout may flatten the positions, but it leaves the ads as good as they were.
@@ -131,12 +132,12 @@ class Gate:
     def _where_lost(self, agreement: Agreement, usual: float) -> str | None:
         return agreement.where_lost(usual, self._manifest["data"]["clicks"], self._active_end)
 
-    def _familiar_part(self, log: ClickLog) -> tuple[ClickLog, Scores | None]:
+    def _familiar_part(self, log: ClickLog, any_query: bool = False) -> tuple[ClickLog, Scores | None]:
         """The lists whose queries the active model knows, which a scraper's are not, and its scores."""
         if not self.active:
             return log, None
         lists = log.lists
-        seen = ~self.active.unseen(lists.queries)[lists.query]
+        seen = any_query | ~self.active.unseen(lists.queries)[lists.query]
         part = log.take(seen & (lists.depth <= self.active.max_depth))
         return part, self.active.score(part.lists) if len(part) else None
 
@@ -203,8 +204,8 @@ class Gate:
         figures = f"{new.value:.4f} against the active {old.value:.4f}"
         where = f"on {len(part):,} lists that neither model has seen"
         self.notes.append(f"log loss is {figures}, {where}")
-        slots = part.impressions @ part.lists.depth
-        tolerated = max(MAX_LOSS_RISE * old.value, MAX_GAIN_LOST * gain, LUCK / slots)
+        luck = LUCK * max(part.clicks.sum() / log.clicks.sum(), SHARE) / (part.impressions @ part.lists.depth)
+        tolerated = max(MAX_LOSS_RISE * old.value, MAX_GAIN_LOST * gain, luck)
         if rise.value > tolerated and rise.value > STANDARD_ERRORS * rise.draws.std():
             self._object(f"the new model is worse {where}: its log loss is {figures}")
         return True
