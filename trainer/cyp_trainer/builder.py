@@ -26,7 +26,7 @@ from cyp_model.ranker import Ranker
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
 from cyp_model.scoring.ads import encode_ads
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.features.topics import NO_TOPICS, TopicModel
+from cyp_trainer.topics import NO_TOPICS, TopicModel
 
 MIN_MAX_DEPTH = 4
 _PROBED_ADS = 8

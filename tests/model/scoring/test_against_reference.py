@@ -19,7 +19,7 @@ from cyp_model.kernels.hashing import keys_of, mix_all
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder
 from cyp_trainer.features.matrices import EncodedLog
-from cyp_trainer.features.topics import infer_codes, learn_topics, read_corpus
+from cyp_trainer.topics import infer_codes, learn_topics, read_corpus
 from tests.builders import context, make_lists, make_log
 from tests.model import reference
 

@@ -19,7 +19,7 @@ def started(log, ads, features):
     return DefaultFit(log, ads, Settings(features=features), np.zeros(len(log), bool), quiet)
 
 
-def test_the_weights_and_precisions_are_those_that_a_dense_newton_solve_finds(monkeypatch):
+def test_the_weights_are_those_that_a_dense_newton_solve_finds(monkeypatch):
     rng = np.random.default_rng(0)
     ad_ids = names("a", 8)
     appeal = dict(zip(ad_ids, rng.uniform(0.05, 0.4, 8), strict=True))
@@ -50,8 +50,6 @@ def test_the_weights_and_precisions_are_those_that_a_dense_newton_solve_finds(mo
             curvature, design.T @ (log.slot_clicks - impressions * rates) - precision * weights
         )
     assert solver.rates == pytest.approx(rates, abs=5e-4)
-    precisions = np.concatenate([solver.precisions(group) for group in solver.groups])
-    assert precisions == pytest.approx(np.diag(curvature), rel=0.01)
     assert {own.level for own in solver.groups} == {*Stage, None}
 
 

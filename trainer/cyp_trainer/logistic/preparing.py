@@ -8,12 +8,12 @@ from cyp_model.features.terms import Target
 from cyp_trainer.builder import Catalogue, ModelBuilder, marks
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.features.quantising import kmeans_edges
-from cyp_trainer.features.topics import learn_topics, read_corpus
 from cyp_trainer.logistic import click_feedback
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import ALWAYS, RIVALRY, UNSEEN, WORD_FIELDS, declared_families
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings
+from cyp_trainer.topics import learn_topics, read_corpus
 
 TOPICS = 63  # With the background, a row of the dictionary is 64 numbers.
 SAMPLE = 20_000  # of ads, and of matches, that bins are placed on

@@ -88,12 +88,6 @@ class Solver:
             "check the log's counts, or try --without neighbours"
         )
 
-    def precisions(self, group: WeightGroup) -> np.ndarray:
-        """The posterior precision of each of the group's weights, with the other weights held."""
-        level = group.level
-        curvature = self._shown() * self.rates * (1 - self.rates)
-        return group.precisions(np.bincount(self._units[level], curvature, self._sizes[level]))
-
     def _sweep(self, learns: bool) -> float:
         """Steps every weight once, and all else too if it `learns`. Returns the clicks that moved."""
         likelihood = self.likelihood

@@ -104,11 +104,6 @@ class WeightGroup:
         self.variance = 1e-30
         self.update_weights(quadratics)
 
-    def precisions(self, curvature: np.ndarray) -> np.ndarray:
-        """Each weight's prior precision plus its curvature, given the `curvature` of each row."""
-        squares = csc_array((self.values**2, self.rows, self.starts), (len(curvature), len(self.used)))
-        return 1 / self.variance + curvature @ squares
-
 
 @kernel
 def _update_weights(

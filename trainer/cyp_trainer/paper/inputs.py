@@ -14,11 +14,11 @@ from cyp_model.features.terms import Target
 from cyp_trainer.builder import Catalogue, ModelBuilder
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog
-from cyp_trainer.features.topics import TopicModel, infer_codes, learn_topics, read_corpus
 from cyp_trainer.paper.coding import Coding
 from cyp_trainer.paper.examples import History, PaperExamples, make_examples, pool
 from cyp_trainer.paper.parameters import Bags
 from cyp_trainer.paper.settings import Parts
+from cyp_trainer.topics import TopicModel, infer_codes, learn_topics, read_corpus
 
 QUERY_WORDS = Family("query words", ("query.words",), Target.LIST)
 AD_WORDS = Family("ad words by position", ("text.words",), Target.POSITION)
