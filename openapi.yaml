@@ -301,20 +301,7 @@ components:
           - type: 'null'
           default: null
         features:
-          description: Values of the model's own columns, by name. Other names are
-            ignored.
-          anyOf:
-          - type: object
-            additionalProperties:
-              anyOf:
-              - type: string
-                maxLength: 2048
-              - type: integer
-              - type: number
-              - type: boolean
-              - type: 'null'
-            maxProperties: 200
-          - type: 'null'
+          description: An object of values for the model's own columns, by name.
           default: null
       required: []
     ComposeRequest:
@@ -340,22 +327,6 @@ components:
           - type: string
             maxLength: 256
           - type: integer
-          - type: 'null'
-          default: null
-        features:
-          description: Values of the model's own columns, by name. Other names are
-            ignored.
-          anyOf:
-          - type: object
-            additionalProperties:
-              anyOf:
-              - type: string
-                maxLength: 2048
-              - type: integer
-              - type: number
-              - type: boolean
-              - type: 'null'
-            maxProperties: 200
           - type: 'null'
           default: null
         query:
@@ -392,6 +363,28 @@ components:
             - type: number
               minimum: 100000000
               maximum: 4294967296000
+          - type: 'null'
+          default: null
+        features:
+          description: Values for the model's own columns, by name.
+          anyOf:
+          - type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+              - type: integer
+              - type: number
+              - type: boolean
+              - type: array
+                items:
+                  anyOf:
+                  - type: string
+                  - type: integer
+                  - type: number
+                  - type: boolean
+                  - type: 'null'
+              - type: 'null'
+            maxProperties: 200
           - type: 'null'
           default: null
         bucket_key:
@@ -753,17 +746,22 @@ components:
         query:
           type: string
         features:
-          description: Values of the model's own columns, by name. Other names are
-            ignored.
           anyOf:
           - type: object
             additionalProperties:
               anyOf:
               - type: string
-                maxLength: 2048
               - type: integer
               - type: number
               - type: boolean
+              - type: array
+                items:
+                  anyOf:
+                  - type: string
+                  - type: integer
+                  - type: number
+                  - type: boolean
+                  - type: 'null'
               - type: 'null'
             maxProperties: 200
           - type: 'null'
@@ -892,22 +890,6 @@ components:
           - type: integer
           - type: 'null'
           default: null
-        features:
-          description: Values of the model's own columns, by name. Other names are
-            ignored.
-          anyOf:
-          - type: object
-            additionalProperties:
-              anyOf:
-              - type: string
-                maxLength: 2048
-              - type: integer
-              - type: number
-              - type: boolean
-              - type: 'null'
-            maxProperties: 200
-          - type: 'null'
-          default: null
         query:
           description: Empty for a page with no search.
           type: string
@@ -942,6 +924,28 @@ components:
             - type: number
               minimum: 100000000
               maximum: 4294967296000
+          - type: 'null'
+          default: null
+        features:
+          description: Values for the model's own columns, by name.
+          anyOf:
+          - type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+              - type: integer
+              - type: number
+              - type: boolean
+              - type: array
+                items:
+                  anyOf:
+                  - type: string
+                  - type: integer
+                  - type: number
+                  - type: boolean
+                  - type: 'null'
+              - type: 'null'
+            maxProperties: 200
           - type: 'null'
           default: null
         bucket_key:

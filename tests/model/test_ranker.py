@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError, ModelError, RequestError
-from cyp_model.features.fields import cell_columns
+from cyp_model.features.fields import recorded_columns
 from cyp_model.features.records import RECORD
 from cyp_model.format.model import Model
 from cyp_model.schema import DEFAULT_SCHEMA
@@ -53,6 +53,11 @@ def test_a_request_overrides_stored_text_for_itself_alone(ranker, market, known)
     assert click_yield(title="zzz", body="zzz") != stored
     assert click_yield(title=market.ads[warm].title.upper()) == click_yield() == stored
     assert ranker.rank(query, [[warm]]).best.click_yield == stored
+
+
+def test_a_label_of_any_size_means_its_digits(ranker):
+    answers = [ranker.rank("q", [["n"]], {"n": {"campaign": label}}) for label in (10**20, str(10**20))]
+    assert answers[0] == answers[1]
 
 
 def test_the_first_wins_a_tie_and_an_empty_list_yields_nothing(ranker):
@@ -122,7 +127,7 @@ def _set_in_first_record(offset, value):
     return damage
 
 
-FIRST_TERM = RECORD.fields["codes"][1] + 8 * len(cell_columns(DEFAULT_SCHEMA))
+FIRST_TERM = RECORD.fields["codes"][1] + 8 * len(recorded_columns(DEFAULT_SCHEMA))
 
 
 @pytest.mark.parametrize(

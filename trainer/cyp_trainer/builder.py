@@ -11,7 +11,7 @@ from cyp_model.errors import CypError
 from cyp_model.features import statistics
 from cyp_model.features.arrays import Factors, Link, ModelArrays
 from cyp_model.features.families import Family
-from cyp_model.features.fields import advertiser_cells
+from cyp_model.features.fields import advertiser_places
 from cyp_model.features.lines import Lines
 from cyp_model.features.records import AdRecords
 from cyp_model.features.terms import cells_of, term_count
@@ -54,7 +54,7 @@ class Catalogue(NamedTuple):
         return cls(log.lists.schema, ids, keys_of(ids), texts)
 
     def records(self) -> AdRecords:
-        """The ads' records under an empty model, which is enough to read their cells and brands."""
+        """The ads' records under an empty model, which is enough to read their values and brands."""
         return encode_ads(box(ModelBuilder(MIN_MAX_DEPTH, self.schema).arrays()), self.keys, self.texts)
 
 
@@ -103,13 +103,13 @@ class ModelBuilder:
         shown = np.flatnonzero(np.bincount(lists.ad))
         query_keys = keys_of(lists.queries)[lists.query]
         ad_keys = ads.records["key"]
-        advertisers = ads.cells[shown][:, advertiser_cells(self.schema)]
-        self.statistics["queries"] = marks(statistics.SEEN_QUERY, query_keys)
-        self.statistics["ads"] = marks(statistics.SEEN_AD, ad_keys[shown])
-        self.statistics["advertisers"] = marks(statistics.SEEN_ADVERTISER, advertisers[advertisers != 0])
+        advertisers = ads.values[shown][:, advertiser_places(self.schema)]
+        self.statistics["queries"] = key_set(statistics.SEEN_QUERY, query_keys)
+        self.statistics["ads"] = key_set(statistics.SEEN_AD, ad_keys[shown])
+        self.statistics["advertisers"] = key_set(statistics.SEEN_ADVERTISER, advertisers[advertisers != 0])
         if matches:
             pairs = query_keys[lists.list_of_slot] ^ mix_all(ad_keys[lists.ad])
-            self.statistics["matches"] = marks(statistics.SEEN_MATCH, pairs)
+            self.statistics["matches"] = key_set(statistics.SEEN_MATCH, pairs)
 
     def build(self, log: ClickLog, catalogue: Catalogue, **described: Any) -> Model:
         """The finished model. `described` joins the manifest: `settings`, `has_click_rates` and any more."""
@@ -143,7 +143,7 @@ class ModelBuilder:
         return build_index(keys, np.concatenate(starts)), values
 
 
-def marks(kind: np.uint64, keys: np.ndarray) -> KeyedRows:
+def key_set(kind: np.uint64, keys: np.ndarray) -> KeyedRows:
     """Statistics that are only there or not."""
     _, distinct = number_keys(np.ascontiguousarray(keys))
     return KeyedRows(statistics.statistic_keys(kind, np.sort(distinct)), np.empty((len(distinct), 0)))

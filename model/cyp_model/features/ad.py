@@ -6,13 +6,13 @@ import numpy as np
 
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import Bag, clear, entries, put
-from cyp_model.features.columns import MISSING, cell_of, put_cell
+from cyp_model.features.columns import MISSING, encode_value, put_value
 from cyp_model.features.fields import MAX_RANK, Field, built_in_fields
-from cyp_model.features.records import COLD, UNKNOWN, WARM, AdRecords, repeat_cells
+from cyp_model.features.records import COLD, UNKNOWN, WARM, AdRecords, repeat_values
+from cyp_model.features.scratch import MAX_PHRASE, Scratch, put_topics
 from cyp_model.features.statistics import AD_CODE, AD_FACTORS, SEEN_AD, SEEN_ADVERTISER, find_statistic
 from cyp_model.features.text import finish_text, put_text
 from cyp_model.features.tokens import line_end, tokenise
-from cyp_model.features.workspace import MAX_PHRASE, Workspace, put_topics
 from cyp_model.jit import ZERO, leaf
 from cyp_model.kernels.hashing import SEED, extend, key_of, mix
 from cyp_model.schema.kinds import Encoding
@@ -22,22 +22,22 @@ _AD_FIELDS = built_in_fields("ad")
 
 
 @leaf
-def _spelling(work: Workspace, brand: np.ndarray) -> np.uint64:
+def _spelling(scratch: Scratch, brand: np.ndarray) -> np.uint64:
     """The key of the brand's words written as one, as a query's are: blue-fox gives bluefox."""
-    count = tokenise(brand, ZERO, len(brand), work.tokens, ZERO)
+    count = tokenise(brand, ZERO, len(brand), scratch.tokens, ZERO)
     key = SEED
     for n in range(min(count, MAX_PHRASE)):
-        key = extend(key, brand[work.tokens.starts[n] : work.tokens.ends[n]])
+        key = extend(key, brand[scratch.tokens.starts[n] : scratch.tokens.ends[n]])
     return mix(key) if count else MISSING
 
 
 @leaf
-def _record_topics(model: ModelArrays, work: Workspace, word_count: int, record: Any) -> None:
-    bag = work.bag
+def _record_topics(model: ModelArrays, scratch: Scratch, word_count: int, record: Any) -> None:
+    bag = scratch.bag
     clear(bag, Field.AD_TOPICS)
     trained = find_statistic(model, AD_CODE, record.key)
     if trained < 0:
-        put_topics(model, work, Field.AD_TOPICS, word_count)
+        put_topics(model, scratch, Field.AD_TOPICS, word_count)
     else:
         for topic in range(min(model.dictionary.shape[1] - 1, MAX_RANK)):
             put(bag, Field.AD_TOPICS, np.uint64(topic), float(model.statistics[trained + topic]))
@@ -48,12 +48,14 @@ def _record_topics(model: ModelArrays, work: Workspace, word_count: int, record:
 
 
 @leaf
-def _status(model: ModelArrays, record: Any, cells: np.ndarray) -> int:
+def _status(model: ModelArrays, record: Any, values: np.ndarray) -> int:
     if find_statistic(model, SEEN_AD, record.key) >= 0:
         return WARM
     known = record.word_count > 0
-    for cell in model.advertiser_cells:
-        known = known or (cells[cell] != MISSING and find_statistic(model, SEEN_ADVERTISER, cells[cell]) >= 0)
+    for place in model.advertiser_places:
+        known = known or (
+            values[place] != MISSING and find_statistic(model, SEEN_ADVERTISER, values[place]) >= 0
+        )
     return COLD if known else UNKNOWN
 
 
@@ -71,8 +73,8 @@ def put_record(model: ModelArrays, bag: Bag, ads: AdRecords, row: int) -> None:
         clear(bag, field)
     if record.key:
         put(bag, Field.AD_ID, record.key, 1.0)
-    for cell, encoding in enumerate(model.cell_encodings):
-        put_cell(bag, model.layout.first_ad_field + cell, encoding, ads.cells[row, cell], model.edges)
+    for place, encoding in enumerate(model.value_encodings):
+        put_value(bag, model.layout.first_ad_field + place, encoding, ads.values[row, place], model.edges)
     _put_code(bag, Field.AD_TOPICS, record)
     if model.wanted[Field.AD_FACTORS + 0]:
         own = find_statistic(model, AD_FACTORS, record.key)
@@ -85,36 +87,36 @@ def put_record(model: ModelArrays, bag: Bag, ads: AdRecords, row: int) -> None:
 
 @leaf
 def describe_ad(
-    model: ModelArrays, work: Workspace, key: np.uint64, text: np.ndarray, ads: AdRecords, row: int
+    model: ModelArrays, scratch: Scratch, key: np.uint64, text: np.ndarray, ads: AdRecords, row: int
 ) -> None:
     """Fills the bag, and all of a zeroed row but its terms, from the bytes of `Lines.of_ad`."""
     record = ads.records[row]
     record.key = key
     record.number = -1
     for field in _TEXT_FIELDS:
-        clear(work.bag, field)
+        clear(scratch.bag, field)
 
-    start = cell = words = body_length = ZERO
+    start = place = words = body_length = ZERO
     title_length = -1
     for encoding in model.ad_encodings:
         line = text[start : line_end(text, start)]
         start += len(line) + 1
         if encoding != Encoding.WORDS:
-            ads.cells[row, cell] = cell_of(encoding, line)
-            cell += 1
+            ads.values[row, place] = encode_value(encoding, line)
+            place += 1
             continue
         is_title = title_length < 0
-        words = put_text(model, work, line, is_title, words, record)
+        words = put_text(model, scratch, line, is_title, words, record)
         if is_title:
             title_length = len(line)
         else:
             body_length += len(line)
-    finish_text(model, work.bag, title_length, body_length)
-    _record_topics(model, work, words, record)
+    finish_text(model, scratch.bag, title_length, body_length)
+    _record_topics(model, scratch, words, record)
 
     end = line_end(text, start)
     record.site = key_of(text[start:end]) if end > start else MISSING
-    record.brand = _spelling(work, text[end + 1 :])
-    record.status = _status(model, record, ads.cells[row])
-    repeat_cells(model.layout, ads, row)
-    put_record(model, work.bag, ads, row)
+    record.brand = _spelling(scratch, text[end + 1 :])
+    record.status = _status(model, record, ads.values[row])
+    repeat_values(model.layout, ads, row)
+    put_record(model, scratch.bag, ads, row)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.fields import BUILT_IN_NAMES, cell_columns
+from cyp_model.features.fields import BUILT_IN_NAMES, recorded_columns
 from cyp_model.features.terms import term_count
 from cyp_model.jit import leaf
 from cyp_model.schema import Schema
@@ -29,7 +29,7 @@ class Factors(NamedTuple):
     default_to_topics: bool = False  # for an ad that has no factors of its own
 
 
-class Layout(NamedTuple):
+class ModelLayout(NamedTuple):
     """Sizes and places that follow from the schema and the maximum depth."""
 
     max_depth: int
@@ -37,36 +37,36 @@ class Layout(NamedTuple):
     first_request_field: int
     first_ad_field: int
     first_history_field: int
-    cell_count: int
-    domain_cell: int
-    account_cell: int
-    keyword_cell: int
+    value_count: int
+    domain_place: int
+    account_place: int
+    keyword_place: int
 
 
-def layout_of(schema: Schema, max_depth: int) -> Layout:
-    cells = [column.name for column in cell_columns(schema)]
+def layout_of(schema: Schema, max_depth: int) -> ModelLayout:
+    values = [column.name for column in recorded_columns(schema)]
     first_ad_field = len(BUILT_IN_NAMES) + len(schema.at("request"))
-    return Layout(
+    return ModelLayout(
         max_depth=max_depth,
         term_count=term_count(max_depth),
         first_request_field=len(BUILT_IN_NAMES),
         first_ad_field=first_ad_field,
-        first_history_field=first_ad_field + len(cells),
-        cell_count=len(cells),
-        domain_cell=cells.index("domain"),
-        account_cell=cells.index("account"),
-        keyword_cell=cells.index("keyword"),
+        first_history_field=first_ad_field + len(values),
+        value_count=len(values),
+        domain_place=values.index("domain"),
+        account_place=values.index("account"),
+        keyword_place=values.index("keyword"),
     )
 
 
 class ModelArrays(NamedTuple):
-    layout: Layout
+    layout: ModelLayout
     link: Link
     factors: Factors
     request_encodings: np.ndarray  # (request columns,)
     ad_encodings: np.ndarray  # (ad columns,)
-    cell_encodings: np.ndarray  # of those that are not text
-    advertiser_cells: np.ndarray  # the cells of a record that name the ad's owner
+    value_encodings: np.ndarray  # of those that are not text
+    advertiser_places: np.ndarray  # the values of a record that name the ad's owner
     families: np.ndarray  # in order of stage
     stage_starts: np.ndarray  # where each stage's families start
     wanted: np.ndarray  # (fields,): whether any family reads the field

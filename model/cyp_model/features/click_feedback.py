@@ -10,8 +10,8 @@ import numpy as np
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import Bag, clear, cross, put, put_bin
 from cyp_model.features.fields import Field, built_in_fields
+from cyp_model.features.scratch import MAX_PHRASE, Scratch
 from cyp_model.features.statistics import find_statistic
-from cyp_model.features.workspace import MAX_PHRASE, Workspace
 from cyp_model.jit import leaf
 from cyp_model.kernels.hashing import mix, salt_of
 from cyp_model.kernels.index import find
@@ -92,22 +92,22 @@ def _put_mixture(mixture: np.ndarray, bag: Bag, observed: np.ndarray, posterior:
 
 
 @leaf
-def put_click_feedback(model: ModelArrays, work: Workspace, era: int) -> None:
+def put_click_feedback(model: ModelArrays, scratch: Scratch, era: int) -> None:
     """Puts the histories of the match that is in the bag, and what the mixture makes of them."""
-    _put_histories(model, work.bag, era)
+    _put_histories(model, scratch.bag, era)
     if model.mixture.size:
         first = model.layout.first_history_field
-        coecs = work.bag.numbers[first : first + len(model.histories)]
-        _put_mixture(model.mixture, work.bag, coecs, work.floats[0, : model.mixture.shape[1]])
+        coecs = scratch.bag.numbers[first : first + len(model.histories)]
+        _put_mixture(model.mixture, scratch.bag, coecs, scratch.floats[0, : model.mixture.shape[1]])
 
 
 @leaf
-def put_segments(model: ModelArrays, work: Workspace, count: int) -> None:
-    """Forward-backward over every way to cut the words in `work.tokens` into independent phrases."""
-    words = work.tokens.keys
-    chance = work.lattice  # chance[extra words, first word]
-    forward = work.lattice[MAX_PHRASE]
-    backward = work.lattice[MAX_PHRASE + 1]
+def put_segments(model: ModelArrays, scratch: Scratch, count: int) -> None:
+    """Forward-backward over every way to cut the words in `scratch.tokens` into independent phrases."""
+    words = scratch.tokens.keys
+    chance = scratch.lattice  # chance[extra words, first word]
+    forward = scratch.lattice[MAX_PHRASE]
+    backward = scratch.lattice[MAX_PHRASE + 1]
     forward[:] = 0
     forward[0] = backward[count] = 1
     for first in range(count):
@@ -127,4 +127,4 @@ def put_segments(model: ModelArrays, work: Workspace, count: int) -> None:
             key = mix(key ^ words[first + extra])
             confidence = forward[first] * chance[extra, first] * backward[first + extra + 1] / forward[count]
             if confidence >= MIN_CONFIDENCE:
-                put(work.bag, Field.QUERY_SEGMENTS, key, confidence)
+                put(scratch.bag, Field.QUERY_SEGMENTS, key, confidence)

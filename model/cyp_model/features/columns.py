@@ -1,4 +1,4 @@
-"""From a column's clean text to its cell, which is 64 bits, and from a cell to its field's entries."""
+"""From a column's clean text to the 64 bits that a record keeps, and from those to its field's entries."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def _signed_digits(text: np.ndarray) -> int:
 
 
 @leaf
-def cell_of(encoding: int, text: np.ndarray) -> np.uint64:
+def encode_value(encoding: int, text: np.ndarray) -> np.uint64:
     if len(text) == 0:
         return MISSING
     if encoding == Encoding.NUMBER:
@@ -35,12 +35,12 @@ def cell_of(encoding: int, text: np.ndarray) -> np.uint64:
 
 
 @leaf
-def put_cell(bag: Bag, field: int, encoding: int, cell: np.uint64, edges: np.ndarray) -> None:
+def put_value(bag: Bag, field: int, encoding: int, encoded: np.uint64, edges: np.ndarray) -> None:
     """Replaces the field's entries."""
     clear(bag, field)
     if encoding == Encoding.NUMBER:
-        quantised = put_bin(bag, field, np.uint64(~cell).view(np.float64), edges)  # MISSING gives NaN.
-        if cell != MISSING:
+        quantised = put_bin(bag, field, np.uint64(~encoded).view(np.float64), edges)  # MISSING gives NaN.
+        if encoded != MISSING:
             put(bag, field, _SLOPE, quantised / MAX_BINS - 0.5)
-    elif cell != MISSING:
-        put(bag, field, cell, 1.0)
+    elif encoded != MISSING:
+        put(bag, field, encoded, 1.0)

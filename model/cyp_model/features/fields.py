@@ -121,15 +121,15 @@ def field_of(column: Column) -> str:
     return f"{column.level}[{column.name}]"
 
 
-def cell_columns(schema: Schema) -> list[Column]:
-    """The ad columns that have a field of their own, and a cell in each ad's record: all but the text."""
+def recorded_columns(schema: Schema) -> list[Column]:
+    """The ad columns that have a field of their own, and a value in each ad's record: all but the text."""
     return [column for column in schema.at("ad") if column.encoding != Encoding.WORDS]
 
 
-def advertiser_cells(schema: Schema) -> list[int]:
-    return [n for n, column in enumerate(cell_columns(schema)) if column.name in ADVERTISER_COLUMNS]
+def advertiser_places(schema: Schema) -> list[int]:
+    return [n for n, column in enumerate(recorded_columns(schema)) if column.name in ADVERTISER_COLUMNS]
 
 
 def column_fields(schema: Schema) -> list[str]:
     """The fields that follow the built-in ones: those of the request's columns, and then of the ad's."""
-    return [field_of(column) for column in (*schema.at("request"), *cell_columns(schema))]
+    return [field_of(column) for column in (*schema.at("request"), *recorded_columns(schema))]

@@ -10,9 +10,9 @@ from cyp_model.features.bag import Bag, clear, entries, put, put_bin
 from cyp_model.features.click_feedback import put_click_feedback
 from cyp_model.features.fields import FIELD_STARTS, Field, built_in_fields
 from cyp_model.features.records import WARM, AdRecords
-from cyp_model.features.statistics import SEEN_MATCH, SEEN_QUERY, expect_statistic, find_statistic
+from cyp_model.features.scratch import Scratch
+from cyp_model.features.statistics import SEEN_MATCH, SEEN_QUERY, find_statistic, prefetch_statistic
 from cyp_model.features.text import short_key
-from cyp_model.features.workspace import Workspace
 from cyp_model.jit import leaf
 from cyp_model.kernels.hashing import mix
 from cyp_model.kernels.intrinsics import equal_bits
@@ -34,11 +34,11 @@ def query_is_unseen(model: ModelArrays, bag: Bag) -> bool:
 
 
 @leaf
-def expect_matches(model: ModelArrays, bag: Bag, records: np.ndarray, rows: np.ndarray) -> None:
+def prefetch_matches(model: ModelArrays, bag: Bag, records: np.ndarray, rows: np.ndarray) -> None:
     """Starts loading what `describe_match` will look up for these ads."""
-    expect_statistic(model, SEEN_QUERY, _query_key(bag))
+    prefetch_statistic(model, SEEN_QUERY, _query_key(bag))
     for row in rows:
-        expect_statistic(model, SEEN_MATCH, _query_key(bag) ^ mix(records[row].key))
+        prefetch_statistic(model, SEEN_MATCH, _query_key(bag) ^ mix(records[row].key))
 
 
 @leaf
@@ -82,19 +82,19 @@ def _put_topic_match(model: ModelArrays, bag: Bag, record: Any) -> None:
 
 
 @leaf
-def _query_names(work: Workspace, brand: np.uint64) -> bool:
+def _query_names(scratch: Scratch, brand: np.uint64) -> bool:
     n = 0
-    while work.spellings[n] != 0 and work.spellings[n] != brand:
+    while scratch.spellings[n] != 0 and scratch.spellings[n] != brand:
         n += 1
-    return work.spellings[n] != 0
+    return scratch.spellings[n] != 0
 
 
 @leaf
 def describe_match(
-    model: ModelArrays, work: Workspace, ads: AdRecords, row: int, era: int
+    model: ModelArrays, scratch: Scratch, ads: AdRecords, row: int, era: int
 ) -> tuple[bool, float]:
     """Returns whether the query names the ad's brand, and the share of its words that the ad has."""
-    bag = work.bag
+    bag = scratch.bag
     record = ads.records[row]
     put_record(model, bag, ads, row)
     for field in _FIELDS:
@@ -102,14 +102,14 @@ def describe_match(
 
     text_match = _put_word_match(model, bag, record)
     _put_topic_match(model, bag, record)
-    is_brand = _query_names(work, record.brand)
+    is_brand = _query_names(scratch, record.brand)
     if record.brand:  # An ad with no domain may be the brand's or a rival's.
         put(bag, Field.MATCH_BRAND, np.uint64(is_brand), 1.0)
-    keyword = ads.cells[row, model.layout.keyword_cell]
+    keyword = ads.values[row, model.layout.keyword_place]
     if keyword:
         put(bag, Field.MATCH_KEYWORD, np.uint64(keyword == _query_key(bag)), 1.0)
     if model.wanted[Field.MATCH_UNSEEN + 0]:
         put(bag, Field.MATCH_UNSEEN, np.uint64(_what_is_unseen(model, bag, record)), 1.0)
     if len(model.histories):
-        put_click_feedback(model, work, era)
+        put_click_feedback(model, scratch, era)
     return is_brand, text_match

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.arrays import Layout
+from cyp_model.features.arrays import ModelLayout
 from cyp_model.features.fields import MAX_RANK
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.intrinsics import copy_bytes
@@ -29,7 +29,7 @@ RECORD = np.dtype(
         ("codes", "f4", MAX_RANK),
         ("topics", "u1", MAX_RANK),
         ("words", "u2", MAX_WORDS),
-        ("domain", "u8"),  # These two repeat cells, for the pair terms.
+        ("domain", "u8"),  # These two repeat values, for the pair terms.
         ("account", "u8"),
     ],
     align=True,
@@ -41,20 +41,20 @@ _SIZE = RECORD.itemsize
 
 class AdRecords(NamedTuple):
     records: np.ndarray  # (ads,) of RECORD
-    cells: np.ndarray  # uint64 (ads, cells): one for each ad column that is not text
+    values: np.ndarray  # uint64 (ads, values): one for each ad column that is not text
     terms: np.ndarray  # float32 (ads, 1 + max_depth): the SLOT and POSITION terms that the ad alone decides
 
 
 @kernel
-def new_records(layout: Layout, count: int) -> AdRecords:
-    cells = np.zeros((count, layout.cell_count), np.uint64)
+def new_records(layout: ModelLayout, count: int) -> AdRecords:
+    values = np.zeros((count, layout.value_count), np.uint64)
     terms = np.zeros((count, 1 + layout.max_depth), np.float32)
-    return AdRecords(np.zeros(count, RECORD), cells, terms)
+    return AdRecords(np.zeros(count, RECORD), values, terms)
 
 
-def longest_packed(layout: Layout) -> int:
+def longest_packed(layout: ModelLayout) -> int:
     """In bytes. A model's records end in as many zeros, so that no read can pass the end."""
-    return _SIZE + 8 * layout.cell_count + 4 * (1 + layout.max_depth)
+    return _SIZE + 8 * layout.value_count + 4 * (1 + layout.max_depth)
 
 
 @leaf
@@ -71,12 +71,12 @@ def _move_record(packing: bool, packed: Any, at: int, ads: AdRecords, row: int) 
     """The one statement of a packed record's parts, for both directions. Returns where it ends."""
     record = ads.records[row]
     first = row * _SIZE
-    cell_bytes = 8 * ads.cells.shape[1]
+    value_bytes = 8 * ads.values.shape[1]
     term_bytes = 4 * ads.terms.shape[1]
     at = _move(packing, packed, at, ads.records, first, _HEADER)
     record.topic_count = min(record.topic_count, MAX_RANK)  # Numba checks no bounds.
     record.word_count = min(record.word_count, MAX_WORDS)
-    at = _move(packing, packed, at, ads.cells, row * cell_bytes, cell_bytes)
+    at = _move(packing, packed, at, ads.values, row * value_bytes, value_bytes)
     at = _move(packing, packed, at, ads.terms, row * term_bytes, term_bytes)
     at = _move(packing, packed, at, ads.records, first + _CODES, 4 * record.topic_count)
     at = _move(packing, packed, at, ads.records, first + _TOPICS, 1 * record.topic_count)
@@ -84,18 +84,18 @@ def _move_record(packing: bool, packed: Any, at: int, ads: AdRecords, row: int) 
 
 
 @leaf
-def repeat_cells(layout: Layout, ads: AdRecords, row: int) -> None:
-    ads.records[row].domain = ads.cells[row, layout.domain_cell]
-    ads.records[row].account = ads.cells[row, layout.account_cell]
+def repeat_values(layout: ModelLayout, ads: AdRecords, row: int) -> None:
+    ads.records[row].domain = ads.values[row, layout.domain_place]
+    ads.records[row].account = ads.values[row, layout.account_place]
 
 
 @leaf
-def unpack(layout: Layout, packed: np.ndarray, at: int, ads: AdRecords, row: int) -> int:
+def unpack(layout: ModelLayout, packed: np.ndarray, at: int, ads: AdRecords, row: int) -> int:
     """Reads the record that starts at byte `at` into a row, and returns where it ends."""
     for n in range(MAX_WORDS):
         ads.records[row].words[n] = 0
     end = _move_record(False, packed, at, ads, row)
-    repeat_cells(layout, ads, row)
+    repeat_values(layout, ads, row)
     return end
 
 
@@ -103,7 +103,7 @@ def unpack(layout: Layout, packed: np.ndarray, at: int, ads: AdRecords, row: int
 def pack_records(ads: AdRecords) -> tuple[np.ndarray, np.ndarray]:
     """The records' bytes end to end, and where each starts and the last ends."""
     count = len(ads.records)
-    packed = np.empty(ads.records.nbytes + ads.cells.nbytes + ads.terms.nbytes, np.uint8)
+    packed = np.empty(ads.records.nbytes + ads.values.nbytes + ads.terms.nbytes, np.uint8)
     starts = np.zeros(count + 1, np.int64)
     for row in range(count):
         starts[row + 1] = _move_record(True, packed, starts[row], ads, row)
@@ -111,7 +111,7 @@ def pack_records(ads: AdRecords) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def unpack_all(layout: Layout, packed: np.ndarray, starts: np.ndarray) -> AdRecords:
+def unpack_all(layout: ModelLayout, packed: np.ndarray, starts: np.ndarray) -> AdRecords:
     """The records that start at these bytes."""
     ads = new_records(layout, len(starts))
     for row in range(len(starts)):

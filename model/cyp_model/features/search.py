@@ -5,11 +5,11 @@ import numpy as np
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import clear, put, scale_to_unit_length
 from cyp_model.features.click_feedback import put_segments
-from cyp_model.features.columns import cell_of, put_cell
+from cyp_model.features.columns import encode_value, put_value
 from cyp_model.features.fields import Field, built_in_fields
+from cyp_model.features.scratch import MAX_PHRASE, MAX_QUERY_WORDS, Scratch, put_topics
 from cyp_model.features.statistics import BRAND, find_statistic
 from cyp_model.features.tokens import line_end, tokenise
-from cyp_model.features.workspace import MAX_PHRASE, MAX_QUERY_WORDS, Workspace, put_topics
 from cyp_model.jit import ZERO, leaf
 from cyp_model.kernels.hashing import SEED, extend, key_of, mix
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
@@ -20,49 +20,49 @@ _FIELDS = built_in_fields("query", "time")
 
 
 @leaf
-def _names_a_brand(model: ModelArrays, work: Workspace, text: np.ndarray, count: int) -> bool:
-    """Also leaves each run of the query's words in `work.spellings`."""
+def _names_a_brand(model: ModelArrays, scratch: Scratch, text: np.ndarray, count: int) -> bool:
+    """Also leaves each run of the query's words in `scratch.spellings`."""
     spelt = 0
     named = False
     for first in range(count):
         key = SEED
         for last in range(first, min(first + MAX_PHRASE, count)):
-            key = extend(key, text[work.tokens.starts[last] : work.tokens.ends[last]])
-            work.spellings[spelt] = mix(key)
+            key = extend(key, text[scratch.tokens.starts[last] : scratch.tokens.ends[last]])
+            scratch.spellings[spelt] = mix(key)
             named = named or find_statistic(model, BRAND, mix(key)) >= 0
             spelt += 1
-    work.spellings[spelt] = 0
+    scratch.spellings[spelt] = 0
     return named
 
 
 @leaf
-def describe_search(model: ModelArrays, work: Workspace, text: np.ndarray, time: int) -> None:
+def describe_search(model: ModelArrays, scratch: Scratch, text: np.ndarray, time: int) -> None:
     """Fills the bag from the bytes of `Lines.of_search`, and a time in epoch seconds or NO_TIME."""
-    bag = work.bag
+    bag = scratch.bag
     for field in _FIELDS:
         clear(bag, field)
     end = line_end(text, ZERO)
     put(bag, Field.QUERY_ID, key_of(text[:end]), 1.0)
-    count = min(tokenise(text, ZERO, end, work.tokens, ZERO), MAX_QUERY_WORDS)
-    for key in work.tokens.keys[:count]:
+    count = min(tokenise(text, ZERO, end, scratch.tokens, ZERO), MAX_QUERY_WORDS)
+    for key in scratch.tokens.keys[:count]:
         put(bag, Field.QUERY_WORDS, key, 1.0)
     scale_to_unit_length(bag, Field.QUERY_WORDS)
     put(bag, Field.QUERY_LENGTH, np.uint64(min(count, _LONGEST_COUNTED)), 1.0)
 
-    named = _names_a_brand(model, work, text, count)
+    named = _names_a_brand(model, scratch, text, count)
     put(bag, Field.QUERY_KIND, np.uint64(named), 1.0)
     if named:
         put(bag, Field.QUERY_BRAND, np.uint64(0), 1.0)
     if model.wanted[Field.QUERY_TOPICS + 0] or model.wanted[Field.MATCH_TOPICS + 0]:
-        put_topics(model, work, Field.QUERY_TOPICS, count)
+        put_topics(model, scratch, Field.QUERY_TOPICS, count)
     if model.wanted[Field.QUERY_SEGMENTS + 0]:
-        put_segments(model, work, count)
+        put_segments(model, scratch, count)
 
     for column, encoding in enumerate(model.request_encodings):
         start = end + 1
         end = line_end(text, start)
-        cell = cell_of(encoding, text[start:end])
-        put_cell(bag, model.layout.first_request_field + column, encoding, cell, model.edges)
+        encoded = encode_value(encoding, text[start:end])
+        put_value(bag, model.layout.first_request_field + column, encoding, encoded, model.edges)
     if time != NO_TIME:
         put(bag, Field.TIME_WEEKDAY, np.uint64(time // _DAY % 7), 1.0)
         put(bag, Field.TIME_DAYPART, np.uint64(time % _DAY // PERIOD_SECONDS), 1.0)

@@ -5,7 +5,7 @@ import numpy as np
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.jit import leaf
 from cyp_model.kernels.hashing import mix, mix_all, salt_of
-from cyp_model.kernels.index import expect, find
+from cyp_model.kernels.index import find, prefetch_key
 
 # These hold no number: they are only there or not.
 SEEN_QUERY = salt_of("seen query")
@@ -25,8 +25,8 @@ def find_statistic(model: ModelArrays, kind: np.uint64, key: np.uint64) -> int:
 
 
 @leaf
-def expect_statistic(model: ModelArrays, kind: np.uint64, key: np.uint64) -> None:
-    expect(model.statistic_index, mix(kind ^ key))
+def prefetch_statistic(model: ModelArrays, kind: np.uint64, key: np.uint64) -> None:
+    prefetch_key(model.statistic_index, mix(kind ^ key))
 
 
 def statistic_keys(kind: np.uint64, keys: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import Bag, entries, put, put_bin, scale_to_unit_length
 from cyp_model.features.fields import Field
 from cyp_model.features.records import MAX_WORDS
+from cyp_model.features.scratch import Scratch
 from cyp_model.features.tokens import next_character, tokenise
-from cyp_model.features.workspace import Workspace
 from cyp_model.jit import ZERO, leaf
 from cyp_model.kernels.hashing import SEED, extend, mix
 from cyp_model.kernels.intrinsics import equal_bits
@@ -55,12 +55,12 @@ def _put_marks(bag: Bag, text: np.ndarray) -> None:
 
 @leaf
 def put_text(
-    model: ModelArrays, work: Workspace, text: np.ndarray, is_title: bool, before: int, record: Any
+    model: ModelArrays, scratch: Scratch, text: np.ndarray, is_title: bool, before: int, record: Any
 ) -> int:
-    """Reads one text column. Its words join the `before` that are in `work.tokens`; returns how many."""
-    bag = work.bag
-    words = work.tokens.keys
-    count = tokenise(text, ZERO, len(text), work.tokens, before)
+    """Reads one text column. Its words join the `before` that are in `scratch.tokens`; returns how many."""
+    bag = scratch.bag
+    words = scratch.tokens.keys
+    count = tokenise(text, ZERO, len(text), scratch.tokens, before)
     for n in range(before, count):
         short = short_key(words[n])
         if not equal_bits(record.words, short):

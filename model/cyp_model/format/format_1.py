@@ -18,7 +18,7 @@ from cyp_model.schema.domains import registrable_domain
 
 _RECORD = np.dtype(
     [
-        ("labels", "u8", 8),  # the key of the ad's id, and then its cells
+        ("labels", "u8", 8),  # the key of the ad's id, and then its values
         ("brand", "u8"),
         ("profile", "f4", 11),
         ("codes", "f4", 16),
@@ -130,7 +130,7 @@ def _ads(arrays: dict[str, np.ndarray], max_depth: int) -> dict[str, np.ndarray]
         ads.records[name] = old[name]
     ads.records["key"] = old["labels"][:, 0]
     ads.records["site"][1:] = keys_of(sites) * np.array([bool(site) for site in sites], np.uint64)
-    ads.cells[:] = old["labels"][:, 1:]
+    ads.values[:] = old["labels"][:, 1:]
     ads.terms[:] = old["profile"][:, : 1 + max_depth]
     texts = [lines.of_ad(Ad(), text) for text in stored]
     return ad_arrays(layout, ads, json.loads(arrays["ad_ids"].tobytes()), texts)

@@ -13,9 +13,9 @@ from cyp_model.features.fields import (
     MAX_BINS,
     MAX_RANK,
     Stage,
-    advertiser_cells,
-    cell_columns,
+    advertiser_places,
     column_fields,
+    recorded_columns,
 )
 from cyp_model.features.records import UNKNOWN, longest_packed, unpack_all
 from cyp_model.features.terms import Target
@@ -74,8 +74,8 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         factors=Factors(**_typed(manifest["factors"], Factors._field_defaults)),
         request_encodings=_encodings(schema.at("request")),
         ad_encodings=_encodings(schema.at("ad")),
-        cell_encodings=_encodings(cell_columns(schema)),
-        advertiser_cells=frozen(np.array(advertiser_cells(schema), np.int64)),
+        value_encodings=_encodings(recorded_columns(schema)),
+        advertiser_places=frozen(np.array(advertiser_places(schema), np.int64)),
         families=frozen(compiled),
         stage_starts=frozen(stage_starts),
         wanted=frozen(wanted),

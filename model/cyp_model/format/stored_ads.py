@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 import numpy as np
 
-from cyp_model.features.arrays import Layout
+from cyp_model.features.arrays import ModelLayout
 from cyp_model.features.records import AdRecords, longest_packed, pack_records
 from cyp_model.kernels.hashing import pack, utf8
 from cyp_model.kernels.index import build_index
@@ -16,7 +16,7 @@ _decode_block = msgspec.msgpack.Decoder(list[tuple[bytes, bytes]]).decode
 
 
 def ad_arrays(
-    layout: Layout, ads: AdRecords, ids: Sequence[str], texts: Sequence[bytes]
+    layout: ModelLayout, ads: AdRecords, ids: Sequence[str], texts: Sequence[bytes]
 ) -> dict[str, np.ndarray]:
     """The stored arrays. `ads` has the record for unknown ads first, and then one for each id."""
     ads.records["number"] = np.arange(-1, len(ids))

@@ -45,7 +45,7 @@ def _entry(index: np.ndarray, key: np.uint64) -> np.uint64:
 
 
 @leaf
-def expect(index: np.ndarray, key: np.uint64) -> None:
+def prefetch_key(index: np.ndarray, key: np.uint64) -> None:
     """Makes a `find` that comes a little later quick."""
     first = np.int64(_home(index, key)) * 2
     prefetch(index, first)

@@ -10,7 +10,7 @@ from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.scoring.ads import score_ads
 from cyp_model.scoring.lists import new_scorer, score_list
 
-_NO_AD = np.uint64(0)  # No ad has this key, so it gets the record of an ad of which nothing is known.
+_NO_AD = np.zeros(1, np.uint64)  # No ad has this key, so it gets the record for unknown ads.
 
 
 def click_scores(encoded: EncodedRequest) -> dict[str, float]:
@@ -20,10 +20,11 @@ def click_scores(encoded: EncodedRequest) -> dict[str, float]:
     """
     encoded.need_click_rates("click_scores")
     snapshot = encoded.snapshot
-    keys = np.append(encoded.keys, _NO_AD)
-    ads = score_ads(snapshot.boxed, keys, encoded.sent, encoded.search, encoded.time)
+    filler = score_ads(snapshot.boxed, _NO_AD, b"", encoded.search, encoded.time)
+    records = np.concatenate([encoded.ads.records, filler.records], dtype=filler.records.dtype)
+    terms = np.concatenate([encoded.ads.terms[:-1], filler.terms])
     shares = np.array(snapshot.model.manifest["cell_shares"], float)
-    scores = _average_rates(snapshot.boxed, ads.records, ads.terms, shares)
+    scores = _average_rates(snapshot.boxed, records, terms, shares)
     return dict(zip(encoded.ids, scores.tolist(), strict=True))
 
 

@@ -5,8 +5,16 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, defstruct
 
-from cyp_model.ads import Ad, AdId, FeatureValues, Label, struct_fields
-from cyp_model.limits import MAX_ADS, MAX_CANDIDATES, MAX_DEPTH, MAX_ID_LENGTH, MAX_LISTS, MAX_QUERY_LENGTH
+from cyp_model.ads import Ad, AdId, Label, struct_fields
+from cyp_model.limits import (
+    MAX_ADS,
+    MAX_CANDIDATES,
+    MAX_COLUMNS,
+    MAX_DEPTH,
+    MAX_ID_LENGTH,
+    MAX_LISTS,
+    MAX_QUERY_LENGTH,
+)
 from cyp_model.requests.moment import Moment
 from cyp_model.schema import DEFAULT_SCHEMA
 
@@ -17,6 +25,8 @@ MAX_BLOCKED = 10_000
 AdKey = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 AdList = Annotated[list[AdId], Meta(max_length=MAX_DEPTH)]
 Depth = Annotated[int, Meta(ge=0)]
+Scalar = str | int | float | bool | None
+FeatureValues = Annotated[dict[str, Scalar | list[Scalar]], Meta(max_length=MAX_COLUMNS)]
 Flag = bool | None  # Many clients send null for an option that they have not set.
 Price = Annotated[float, Meta(ge=0, le=MAX_PRICE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -55,6 +65,7 @@ class Request(_RequestColumns, Struct, kw_only=True, forbid_unknown_fields=True,
     ] = None
     request_id: Annotated[Label | None, _doc("Unique to the search. `explore` needs it.")] = None
     time: Annotated[Moment | None, _doc("ISO 8601 or epoch. Now by default, and UTC without a zone.")] = None
+    features: Annotated[FeatureValues | None, _doc("Values for the model's own columns, by name.")] = None
     bucket_key: Annotated[Label | None, _doc("Keeps a user on one arm of a traffic split.")] = None
     bids: Annotated[dict[AdKey, Price] | None, _doc("Price per click by ad id.")] = None
     objective: Annotated[ObjectiveOption | None, _doc("What to maximise; clicks by default.")] = None
@@ -125,7 +136,7 @@ class LogRow(_LoggedColumns, Struct, kw_only=True, omit_defaults=True, gc=False)
     request_id: Annotated[str, _doc("The request's, or a new one if it had none.")]
     time: datetime
     query: str
-    features: FeatureValues = None
+    features: FeatureValues | None = None
     ads: Annotated[list[str], _doc("The list to show.")]
     propensity: float
     model_version: str

@@ -4,9 +4,10 @@ The readers, the request types, the feature kernels and the stored records all f
 """
 
 from dataclasses import asdict, dataclass
+from numbers import Real
 from typing import Any, Literal
 
-from cyp_model.errors import CypError
+from cyp_model.errors import CypError, RequestError
 from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.schema.kinds import KINDS, Encoding
 
@@ -30,8 +31,38 @@ class Column:
         return KINDS[self.kind].encoding
 
     def clean(self, value: Any) -> str:
-        """The value as features read it: one line of text, which is empty for a missing value."""
-        return "" if value is None else KINDS[self.kind].clean(str(value))
+        """The value as features read it: one line, which is empty for a blank. Raises RequestError."""
+        try:
+            return KINDS[self.kind].clean(value if isinstance(value, str) else _as_text(value))
+        except ValueError as error:
+            message = f"{self.name} cannot be {str(value)[:40]!r}: {error}"
+            raise RequestError("invalid_request", message, f"features.{self.name}") from None
+
+
+def _as_text(value: Any) -> str:
+    """As a log spells it. A table with blanks turns the integer 2 into 2.0."""
+    if not isinstance(value, Real):
+        raise ValueError("send a string, a number or a boolean")
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value != value else str(value).lower()
+
+
+# Requests spell these at the top level, and any others under `features`.
+_DEFAULT_COLUMNS = (
+    Column("placement", "request"),
+    Column("device", "request"),
+    Column("location", "request"),
+    Column("title", "ad", "text", MAX_TEXT_LENGTH),
+    Column("body", "ad", "text", MAX_TEXT_LENGTH),
+    Column("domain", "ad", "domain", MAX_TEXT_LENGTH),
+    Column("ad_group", "ad", "id"),
+    Column("campaign", "ad", "id"),
+    Column("account", "ad", "id"),
+    Column("keyword", "ad", "category", MAX_TEXT_LENGTH),
+    Column("match_type", "ad"),
+    Column("category", "ad"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,11 +70,13 @@ class Schema:
     columns: tuple[Column, ...]
 
     def __post_init__(self) -> None:
-        names = [column.name for column in self.columns]
+        if self.columns[: len(_DEFAULT_COLUMNS)] != _DEFAULT_COLUMNS:
+            raise CypError("a schema must start with the default columns; use DEFAULT_SCHEMA.plus(...)")
+        names = [column.name.casefold() for column in self.columns]
         if len(names) > MAX_COLUMNS:
             raise CypError(f"the schema has over {MAX_COLUMNS} columns; leave some out")
         for column in self.columns:
-            if names.count(column.name) > 1:
+            if names.count(column.name.casefold()) > 1:
                 raise CypError(f"the schema has the column {column.name!r} twice; rename one")
             if column.kind not in KINDS or column.level not in KINDS[column.kind].levels:
                 kinds = ", ".join(name for name, kind in KINDS.items() if column.level in kind.levels)
@@ -56,6 +89,11 @@ class Schema:
     def names(self, level: Level) -> tuple[str, ...]:
         return tuple(column.name for column in self.at(level))
 
+    @property
+    def added(self) -> tuple[Column, ...]:
+        """The columns that are not default ones."""
+        return self.columns[len(_DEFAULT_COLUMNS) :]
+
     def plus(self, *columns: Column) -> "Schema":
         return Schema((*self.columns, *columns))
 
@@ -67,23 +105,6 @@ class Schema:
         return cls(tuple(Column(**column) for column in stored))
 
 
-# Every schema starts with these. Requests spell them at the top level, and any others under `features`.
-DEFAULT_SCHEMA = Schema(
-    (
-        Column("placement", "request"),
-        Column("device", "request"),
-        Column("location", "request"),
-        Column("title", "ad", "text", MAX_TEXT_LENGTH),
-        Column("body", "ad", "text", MAX_TEXT_LENGTH),
-        Column("domain", "ad", "domain", MAX_TEXT_LENGTH),
-        Column("ad_group", "ad", "id"),
-        Column("campaign", "ad", "id"),
-        Column("account", "ad", "id"),
-        Column("keyword", "ad", "category", MAX_TEXT_LENGTH),
-        Column("match_type", "ad"),
-        Column("category", "ad"),
-    )
-)
-
+DEFAULT_SCHEMA = Schema(_DEFAULT_COLUMNS)
 # A new ad is scored from its advertiser's history if the log had its value of one of these.
 ADVERTISER_COLUMNS = ("domain", "ad_group", "campaign", "account")

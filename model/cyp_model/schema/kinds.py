@@ -5,11 +5,10 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from cyp_model.errors import RequestError
 from cyp_model.schema.domains import host_of
 from cyp_model.schema.text import normalise, single_spaced
 
-_LARGEST_NUMBER = 3e38  # Bins are 32-bit.
+LARGEST_NUMBER = 3e38  # Bins are 32-bit.
 
 
 class Encoding(IntEnum):
@@ -21,19 +20,16 @@ class Encoding(IntEnum):
 
 
 class Kind(NamedTuple):
-    clean: Callable[[str], str]  # Gives one line. Spellings that mean the same must give the same line.
+    clean: Callable[[str], str]  # Gives one line, the same for spellings that mean the same; or ValueError.
     encoding: Encoding = Encoding.KEY
     levels: tuple[str, ...] = ("request", "ad")
 
 
 def _scientific(text: str) -> str:
     """As +1.99000000e+01, whose digits a kernel finds by their places. NaN is a missing value."""
-    try:
-        number = float(text.strip() or "nan")
-    except ValueError:
-        number = math.inf
-    if abs(number) > _LARGEST_NUMBER:
-        raise RequestError("invalid_request", f"{text[:40]!r} is not a finite number; mend it", "features")
+    number = float(text.strip() or "nan")
+    if abs(number) > LARGEST_NUMBER:
+        raise ValueError("it is too large")
     return "" if math.isnan(number) else f"{number + 0.0:+.8e}"  # Adding zero turns -0 into 0.
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from cyp_model.features.ad import describe_ad
 from cyp_model.features.arrays import ModelArrays, families_at
 from cyp_model.features.fields import Stage
-from cyp_model.features.match import describe_match, expect_matches, query_is_unseen
+from cyp_model.features.match import describe_match, prefetch_matches, query_is_unseen
 from cyp_model.features.records import AdRecords, new_records, pack_records, unpack
+from cyp_model.features.scratch import new_scratch
 from cyp_model.features.search import describe_search
 from cyp_model.features.terms import IS_BRAND, SLOT, TEXT_MATCH
-from cyp_model.features.workspace import new_workspace
 from cyp_model.jit import ZERO, kernel
 from cyp_model.kernels.box import Box
 from cyp_model.kernels.hashing import pack
@@ -50,11 +50,11 @@ def score_ads(boxed: Box, keys: np.ndarray, sent: bytes, search: bytes, time: in
 def _encode(boxed: Any, keys: np.ndarray, data: np.ndarray, starts: np.ndarray) -> AdRecords:
     model = boxed.content
     ads = new_records(model.layout, len(keys))
-    work = new_workspace(len(model.wanted))
+    scratch = new_scratch(len(model.wanted))
     queue = new_queue(ads.terms)
     for row in range(len(keys)):
-        describe_ad(model, work, keys[row], data[starts[row] : starts[row + 1]], ads, row)
-        queue_weights(model, Stage.AD, work.bag, queue, row * ads.terms.shape[1] - SLOT)
+        describe_ad(model, scratch, keys[row], data[starts[row] : starts[row + 1]], ads, row)
+        queue_weights(model, Stage.AD, scratch.bag, queue, row * ads.terms.shape[1] - SLOT)
     flush(model, queue)
     return ads
 
@@ -89,7 +89,7 @@ def _find_records(model: ModelArrays, keys: np.ndarray, sent: bytes) -> AdRecord
         if row >= 0:
             unpack(model.layout, packed, start, ads, row)
         start = end
-    return AdRecords(ads.records[:-1], ads.cells[:-1], ads.terms[:-1])
+    return AdRecords(ads.records[:-1], ads.values[:-1], ads.terms[:-1])
 
 
 @kernel
@@ -111,14 +111,14 @@ def add_up_terms(
     """The terms of these rows of `ads`, then the search's own; and whether training never saw the query."""
     width = model.layout.term_count
     terms = np.zeros((len(rows) + 1, width), np.float32)
-    work = new_workspace(len(model.wanted))
+    scratch = new_scratch(len(model.wanted))
     queue = new_queue(terms)
-    describe_search(model, work, search, time)
-    expect_matches(model, work.bag, ads.records, rows)
-    queue_weights(model, Stage.SEARCH, work.bag, queue, len(rows) * width)
+    describe_search(model, scratch, search, time)
+    prefetch_matches(model, scratch.bag, ads.records, rows)
+    queue_weights(model, Stage.SEARCH, scratch.bag, queue, len(rows) * width)
     for n, row in enumerate(rows):
-        terms[n, IS_BRAND], terms[n, TEXT_MATCH] = describe_match(model, work, ads, row, ZERO)
-        queue_weights(model, Stage.MATCH, work.bag, queue, n * width)
+        terms[n, IS_BRAND], terms[n, TEXT_MATCH] = describe_match(model, scratch, ads, row, ZERO)
+        queue_weights(model, Stage.MATCH, scratch.bag, queue, n * width)
     flush(model, queue)
 
     # Records hold the sums of the ad stage. An explanation leaves that stage out to see the others alone.
@@ -130,7 +130,7 @@ def add_up_terms(
             own[k] += shared[k]
         for k in range(recorded):
             own[SLOT + k] += ads.terms[row, k]
-    return terms, query_is_unseen(model, work.bag)
+    return terms, query_is_unseen(model, scratch.bag)
 
 
 @kernel

@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
-import msgspec
 import numpy as np
 
 from cyp_model.ads import Ad
@@ -16,10 +15,8 @@ from cyp_model.kernels.hashing import keys_of
 from cyp_model.scoring.ads import encode_and_pack, find_records, stored_numbers
 
 CACHE_ENTRIES = 20_000
-LONGEST_CACHED = 2_000  # bytes of an id and its ad; with the count, this bounds the cache's memory
+LONGEST_CACHED = 2_000  # characters in an ad's fields; with the count, this bounds the cache's memory
 _AS_STORED = b""
-
-_cache_key = msgspec.msgpack.Encoder(enc_hook=str).encode  # NumPy has strings and numbers of its own.
 
 
 class AdEncoder:
@@ -28,11 +25,11 @@ class AdEncoder:
         self.stored = AdTexts(model.arrays)
         self._lines = Lines(model.schema)
         self._hosts: dict[int, str] = {}
-        self.cache: OrderedDict[bytes, bytes] = OrderedDict()
+        self.cache: OrderedDict[tuple[str, tuple], bytes] = OrderedDict()
 
     def encode(self, sent: Mapping[str, Ad]) -> bytes:
         """These ads' packed records, end to end in any order. An ad that is as it was stored has none."""
-        cache_keys = list(map(_cache_key, sent.items()))
+        cache_keys = list(zip(sent, map(self._lines.values_of_ad, sent.values()), strict=True))
         cached = list(map(self.cache.get, cache_keys))
         if None not in cached:
             return b"".join(cached)  # type: ignore[arg-type]
@@ -41,7 +38,7 @@ class AdEncoder:
         }
         records = self._encode_afresh(list(missed), sent)
         for key, record in zip(missed.values(), records[:CACHE_ENTRIES], strict=False):
-            if len(key) <= LONGEST_CACHED:
+            if sum([len(value) for value in key[1] if isinstance(value, str)]) <= LONGEST_CACHED:
                 self.cache[key] = record
                 if len(self.cache) > CACHE_ENTRIES:
                     self.cache.popitem(last=False)

@@ -7,7 +7,7 @@ import numpy as np
 from cyp_model.features.arrays import ModelArrays, families_at
 from cyp_model.features.bag import MAX_CROSSED, Bag, cross
 from cyp_model.jit import kernel, leaf
-from cyp_model.kernels.index import expect, find
+from cyp_model.kernels.index import find, prefetch_key
 from cyp_model.kernels.intrinsics import prefetch
 
 _BATCH = 256
@@ -53,7 +53,7 @@ def queue_weights(model: ModelArrays, stage: Any, bag: Bag, queue: LookupQueue, 
             lookup.value = bag.values[entry]
             lookup.to = first_term + family.start
             lookup.width = family.width
-            expect(model.weight_index, lookup.key)
+            prefetch_key(model.weight_index, lookup.key)
             length += 1
         queue.length[0] = length
         if length >= _BATCH:

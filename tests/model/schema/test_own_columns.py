@@ -1,9 +1,12 @@
 """A column that is only declared in the schema must be read, learned, stored and served."""
 
 import csv
+import json
 import subprocess
 
+import duckdb
 import httpx
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +15,7 @@ from scipy.special import expit
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError, RequestError
-from cyp_model.features.columns import cell_of
+from cyp_model.features.columns import encode_value
 from cyp_model.options.log_row import request_of
 from cyp_model.schema import DEFAULT_SCHEMA, Column
 from cyp_model.schema.kinds import KINDS, Encoding, Kind
@@ -127,10 +130,40 @@ def test_log_rows_and_explanations_carry_the_values(own):
     assert said["ad[colour]"] == 'colour "grey"'
 
 
-@pytest.mark.parametrize("price", ["cheap", "inf", 1e300])
+@pytest.mark.parametrize("price", ["cheap", "inf", 1e300, [1], "1" * 300])
 def test_a_value_of_the_wrong_kind_is_refused(own, price):
-    with pytest.raises(RequestError, match="not a finite number"):
+    with pytest.raises(RequestError, match="price") as refusal:
         rank(own, {}, {"price": price})
+    assert refusal.value.field == "features.price"
+
+
+@pytest.mark.parametrize("features", [["gps"], "gps", {"tags": ["a", {"b": 1}]}])
+def test_what_is_no_column_is_ignored(own, features):
+    assert rank(own, {"tags": ["a"]}, features).click_yields == rank(own, {}, {}).click_yields
+
+
+def test_a_value_is_read_as_a_log_would_spell_it():
+    spelt = [Column("x", "ad", "id").clean(value) for value in (2, 2.0, 2.5, True, float("nan"), 10**20)]
+    assert spelt == ["2", "2", "2.5", "true", "", "1" + "0" * 20]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "csv"])
+def test_the_services_log_rows_keep_their_columns(own, tmp_path, suffix):
+    row = msgspec.to_builtins(rank(own, {"segment": "Loyal", "basket": 2}, {}, log=True).log)
+    path = tmp_path / f"log.{suffix}"
+    (tmp_path / "rows").write_text(json.dumps(row | {"clicks": [0]}))
+    table = duckdb.read_json(str(tmp_path / "rows"))
+    if suffix == "csv":
+        table = table.select("* REPLACE (features::JSON AS features, ads::JSON AS ads, lists::JSON AS lists)")
+    table.query("rows", f"COPY rows TO '{path}'")
+    (context,) = read_log(path, ReadOptions(schema=own.model.schema)).lists.contexts
+    assert context[-2:] == ("loyal", "+2.00000000e+00")
+
+
+def test_a_word_in_a_number_column_is_a_bad_row(own, tmp_path):
+    path = write(tmp_path / "ads.csv", [{"ad_id": "a", "price": "1e-5"}, {"ad_id": "b", "price": "n/a"}])
+    with pytest.raises(CypError, match="row 3: price is not a number"):
+        read_ads(path, ReadOptions(schema=own.model.schema))
 
 
 def test_a_missing_number_is_not_zero(own):
@@ -141,7 +174,7 @@ def test_a_missing_number_is_not_zero(own):
 @given(st.floats(-1e38, 1e38))
 def test_a_numbers_cell_holds_it(number):
     text = np.frombuffer(KINDS["number"].clean(str(number)).encode(), np.uint8)
-    cell = np.uint64(cell_of(int(Encoding.NUMBER), text))
+    cell = np.uint64(encode_value(int(Encoding.NUMBER), text))
     assert cell != 0
     assert (~cell).view(np.float64) == pytest.approx(number, rel=1e-8, abs=1e-290)
 
@@ -158,7 +191,7 @@ def test_a_new_kind_is_one_entry(folder, monkeypatch):
 @pytest.mark.parametrize(
     ("column", "cause"),
     [
-        (Column("device", "ad"), "twice"),
+        (Column("Device", "ad"), "twice"),
         (Column("x", "request", "text"), "choose from"),
         (Column("x", "ad", "smell"), "choose from"),
     ],

@@ -193,3 +193,9 @@ def test_a_column_may_be_named_like_one_of_duckdbs_own(tmp_path):
 def test_a_folder_does_not_change_the_shape_of_a_log(tmp_path):
     shown = {"request_id": 1, "query": "q", "position": 1, "ad_id": "a", "clicks": 0}
     assert contents(read_log(write(tmp_path / "ads=v2" / "part.parquet", [shown]))) == {("q", "a"): ([0], 1)}
+
+
+@pytest.mark.parametrize("word", ["blåbær", "niño", "þór", "città", "crème brûlée", "£20", "søk", "preço"])
+def test_one_western_word_is_not_taken_for_another_alphabet(tmp_path, word):
+    (tmp_path / "lists.csv").write_bytes(f"query,ads\n{word},a\n".encode("cp1252"))
+    assert read_lists(tmp_path / "lists.csv").queries == [word]

@@ -6,7 +6,7 @@ from pathlib import Path
 from cyp_trainer.aggregation.days import day_of
 from cyp_trainer.aggregation.state import (
     KEY,
-    State,
+    FolderState,
     first_list_number,
     setting_struct,
     write_rows,
@@ -27,11 +27,11 @@ class Drafter:
     """Runs where the rows are: on this machine, or in each of Spark's tasks."""
 
     drafts: Path
-    stored: State
+    stored: FolderState
     sources: dict[int, int]  # by the file's number
     only_clicks: bool  # Then a click on the first position waits for its list, as any other does.
 
-    def __call__(self, work: Workspace, survey: Survey) -> tuple[State, str | None]:
+    def __call__(self, work: Workspace, survey: Survey) -> tuple[FolderState, str | None]:
         """Returns the drafts, and SQL for the bad rows if there are any."""
         faulty = self._gather(work, survey)
         work.run(f"""
@@ -41,7 +41,7 @@ class Drafter:
             SELECT request_id, time, file, {setting_struct(work)} AS setting, ads, clicks, impressions
             FROM impressions
         """)
-        drafted = State()
+        drafted = FolderState()
         if work.has_rows(REQUESTS_TABLE):
             drafted |= self._write_requests(work)
         if "per_list" in survey.shapes:
@@ -71,7 +71,7 @@ class Drafter:
         may_have_gap += " OR request_id::VARCHAR IN (FROM stored_ids)"
         return gather(work, survey, Grouping(wanted, True, may_have_gap), ["file"])
 
-    def _write_requests(self, work: Workspace) -> State:
+    def _write_requests(self, work: Workspace) -> FolderState:
         self._number_lists(work)
         wanted = f"FROM numbered_requests WHERE {window(work.options)}"
         requests = write_state(work, "requests", wanted, self.drafts)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation.drafting import Drafter
-from cyp_trainer.aggregation.state import State
+from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading import bad_rows, impressions, rows
 from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.files import find_files, folder_values, open_bytes, without_copies
@@ -35,7 +35,7 @@ class Engine(Protocol):
     def sum_lists(self, work: Workspace, survey: Survey) -> None:
         """Makes the view `impressions` in `work`, and reports the bad rows."""
 
-    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> State:
+    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> FolderState:
         """Runs `drafter` on all the rows, and reports the bad ones."""
 
     def map(
@@ -78,7 +78,7 @@ class LocalEngine:
         faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))
         bad_rows.report(work, faulty)
 
-    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> State:
+    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> FolderState:
         drafted, faulty = drafter(work, survey)
         bad_rows.report(work, faulty)
         return drafted

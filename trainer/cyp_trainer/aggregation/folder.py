@@ -17,7 +17,7 @@ from pathlib import Path
 
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation.days import day_name, day_named
-from cyp_trainer.aggregation.state import State
+from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.files import STATE
 
 DAY_NAME = r"(\d{4}-\d\d-\d\d|undated)"
@@ -41,9 +41,9 @@ class Folder:
     def days(self) -> set[int]:
         return {day_named(path.stem) for path in _named(self.path, rf"{DAY_NAME}\.parquet")}
 
-    def state(self) -> State:
+    def state(self) -> FolderState:
         """Deleting a day's file drops the day, so its state no longer counts."""
-        return State(frozenset(self._state_files())).on(self.days())
+        return FolderState(frozenset(self._state_files())).on(self.days())
 
     def old_state_files(self) -> list[Path]:
         """Those that release 0.1.0 wrote. Its files of clicks come after the requests that they join."""
@@ -53,7 +53,7 @@ class Folder:
     def _state_files(self) -> list[Path]:
         return _named(self.drafts.parent, rf"{DAY_NAME}\.\w+\.\w+\.parquet")
 
-    def commit(self, state: State, sums: Iterable[Path]) -> None:
+    def commit(self, state: FolderState, sums: Iterable[Path]) -> None:
         """Makes `state` the folder's state, and moves the drafts of days' sums into place."""
         moves = {path.name: f"{STATE}/{path.name}" for path in state.files if path.parent == self.drafts}
         moves |= {path.name: path.name for path in sums}

@@ -16,7 +16,7 @@ from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.engines import Engine, LocalEngine, Source
 from cyp_trainer.aggregation.folder import Folder, open_folder
 from cyp_trainer.aggregation.merging import merge
-from cyp_trainer.aggregation.state import State, write_state
+from cyp_trainer.aggregation.state import FolderState, write_state
 from cyp_trainer.aggregation.sums import WrittenFile, sum_day, write_sums
 from cyp_trainer.aggregation.upgrade import read_state
 from cyp_trainer.reading import rows
@@ -140,14 +140,16 @@ def _into_folder(
     return summary
 
 
-def _draft_sources(work: Workspace, sources: Collection[Source], days: set[int], folder: Folder) -> State:
+def _draft_sources(
+    work: Workspace, sources: Collection[Source], days: set[int], folder: Folder
+) -> FolderState:
     table = pa.table(list(zip(*sources, strict=True)), ["source", "name"])
     work.database.register("run_sources", table)
     each_day = f"FROM run_sources, (SELECT unnest({list(days)}) AS day)"
     return write_state(work, "sources", each_day, folder.drafts)
 
 
-def _main_day(work: Workspace, drafted: State, stored: State) -> set[int]:
+def _main_day(work: Workspace, drafted: FolderState, stored: FolderState) -> set[int]:
     """The day that --force replaces. Beside it, the files may hold only a few rows of other days."""
     rows_by_day = Counter(
         {day: work.one(f"SELECT count(*) FROM {drafted.on({day}).requests()}")[0] for day in drafted.days}

@@ -7,7 +7,7 @@ from cyp_model.errors import CypError
 from cyp_model.schema.text import normalise
 from cyp_trainer.aggregation import matching, overlaps
 from cyp_trainer.aggregation.days import UNDATED, around, day_name
-from cyp_trainer.aggregation.state import IS_WHOLE, State, write_state
+from cyp_trainer.aggregation.state import IS_WHOLE, FolderState, write_state
 from cyp_trainer.reading.workspace import Workspace
 
 ALL_WITH_IDS = "FROM new_requests WHERE request_id IS NOT NULL"
@@ -16,12 +16,12 @@ ALL_WITHOUT_IDS = "FROM new_requests WHERE request_id IS NULL"
 
 @dataclass
 class Merge:
-    added: State = field(default_factory=State)
+    added: FolderState = field(default_factory=FolderState)
     days: set[int] = field(default_factory=set)  # those whose sums may have changed
     repeats: int = 0  # requests, and rows without an id, that were stored already
 
 
-def merge(work: Workspace, drafted: State, stored: State, drafts: Path, add: bool) -> Merge:
+def merge(work: Workspace, drafted: FolderState, stored: FolderState, drafts: Path, add: bool) -> Merge:
     """Raises CypError where the drafts may correct or repeat what is stored, unless `add` says they don't."""
     result = Merge(days=drafted.days)
     work.run(f"CREATE OR REPLACE TABLE {matching.COMPARISONS}")
@@ -51,7 +51,7 @@ def merge(work: Workspace, drafted: State, stored: State, drafts: Path, add: boo
     return result
 
 
-def _open_day(work: Workspace, new: State, nearby: State, same_day: State) -> None:
+def _open_day(work: Workspace, new: FolderState, nearby: FolderState, same_day: FolderState) -> None:
     """Makes the views that `matching` and `overlaps` read."""
     views = {
         "new_requests": f"FROM {new.requests()}",
@@ -111,8 +111,8 @@ def _unseen_without_ids(work: Workspace, day: int, add: bool, result: Merge) -> 
     return "FROM unseen_rows" if unseen < rows else ALL_WITHOUT_IDS
 
 
-def _draft_again(work: Workspace, day: int, requests: str, drafts: Path) -> State:
-    def write(kind: str, rows: str) -> State:
+def _draft_again(work: Workspace, day: int, requests: str, drafts: Path) -> FolderState:
+    def write(kind: str, rows: str) -> FolderState:
         return write_state(work, kind, f"SELECT *, {day} AS day FROM ({rows})", drafts)
 
     drafted = write("requests", requests)

@@ -4,14 +4,14 @@ The functions read the views that `merging` makes for one day.
 """
 
 from cyp_trainer.aggregation.days import day_of
-from cyp_trainer.aggregation.state import State
+from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.impressions import window
 from cyp_trainer.reading.requests import PERIOD
 from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
 
-def find_copies(work: Workspace, drafted: State) -> None:
+def find_copies(work: Workspace, drafted: FolderState) -> None:
     """Makes the table `copied_sources`: the run's files that have another's rows, in any format or order."""
     work.run(f"""
         CREATE OR REPLACE TABLE copied_sources AS SELECT source FROM (

@@ -23,7 +23,7 @@ from cyp_trainer.aggregation import spark_tasks
 from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.engines import Result, Source, find_inputs
 from cyp_trainer.aggregation.spark_tasks import InputFile, Step, is_parcel
-from cyp_trainer.aggregation.state import State
+from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.rows import NOTHING_LEFT, Survey
 from cyp_trainer.reading.workspace import Workspace
@@ -68,12 +68,12 @@ class SparkEngine:
         if not spark_tasks.receive(work, sums.filter(is_parcel).values().toLocalIterator()):
             raise CypError(NOTHING_LEFT)
 
-    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> State:
+    def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> FolderState:
         step = partial(spark_tasks.draft, survey=survey, drafter=drafter)
         results = _results(work, _stage(work, self._shuffled(self._parsed), step))
         self._report(work, [faulty for _, faulty in results])
         # Only the files of each task's last attempt are here, so a retry counts nothing twice.
-        return State(frozenset().union(*(drafted.files for drafted, _ in results)))
+        return FolderState(frozenset().union(*(drafted.files for drafted, _ in results)))
 
     def map(
         self, work: Workspace, step: Callable[[Workspace, Any], Result], items: Iterable[Any]

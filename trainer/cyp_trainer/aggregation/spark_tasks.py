@@ -12,7 +12,7 @@ import pyarrow as pa
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.engines import Source, identify
-from cyp_trainer.aggregation.state import State, read_parquet
+from cyp_trainer.aggregation.state import FolderState, read_parquet
 from cyp_trainer.reading import bad_rows, impressions, rows
 from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.files import File
@@ -96,7 +96,7 @@ def parse(work: Workspace, files: list[InputFile], buckets: int) -> Survey:
 
 def draft(
     work: Workspace, parcels: Iterable[Parcel], survey: Survey, drafter: Drafter
-) -> tuple[State, pa.Table | None]:
+) -> tuple[FolderState, pa.Table | None]:
     """Writes a bucket's requests into the output folder. Returns those files, and the bad rows."""
     drafted, faulty = drafter(work, replace(survey, shapes=receive(work, parcels)))
     return drafted, _fetch(work, faulty)

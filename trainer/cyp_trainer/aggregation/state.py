@@ -37,23 +37,23 @@ IS_WHOLE = "list_count(ads) = len(ads)"  # A position whose row is in another pa
 
 
 @dataclass(frozen=True)
-class State:
+class FolderState:
     """Some state files. `requests`, `lists` and `sources` give SQL for their rows."""
 
     files: frozenset[Path] = frozenset()
 
-    def __or__(self, other: "State") -> "State":
-        return State(self.files | other.files)
+    def __or__(self, other: "FolderState") -> "FolderState":
+        return FolderState(self.files | other.files)
 
-    def __sub__(self, other: "State") -> "State":
-        return State(self.files - other.files)
+    def __sub__(self, other: "FolderState") -> "FolderState":
+        return FolderState(self.files - other.files)
 
     @property
     def days(self) -> set[int]:
         return set(map(_day_of_file, self.files))
 
-    def on(self, days: Collection[int]) -> "State":
-        return State(frozenset(path for path in self.files if _day_of_file(path) in days))
+    def on(self, days: Collection[int]) -> "FolderState":
+        return FolderState(frozenset(path for path in self.files if _day_of_file(path) in days))
 
     def requests(self) -> str:
         return self._read("requests")
@@ -90,7 +90,7 @@ def first_list_number() -> int:
     return secrets.randbits(62)
 
 
-def write_state(work: Workspace, kind: str, sql: str, folder: Path) -> State:
+def write_state(work: Workspace, kind: str, sql: str, folder: Path) -> FolderState:
     """Writes the rows of `sql`, which has a column `day` besides those of its kind, as files for each day."""
     columns = [f"{name}::{sql_type} AS {name}" for name, sql_type in KINDS[kind].items()]
     if kind == "lists":
@@ -102,10 +102,10 @@ def write_state(work: Workspace, kind: str, sql: str, folder: Path) -> State:
     for path in list(parts.glob("day=*/*")):
         day = int(path.parent.name.removeprefix("day="))
         files.add(path.rename(folder / f"{day_name(day)}.{uuid.uuid4().hex}.{kind}.parquet"))
-    return State(frozenset(files))
+    return FolderState(frozenset(files))
 
 
-def write_rows(work: Workspace, rows: str, folder: Path) -> State:
+def write_rows(work: Workspace, rows: str, folder: Path) -> FolderState:
     """Writes rows that have the columns of both requests and lists, but for the number `list`."""
     same_list = "day, setting, ads, clicks, impressions"
     dated = f"(SELECT *, {day_of('time')} AS day FROM ({rows}))"

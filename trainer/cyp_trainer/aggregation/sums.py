@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cyp_trainer.aggregation.days import around, day_name, day_of
-from cyp_trainer.aggregation.state import IS_WHOLE, KEY, PARQUET, State, read_parquet, setting_struct
+from cyp_trainer.aggregation.state import IS_WHOLE, KEY, PARQUET, FolderState, read_parquet, setting_struct
 from cyp_trainer.reading.impressions import summed
 from cyp_trainer.reading.requests import PERIOD
 from cyp_trainer.reading.workspace import Workspace, literal
@@ -29,7 +29,7 @@ def write_sums(work: Workspace, sums: str, path: Path) -> WrittenFile:
     return WrittenFile(str(path), *totals)
 
 
-def sum_day(work: Workspace, day: int, state: State, drafts: Path) -> tuple[WrittenFile, int]:
+def sum_day(work: Workspace, day: int, state: FolderState, drafts: Path) -> tuple[WrittenFile, int]:
     """Drafts the day's file. Also returns how many requests are left out until the rest of them comes."""
     own = state.on({day})
     nearby = state.on(around([day]))
@@ -64,7 +64,7 @@ def sum_day(work: Workspace, day: int, state: State, drafts: Path) -> tuple[Writ
     return written, waiting
 
 
-def _joined_requests(work: Workspace, state: State, depth: int, day: int) -> str:
+def _joined_requests(work: Workspace, state: FolderState, depth: int, day: int) -> str:
     """A row for each of the day's requests in `joined_parts`, with the ads and clicks of all parts."""
     positions = range(1, depth + 1)
     setting = setting_struct(work, "first(setting.{0} ORDER BY setting.{0} = '', time)")

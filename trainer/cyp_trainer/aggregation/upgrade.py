@@ -7,11 +7,11 @@ from cyp_model.errors import CypError
 from cyp_trainer.aggregation.days import UNDATED
 from cyp_trainer.aggregation.folder import Folder
 from cyp_trainer.aggregation.merging import merge
-from cyp_trainer.aggregation.state import State, read_parquet, setting_struct, write_rows, write_state
+from cyp_trainer.aggregation.state import FolderState, read_parquet, setting_struct, write_rows, write_state
 from cyp_trainer.reading.workspace import Workspace, identifier, literal
 
 
-def read_state(work: Workspace, folder: Folder) -> State:
+def read_state(work: Workspace, folder: Folder) -> FolderState:
     """The folder's state, with drafts in today's form for what is older. No day's sums are changed."""
     if not folder.drafts.is_dir():  # On Spark this is the first step that an executor runs in the folder.
         raise CypError(
@@ -32,7 +32,7 @@ def read_state(work: Workspace, folder: Folder) -> State:
     return state
 
 
-def _draft(work: Workspace, path: Path, time: str, folder: Folder) -> State:
+def _draft(work: Workspace, path: Path, time: str, folder: Folder) -> FolderState:
     source = secrets.randbits(62)
     columns = ", ".join(f"NULL::VARCHAR AS {identifier(name)}" for name in ("request_id", *work.setting))
     setting = setting_struct(work, "coalesce({}, '')")

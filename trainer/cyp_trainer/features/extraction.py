@@ -10,8 +10,8 @@ from cyp_model.features.bag import MAX_CROSSED, Bag, cross
 from cyp_model.features.fields import Stage
 from cyp_model.features.match import describe_match
 from cyp_model.features.records import AdRecords
+from cyp_model.features.scratch import new_scratch
 from cyp_model.features.search import describe_search
-from cyp_model.features.workspace import new_workspace
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.hashing import Strings
 from cyp_model.scoring.pairs import pair_measures, resemblance
@@ -62,20 +62,25 @@ def extract_ads(
     model: ModelArrays, buffer: FeatureBuffer, first: int, keys: np.ndarray, texts: Strings, ads: AdRecords
 ) -> int:
     """Also fills in the zeroed records of `ads`, but for their terms."""
-    work = new_workspace(len(model.wanted))
+    scratch = new_scratch(len(model.wanted))
     for n in range(first, len(keys)):
-        describe_ad(model, work, keys[n], texts.data[texts.starts[n] : texts.starts[n + 1]], ads, n)
-        if not _write(model, Stage.AD, work.bag, n, buffer):
+        describe_ad(model, scratch, keys[n], texts.data[texts.starts[n] : texts.starts[n + 1]], ads, n)
+        if not _write(model, Stage.AD, scratch.bag, n, buffer):
             return n + 1
     return len(keys)
 
 
 @kernel
 def extract_matches(
-    model: ModelArrays, buffer: FeatureBuffer, first: int, matches: Matches, ads: AdRecords, fits: np.ndarray
+    model: ModelArrays,
+    buffer: FeatureBuffer,
+    first: int,
+    matches: Matches,
+    ads: AdRecords,
+    relevance: np.ndarray,
 ) -> int:
-    """Also fills in `fits`, of shape (matches, 2), with what `describe_match` returns."""
-    work = new_workspace(len(model.wanted))
+    """Also fills in `relevance`, of shape (matches, 2), with what `describe_match` returns."""
+    scratch = new_scratch(len(model.wanted))
     texts = matches.texts
     for n in range(first, len(matches.ad)):
         search = matches.search[n]
@@ -83,11 +88,13 @@ def extract_matches(
         is_new = n == 0 or search != matches.search[n - 1]
         if is_new or n == first:
             text = texts.data[texts.starts[search] : texts.starts[search + 1]]
-            describe_search(model, work, text, matches.times[search])
+            describe_search(model, scratch, text, matches.times[search])
         if is_new:
-            room = _write(model, Stage.SEARCH, work.bag, search, buffer)
-        fits[n, 0], fits[n, 1] = describe_match(model, work, ads, matches.ad[n], matches.eras[search])
-        if not (_write(model, Stage.MATCH, work.bag, n, buffer) and room):
+            room = _write(model, Stage.SEARCH, scratch.bag, search, buffer)
+        relevance[n, 0], relevance[n, 1] = describe_match(
+            model, scratch, ads, matches.ad[n], matches.eras[search]
+        )
+        if not (_write(model, Stage.MATCH, scratch.bag, n, buffer) and room):
             return n + 1
     return len(matches.ad)
 
@@ -98,7 +105,7 @@ def sum_pair_measures(
     match: np.ndarray,
     ad: np.ndarray,
     records: np.ndarray,
-    fits: np.ndarray,
+    relevance: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """For each slot, the measures summed over the ads above it, then over the ads below it."""
@@ -106,8 +113,8 @@ def sum_pair_measures(
         for lower in range(starts[n], starts[n + 1]):
             for upper in range(starts[n], lower):
                 alike = resemblance(records[ad[upper]], records[ad[lower]])
-                from_above = pair_measures(alike, fits[match[upper], 0], fits[match[upper], 1])
-                from_below = pair_measures(alike, fits[match[lower], 0], fits[match[lower], 1])
+                from_above = pair_measures(alike, relevance[match[upper], 0], relevance[match[upper], 1])
+                from_below = pair_measures(alike, relevance[match[lower], 0], relevance[match[lower], 1])
                 for k in range(len(from_above)):
                     sums[lower, k] += from_above[k]
                     sums[upper, len(from_above) + k] += from_below[k]

@@ -59,7 +59,7 @@ class EncodedLog:
         self.row_of_slot = {Stage.SEARCH: search, Stage.AD: ad, Stage.MATCH: self.match_of_slot}
         self.sizes = {Stage.SEARCH: len(eras), Stage.AD: len(catalogue.ids), Stage.MATCH: len(pairs)}
         self.ads = new_records(self._layout, 0)
-        self._fits = np.empty((len(pairs), 2), np.float32)
+        self._relevance = np.empty((len(pairs), 2), np.float32)
 
     def ad_features(self, families: Sequence[Family]) -> dict[Family, FeatureMatrix]:
         """Of the families of the ad stage. Also encodes `ads`, which the methods for matches need."""
@@ -71,7 +71,7 @@ class EncodedLog:
     def match_features(self, families: Sequence[Family]) -> dict[Family, FeatureMatrix]:
         """Of the other families: those of searches come with them."""
         own = [family for family in families if family.stage != Stage.AD]
-        return self._extract(extract_matches, own, Stage.MATCH, (self.matches, self.ads, self._fits))
+        return self._extract(extract_matches, own, Stage.MATCH, (self.matches, self.ads, self._relevance))
 
     def ad_numbers(self, sample: np.ndarray) -> dict[str, np.ndarray]:
         """What each field measures for these ads, before it is quantised. NaN stands for nothing."""
@@ -90,7 +90,7 @@ class EncodedLog:
         """(slots, 2 * PAIR_COUNT): each measure summed over the ads above, and then over those below."""
         sums = np.zeros((len(self.lists.ad), 2 * PAIR_COUNT), np.float32)
         ad = self.row_of_slot[Stage.AD]
-        sum_pair_measures(self.lists.starts, self.match_of_slot, ad, self.ads.records, self._fits, sums)
+        sum_pair_measures(self.lists.starts, self.match_of_slot, ad, self.ads.records, self._relevance, sums)
         return sums
 
     def _measure(

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from cyp_model.features.families import Family
 from cyp_model.features.fields import field_of
 from cyp_model.features.terms import Target as T
-from cyp_model.schema import DEFAULT_SCHEMA, Column, Schema
+from cyp_model.schema import Column, Schema
 from cyp_model.schema.kinds import Encoding
 from cyp_trainer.settings import Feature
 
@@ -132,8 +132,7 @@ OPTIONAL = {
 
 def declared_families(features: Collection[Feature], schema: Schema) -> list[Family]:
     chosen = [family for name, group in OPTIONAL.items() if name in features for family in group]
-    added = [column for column in schema.columns if column not in DEFAULT_SCHEMA.columns]
-    return [*ALWAYS, *chosen, *(family for column in added for family in _families_of(column))]
+    return [*ALWAYS, *chosen, *(family for column in schema.added for family in _families_of(column))]
 
 
 def _families_of(column: Column) -> list[Family]:

@@ -5,7 +5,7 @@ import numpy as np
 from cyp_model.features import statistics
 from cyp_model.features.families import Family
 from cyp_model.features.terms import Target
-from cyp_trainer.builder import Catalogue, ModelBuilder, marks
+from cyp_trainer.builder import Catalogue, ModelBuilder, key_set
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.features.quantising import kmeans_edges
 from cyp_trainer.logistic import click_feedback
@@ -34,7 +34,7 @@ def prepare(
         builder.topics = learn_topics(corpus, min(TOPICS, max(2, int(ads_with_text**0.5 / 2))), settings.seed)
     ads = catalogue.records()
     brands = ads.records["brand"]
-    builder.statistics["brands"] = marks(statistics.BRAND, brands[brands != 0])
+    builder.statistics["brands"] = key_set(statistics.BRAND, brands[brands != 0])
     builder.remember_seen(examples.log.take(~examples.held_out), ads, matches=True)
 
     declared = [*declared_families(settings.features, builder.schema), UNSEEN]

@@ -11,7 +11,7 @@ from cyp_trainer.reading.options import ReadOptions
 SHOWN = ("request_id", "time", "query", "ads", "position", "ad_id")
 DECISION = ("model_version", "lists", "candidates", "bids", "objective", "constraints")
 LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)
-RESERVED = (*LOG_COLUMNS, "file", "record", "fault", "last_time")  # The SQL has these beside a schema's.
+RESERVED = (*LOG_COLUMNS, "file", "record", "fault", "last_time", "features")  # beside a schema's
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _schema_names(options: ReadOptions, level: Level) -> tuple[str, ...]:
     for name in names:
         if name.lower() in RESERVED:
             raise CypError(f"A schema cannot have a column named {name!r}. Rename it, and use --column.")
-    return names
+    return (*names, "features") if options.schema.added else names
 
 
 def _lists_need(found: Collection[str]) -> list[str]:

@@ -13,6 +13,7 @@ from typing import IO
 import duckdb
 
 from cyp_model.errors import CypError
+from cyp_model.schema import Schema
 from cyp_trainer.reading import files, spreadsheets
 from cyp_trainer.reading.columns import Layout, name_key
 from cyp_trainer.reading.files import File, TextRow
@@ -22,6 +23,8 @@ PARQUET = b"PAR1"
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 ColumnTypes = tuple[tuple[str, str], ...]  # each column's name and SQL type
+# With more to choose from, a few accented words would often be taken for another alphabet.
+DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932")
 
 
 @dataclass
@@ -38,6 +41,30 @@ class Cells:
 
 def open_cells(work: Workspace, layout: Layout) -> Iterator[Cells]:
     """Parquet files with the same columns come as one. An empty file, as a job's part may be, is left out."""
+    return (_with_features(cells, layout, work.options.schema) for cells in _open_files(work, layout))
+
+
+def _with_features(cells: Cells, layout: Layout, schema: Schema) -> Cells:
+    """A response's log row has the schema's added columns inside `features`."""
+    if "features" in cells.types:
+        del cells.types["features"]
+        names = [column.name for column in schema.added if column.name in layout.known]
+        names = [name for name in names if name not in cells.types]
+        nested = [
+            f"json_extract_string(try(features::JSON), {_pointer(name)}) AS {identifier(name)}"
+            for name in names
+        ]
+        cells.sql = f"SELECT {', '.join(['* EXCLUDE features', *nested])} FROM ({cells.sql})"
+        cells.types |= dict.fromkeys(names, "VARCHAR")
+    return cells
+
+
+def _pointer(key: str) -> str:
+    """SQL for the JSON pointer to a key."""
+    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
+
+
+def _open_files(work: Workspace, layout: Layout) -> Iterator[Cells]:
     parquet: dict[tuple[ColumnTypes, tuple[str, ...]], dict[int, Path]] = {}
     for file in work.files.values():
         if not file.path.is_file():
@@ -127,10 +154,8 @@ def _encoding(work: Workspace, file: File) -> str:
         return "utf-8"
     import chardet  # This takes as long as reading 100,000 rows.
 
-    era = chardet.EncodingEra.MODERN_WEB
-    detected = chardet.detect(sample, encoding_era=era, prefer_superset=True, max_bytes=len(sample))[
-        "encoding"
-    ]
+    guess = chardet.detect(sample, include_encodings=DETECTED, prefer_superset=True, max_bytes=len(sample))
+    detected = guess["encoding"]
     if detected and detected.lower().startswith("utf"):
         return codecs.lookup(detected).name
     if detected and not work.options.encoding:
@@ -166,7 +191,7 @@ def _open_json_lines(work: Workspace, file: File, layout: Layout, encoding: str)
     if not keys:
         raise CypError(f"{file.name}: no line holds a whole JSON object. Write an object on each line.")
     found = _pick(work, file.name, layout, keys)
-    pointers = [literal("/" + keys[place].replace("~", "~0").replace("/", "~1")) for place in found.values()]
+    pointers = [_pointer(keys[place]) for place in found.values()]
     picked = ", ".join(f"line.cells[{place}] AS {identifier(ours)}" for place, ours in enumerate(found, 1))
     sql = f"""
         SELECT {picked}, {file.number} AS file, record, fault FROM (

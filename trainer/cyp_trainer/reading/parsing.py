@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_ID_LENGTH, MAX_QUERY_LENGTH
+from cyp_model.schema import Column
+from cyp_model.schema.kinds import LARGEST_NUMBER, Encoding
 from cyp_trainer.reading import values
 from cyp_trainer.reading.bad_rows import Checks, first_fault
 from cyp_trainer.reading.columns import DECISION, has_row_per_ad
@@ -92,7 +94,7 @@ def parse_log(work: Workspace, cells: Cells, extras: Collection[str] = ()) -> st
     parser = Parser(work, cells)
     parser.text("query", [_length_check("query", MAX_QUERY_LENGTH)])
     for column in work.options.schema.at("request"):
-        parser.text(column.name, [_length_check(column.name, column.max_length)])
+        parser.text(column.name, _column_checks(column))
     _request_id(parser)
     _time(parser, "time")
     if "click_time" in extras:
@@ -117,10 +119,20 @@ def parse_ads(work: Workspace, cells: Cells) -> str:
         if column.name in cells.types:
             cell = identifier(column.name)
             parser.fields[column.name] = values.text(cell, cells.types[column.name], blank="NULL")
-            parser.checks.append(_length_check(column.name, column.max_length))
-            if column.is_label:
+            parser.checks += _column_checks(column)
+            if column.is_label and column.encoding != Encoding.NUMBER:
                 parser.checks.append((values.is_rounded(cell), f"{column.name} {values.ROUNDED}"))
     return parser.sql()
+
+
+def _column_checks(column: Column) -> Checks:
+    checks = [_length_check(column.name, column.max_length)]
+    if column.encoding == Encoding.NUMBER:
+        cell = identifier(column.name)
+        number = f"TRY_CAST({cell} AS DOUBLE)"
+        is_number = f"coalesce(isnan({number}) OR abs({number}) <= {LARGEST_NUMBER}, false)"
+        checks.append((f"{cell} <> '' AND NOT {is_number}", f"{column.name} is not a number"))
+    return checks
 
 
 def _length_check(name: str, limit: int) -> tuple[str, str]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cyp_model.ads import Ad, ad_from
+from cyp_model.ads import Ad, ads_from
 from cyp_model.errors import CypError
 from cyp_model.lists import Lists
 from cyp_trainer.clicklog import ClickLog
@@ -146,6 +146,6 @@ def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[st
             """)
         bad_rows.report(work, "SELECT file, record, fault, ad_id AS content FROM ads WHERE fault IS NOT NULL")
         ads = work.arrow(f"SELECT {present} FROM ads WHERE fault IS NULL ORDER BY ad_id")
-    names = ads.column_names
-    described = (dict(zip(names, row, strict=True)) for row in zip(*ads.to_pydict().values(), strict=True))
-    return {values.pop("ad_id"): ad_from(values) for values in described}
+    columns = {name: column.to_pylist() for name, column in zip(ads.column_names, ads.columns, strict=True)}
+    ids = columns.pop("ad_id")
+    return dict(zip(ids, ads_from(columns, len(ids)), strict=True))

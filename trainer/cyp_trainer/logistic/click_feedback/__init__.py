@@ -14,12 +14,12 @@ from cyp_trainer.builder import ModelBuilder
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic.click_feedback.histories import count_history, totals_of
 from cyp_trainer.logistic.click_feedback.mixture import fit_mixture
-from cyp_trainer.logistic.click_feedback.segments import learn_phrases
+from cyp_trainer.logistic.click_feedback.segments import SEGMENTS, learn_phrases
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.settings import Feature, Settings
 
 _SEGMENT_FAMILIES = [
-    Family("segments", ("query.segments",)),
+    SEGMENTS,
     Family("segment x domain", ("query.segments", "ad[domain]"), part="IM"),
     Family("segment x ad", ("query.segments", "ad.id"), part="IM"),
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cyp_model.features.arrays import frozen
-from cyp_model.features.click_feedback import mixture_posterior
+from cyp_model.features.click_feedback import LOG_WEIGHT, MEAN, VARIANCE, mixture_posterior
 from cyp_model.jit import kernel
 from cyp_trainer.randomness import random_for
 
@@ -36,8 +36,8 @@ def fit_mixture(numbers: np.ndarray, seed: int, components: int = COMPONENTS) ->
     mixture = np.empty((3, components, numbers.shape[1]), np.float32)
     for _ in range(STEPS):
         evidence = posterior.T @ present + 1e-3
-        mixture[0] = np.log((posterior.sum(0) + 1) / (len(posterior) + components))[:, None]
-        mixture[1] = posterior.T @ values / evidence
-        mixture[2] = np.maximum(posterior.T @ values**2 / evidence - mixture[1] ** 2, MIN_VARIANCE)
+        mixture[LOG_WEIGHT] = np.log((posterior.sum(0) + 1) / (len(posterior) + components))[:, None]
+        mixture[MEAN] = posterior.T @ values / evidence
+        mixture[VARIANCE] = np.maximum(posterior.T @ values**2 / evidence - mixture[MEAN] ** 2, MIN_VARIANCE)
         posterior = posteriors(frozen(mixture), numbers)
     return mixture

@@ -9,15 +9,16 @@ from cyp_model.features.bag import entries
 from cyp_model.features.click_feedback import PHRASE
 from cyp_model.features.families import Family
 from cyp_model.features.fields import Field
+from cyp_model.features.scratch import MAX_PHRASE, new_scratch
 from cyp_model.features.search import describe_search
 from cyp_model.features.statistics import statistic_keys
 from cyp_model.features.tokens import tokenise_all
-from cyp_model.features.workspace import MAX_PHRASE, new_workspace
 from cyp_model.jit import ZERO, kernel
 from cyp_model.kernels.hashing import Strings, mix_all, pack_texts
 from cyp_model.kernels.index import build_index, find
 from cyp_trainer.builder import MIN_MAX_DEPTH, KeyedRows, ModelBuilder
 
+SEGMENTS = Family("segments", ("query.segments",))
 STEPS = 5
 # Taken from each longer phrase's count. Without it the likeliest model has every query as one phrase.
 DISCOUNT = 2.0
@@ -28,12 +29,11 @@ def learn_phrases(queries: Sequence[str]) -> KeyedRows:
     lines = pack_texts(queries)
     keys, counts, is_word = _runs_of_words(lines)
     index = build_index(keys, np.arange(len(keys)))
-    segments = Family("segments", ("query.segments",))
     for step in range(STEPS + 1):
         kept = np.where(is_word, counts + 0.1, counts - DISCOUNT)
         phrases = KeyedRows(statistic_keys(PHRASE, keys[kept > 0]), kept[kept > 0] / kept[kept > 0].sum())
         if step < STEPS:
-            model = ModelBuilder(MIN_MAX_DEPTH, statistics={"phrases": phrases}).arrays([segments])
+            model = ModelBuilder(MIN_MAX_DEPTH, statistics={"phrases": phrases}).arrays([SEGMENTS])
             counts = _expected_counts(model, lines, index, len(keys))
     return phrases
 
@@ -54,9 +54,9 @@ def _runs_of_words(lines: Strings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 @kernel
 def _expected_counts(model: ModelArrays, lines: Strings, index: np.ndarray, size: int) -> np.ndarray:
     counts = np.zeros(size)
-    work = new_workspace(len(model.wanted))
+    scratch = new_scratch(len(model.wanted))
     for n in range(len(lines.starts) - 1):
-        describe_search(model, work, lines.data[lines.starts[n] : lines.starts[n + 1]], ZERO)
-        for entry in entries(work.bag, Field.QUERY_SEGMENTS):
-            counts[find(index, work.bag.keys[entry])] += work.bag.values[entry]
+        describe_search(model, scratch, lines.data[lines.starts[n] : lines.starts[n + 1]], ZERO)
+        for entry in entries(scratch.bag, Field.QUERY_SEGMENTS):
+            counts[find(index, scratch.bag.keys[entry])] += scratch.bag.values[entry]
     return counts

@@ -15,7 +15,7 @@ MAX_PHRASE = 6  # words
 MAX_QUERY_WORDS = 32
 
 
-class Workspace(NamedTuple):
+class Scratch(NamedTuple):
     bag: Bag
     tokens: Tokens
     word_rows: np.ndarray
@@ -25,8 +25,8 @@ class Workspace(NamedTuple):
 
 
 @kernel
-def new_workspace(field_count: int) -> Workspace:
-    return Workspace(
+def new_scratch(field_count: int) -> Scratch:
+    return Scratch(
         new_bag(field_count),
         new_tokens(MAX_TOKENS + ZERO),
         np.empty(MAX_TOKENS, np.int64),
@@ -37,20 +37,20 @@ def new_workspace(field_count: int) -> Workspace:
 
 
 @leaf
-def put_topics(model: ModelArrays, work: Workspace, field: Any, token_count: int) -> None:
-    """Puts the largest topics of the text that is in `work.tokens`."""
+def put_topics(model: ModelArrays, scratch: Scratch, field: Any, token_count: int) -> None:
+    """Puts the largest topics of the text that is in `scratch.tokens`."""
     topics = model.dictionary.shape[1] - 1
     if topics == 0:
         return
     known = 0
-    for key in work.tokens.keys[:token_count]:
-        work.word_rows[known] = find(model.word_index, key)
-        known += work.word_rows[known] >= 0
-    code = work.floats[0, :topics]
-    infer_code(model.dictionary, work.word_rows[:known], code, work.floats[1, :topics])
+    for key in scratch.tokens.keys[:token_count]:
+        scratch.word_rows[known] = find(model.word_index, key)
+        known += scratch.word_rows[known] >= 0
+    code = scratch.floats[0, :topics]
+    infer_code(model.dictionary, scratch.word_rows[:known], code, scratch.floats[1, :topics])
     for _ in range(model.factors.topics_per_ad):
         topic = largest(code)
         if code[topic] < MIN_CODE:
             break
-        put(work.bag, field, np.uint64(topic), float(code[topic]))
+        put(scratch.bag, field, np.uint64(topic), float(code[topic]))
         code[topic] = 0
