@@ -176,19 +176,11 @@ def _probes(model: Model, ad_ids: list[str], vocabulary: list[str]) -> list[dict
 
 def _describe(log: ClickLog) -> dict[str, Any]:
     lists = log.lists
-    source = dict(log.source)
     of_slot = lists.list_of_slot
     cells = np.bincount(cells_of(lists.position, lists.depth[of_slot]), log.impressions[of_slot])
     return {
-        "inputs": source.pop("inputs", []),
-        "latest_log_time": source.pop("latest_log_time", None),
+        "inputs": log.source.get("inputs", []),
+        "latest_log_time": log.source.get("latest_log_time"),
         "cell_shares": (cells / cells.sum()).tolist(),
-        "data": {
-            **source,
-            "impressions": round(log.impressions.sum()),
-            "clicks": round(log.clicks.sum()),
-            "lists": len(log),
-            "queries": int(np.count_nonzero(np.bincount(lists.query))),
-            "ads": int(np.count_nonzero(np.bincount(lists.ad))),
-        },
+        "data": log.counts(),
     }

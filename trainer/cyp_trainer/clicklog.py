@@ -1,6 +1,7 @@
 """The one aggregate that fitting and evaluation read."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ class ClickLog:
     clicks: np.ndarray  # float64 a list: the total
     slot_clicks: np.ndarray  # float64 a slot; NaN where the log gave only the list's total
     source: dict[str, Any] = field(default_factory=dict)  # what was read, for the summary and the manifest
+    last_time: np.ndarray | None = None  # int64 a list: the exact time of its latest impression, if known
 
     def __len__(self) -> int:
         return len(self.lists)
@@ -29,6 +31,17 @@ class ClickLog:
     def has_slot_clicks(self) -> bool:
         return not np.isnan(self.slot_clicks).any()
 
+    def counts(self) -> dict[str, Any]:
+        """The manifest's `data`: what the reader counted, and the size of the log."""
+        read = {key: value for key, value in self.source.items() if key not in ("inputs", "latest_log_time")}
+        return read | {
+            "impressions": round(self.impressions.sum()),
+            "clicks": round(self.clicks.sum()),
+            "lists": len(self),
+            "queries": int(np.count_nonzero(np.bincount(self.lists.query))),
+            "ads": int(np.count_nonzero(np.bincount(self.lists.ad))),
+        }
+
     def take(self, rows: np.ndarray) -> "ClickLog":
         return replace(
             self,
@@ -36,4 +49,10 @@ class ClickLog:
             impressions=self.impressions[rows],
             clicks=self.clicks[rows],
             slot_clicks=self.slot_clicks[self.lists.slots_of(rows)],
+            last_time=None if self.last_time is None else self.last_time[rows],
         )
+
+
+def spell_time(seconds: int) -> str:
+    """As `--since` and `--until` take it."""
+    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=int(seconds)):%Y-%m-%dT%H:%MZ}"

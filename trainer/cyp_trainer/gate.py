@@ -20,9 +20,8 @@ from cyp_trainer.checks.agreement import (
     agreement_on_positions,
     knows_positions,
 )
-from cyp_trainer.checks.clocks import spell_time
 from cyp_trainer.checks.outages import Outage, dead_positions
-from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.evaluation import Estimate
 from cyp_trainer.evaluation.log_loss import log_loss, scores_of
 from cyp_trainer.holdout import SHARE, baseline_scores

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def train(
     log = log.take((log.lists.depth > 0) & (log.impressions > 0))
     if len(log) == 0:
         raise CypError("the log has no list that was shown with an ad, so there is nothing to learn from")
-    data = _counts(log)
+    data = log.counts()  # as it was read, before any of it is left out
     log, mended, ongoing_outages = mend(log)
     ads_file = describe_ads(ads, running_ads(log))
     if gate:
@@ -71,18 +71,6 @@ def train(
         volume=describe_volume(log),
         ads_file=ads_file,
     )
-
-
-def _counts(log: ClickLog) -> dict[str, Any]:
-    """What was read, before any of it is left out."""
-    source = {key: value for key, value in log.source.items() if key not in ("inputs", "latest_log_time")}
-    return source | {
-        "impressions": round(log.impressions.sum()),
-        "clicks": round(log.clicks.sum()),
-        "lists": len(log),
-        "queries": int(np.count_nonzero(np.bincount(log.lists.query))),
-        "ads": int(np.count_nonzero(np.bincount(log.lists.ad))),
-    }
 
 
 def _start(

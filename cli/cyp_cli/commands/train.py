@@ -87,11 +87,14 @@ def train(
 
 def _gate(models: "Store", enforced: bool) -> "Gate":
     from cyp_model import Ranker
+    from cyp_model.stores import StoreError
     from cyp_trainer.gate import Gate
 
     try:
         active = models.load_active()
         return Gate(Ranker(active, warm_options=False) if active else None, enforced)
-    except ModelError as error:
+    except (ModelError, StoreError) as error:
+        if enforced and not isinstance(error, ModelError):  # The store may mend, and then the gate must run.
+            raise
         print(f"Not comparing with the active model: {error}", file=sys.stderr)
         return Gate(None, enforced)

@@ -28,6 +28,8 @@ def test_a_real_change_is_left_alone(name, requests):
         ("no clicks on five days", 24, 144),
         ("no clicks for 8 hours", 78, 90),
         ("no clicks for 4 hours of one period", 84, 90),
+        ("no clicks for 4 hours across two periods", 78, 90),
+        ("no clicks for 2 hours", 84, 90),
         ("no clicks for the last 4 hours", 162, 168),
         ("no clicks at position 2 for a day", 72, 96),
         ("a scraper's night", 96, 102),

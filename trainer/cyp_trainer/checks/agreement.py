@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cyp_model.lists import NO_TIME, Scores
-from cyp_trainer.checks.clocks import DAY, spell_time
-from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.checks.clocks import DAY
+from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.coec import reference_rates
 from cyp_trainer.evaluation.log_loss import SlotOutcomes, slot_outcomes
 

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -12,11 +11,6 @@ from cyp_trainer.clicklog import ClickLog
 DAY = 86_400
 YEAR = 365 * DAY
 FEW = 0.05  # of a typical day's impressions
-
-
-def spell_time(seconds: int) -> str:
-    """As `--since` and `--until` take it."""
-    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=int(seconds)):%Y-%m-%dT%H:%MZ}"
 
 
 def undate_future_rows(log: ClickLog) -> tuple[ClickLog, int]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
-from cyp_trainer.checks.clocks import DAY, spell_time
-from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.checks.clocks import DAY
+from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
 
 # Each pair is a broken click rate and the sound one that it is weighed against, as shares of the usual.
@@ -28,6 +28,9 @@ class Outage:
     end: int
     positions: range | None  # from 0; None for all
     ongoing: bool  # The clicks have not come back by the end of the log.
+
+    def overlaps(self, other: "Outage") -> bool:
+        return self.start < other.end and other.start < self.end
 
     def __str__(self) -> str:
         where = "" if self.positions is None else f" at {_spell_positions(self.positions)}"
@@ -66,7 +69,9 @@ def find_outages(log: ClickLog) -> list[Outage]:
             clicks[during] = 0
             expected[during] = 0
         outages += found
-    outages += _dips(periods, clicks.sum(1), expected.sum(1))
+    outages += [hours for hours in _dead_hours(log) if not any(map(hours.overlaps, outages))]
+    dips = _dips(periods, clicks.sum(1), expected.sum(1))
+    outages += [dip for dip in dips if not any(map(dip.overlaps, outages))]
     return sorted(outages, key=lambda outage: outage.start)
 
 
@@ -141,6 +146,17 @@ def _dead_runs(
         # An outage seldom starts or ends on the edge of a period.
         low = np.append(clicks < 0.9 * usual - usual**0.5, False)
         yield _outage(periods, first - low[first - 1], last + low[last + 1], positions, ongoing)
+
+
+def _dead_hours(log: ClickLog) -> list[Outage]:
+    """Outages shorter than a period. Lists that repeat within one count at their last hour, and blur them."""
+    if log.last_time is None:
+        return []
+    dated = log.lists.time != NO_TIME
+    hours, hour = np.unique(log.last_time[dated] // 3600 * 3600, return_inverse=True)
+    expected = np.bincount(log.lists.list_of_slot, reference_rates(log)) * log.impressions
+    runs = _dead_runs(hours, np.bincount(hour, log.clicks[dated]), np.bincount(hour, expected[dated]), None)
+    return [replace(outage, ongoing=False) for outage in runs]  # The last hours' clicks may only be late.
 
 
 def _dips(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iterator[Outage]:

@@ -10,8 +10,7 @@ from cyp_model import Ranker
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Lists, Scores
-from cyp_trainer.checks.clocks import spell_time
-from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.evaluation.bootstrap import Estimate
 from cyp_trainer.evaluation.calibration import calibration_curve
 from cyp_trainer.evaluation.judge import LABELS, Judge

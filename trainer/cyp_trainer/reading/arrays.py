@@ -98,4 +98,5 @@ def sum_by_period(log: ClickLog) -> ClickLog:
     slot = merged.starts[group[list_of_slot]] + position
     slot_clicks = np.bincount(slot, log.slot_clicks).astype(np.float64)
     impressions = np.bincount(group, log.impressions)
-    return ClickLog(merged, impressions, np.bincount(group, log.clicks), slot_clicks, log.source)
+    last_time = np.maximum.reduceat(time[order], np.flatnonzero(is_first))
+    return ClickLog(merged, impressions, np.bincount(group, log.clicks), slot_clicks, log.source, last_time)
