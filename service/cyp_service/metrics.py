@@ -126,5 +126,5 @@ def _model_gauges(models: ServedModels) -> Iterator[Metric]:
             age.add_metric([role.name], time.time() - role.published)
             log_ended = ranker.model.manifest.get("latest_log_time")
             if log_ended:
-                data_age.add_metric([role.name], time.time() - log_ended)
+                data_age.add_metric([role.name], max(time.time() - log_ended, 0))
     yield from (in_sync, age, data_age)
