@@ -216,3 +216,40 @@ def test_shuffled_clicks_of_unfamiliar_queries_are_refused(market, ranker):
     shuffled = replace(log, lists=replace(log.lists, queries=queries), clicks=totals, slot_clicks=clicks)
     with pytest.raises(Refused, match="learned little"):
         train(shuffled, market.train_ads, gate=Gate(ranker))
+
+
+def test_a_feed_that_dies_for_one_device_is_refused(latest):
+    traffic = week(1)
+    check(latest, traffic.log(devices=True))
+    check(None, traffic.scaled(traffic.mobile, 0.05).log(devices=True))  # a weak device, in a first log
+    with pytest.raises(Refused, match="missing for device 'mobile': the log has 0"):
+        check(latest, traffic.scaled(traffic.mobile, 0).log(devices=True))
+    with pytest.raises(Refused, match=r"missing for device 'mobile' from 2024-01-0.*where the log ends"):
+        check(None, traffic.scaled(traffic.mobile & traffic.hours(96, 168), 0).log(devices=True))
+
+
+@pytest.mark.parametrize("name", REAL_CHANGES)
+def test_a_real_change_is_no_outage_of_a_device(name):
+    assert mend(REAL_CHANGES[name](week(1)).log(devices=True)).changes["outages"] == []
+
+
+@pytest.mark.parametrize(("first", "last"), [(144, 168), (48, 96)])
+def test_days_that_have_only_their_clicked_requests_are_left_out(first, last):
+    log = week(1).log()
+    hours = (log.lists.time - log.lists.time.min()) / 3600
+    broken = (hours >= first) & (hours < last)
+    kept, changes, _ = mend(log.take(~broken | (log.clicks >= log.impressions)))
+    assert len(kept) == pytest.approx((~broken).sum(), rel=0.05)
+    assert kept.clicks.sum() <= log.clicks[~broken].sum()
+    assert "impressions with no click are missing" in changes["outages"][0]
+
+
+def test_the_end_of_a_sale_passes_if_an_earlier_model_had_that_yield(latest):
+    traffic = week(7)
+    in_sale = served(traffic.scaled(traffic.hours(0, 168), 3).log())
+    after = week(14).log()
+    with pytest.raises(Refused, match="click yield"):
+        Gate(in_sale).check_log(after, [])
+    gate = Gate(in_sale, earlier=[latest.model.manifest])
+    gate.check_log(after, [])
+    assert "the last day has only 3" in gate.notes[0]

@@ -1,6 +1,6 @@
 """Keeps a model from being published if its log or its ads look broken, or if it is clearly worse."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from cyp_trainer.checks.agreement import (
     agreement_on_positions,
     knows_positions,
 )
-from cyp_trainer.checks.outages import Outage, dead_positions
+from cyp_trainer.checks.outages import Outage, dead_positions, dead_segment
 from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.evaluation import Estimate
 from cyp_trainer.evaluation.log_loss import log_loss, scores_of
@@ -55,6 +55,7 @@ class Gate:
 
     active: Ranker | None = None
     enforced: bool = True
+    earlier: Iterable[Mapping[str, Any]] = ()  # Manifests of models that were active before; seldom read.
     notes: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)
 
@@ -74,6 +75,7 @@ class Gate:
         if scores is None:
             familiar = log
         self._object(dead_positions(familiar, scores.click_rates if scores else None))
+        self._object(dead_segment(familiar, scores.click_yields if scores else None))
         if scores and knows_positions(familiar, scores):
             # A new layout may flatten the positions, but it leaves the ads as good as they were.
             ads_agree = agreement_on_ads(familiar, scores).over()[0] > LOST
@@ -146,9 +148,18 @@ class Gate:
         end = log.source.get("latest_log_time")
         early = volume.early_end(end, now["middle_time"], self._active_end, before.get("middle_time"))
         ratio = volume.yield_change(now, before)
+        if ratio and any(
+            "volume" in old and not volume.yield_change(now, old["volume"]) for old in self.earlier
+        ):
+            ratio = None  # It is back where it was, as after a sale.
         # Where other queries have come or gone, the yield moves but the familiar ones keep theirs.
         if ratio and not (scores and volume.is_predicted_level(familiar, scores.click_yields)):
             self._object(f"clicks or impressions look missing: the click yield is {ratio:.2f} times as high")
+        level = volume.daily_levels(familiar, scores.click_yields)[0][-1] if scores else 1
+        if level < 1 / volume.MAX_YIELD_RATIO:
+            self.notes.append(
+                f"the last day has only {level:.0%} of the clicks that the active model predicts"
+            )
         cause = volume.truncation(now, before) or early
         self._object(cause and f"the log looks truncated: {cause}")
 

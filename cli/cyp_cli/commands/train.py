@@ -1,7 +1,9 @@
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -92,9 +94,17 @@ def _gate(models: "Store", enforced: bool) -> "Gate":
 
     try:
         active = models.load_active()
-        return Gate(Ranker(active, warm_options=False) if active else None, enforced)
+        return Gate(
+            Ranker(active, warm_options=False) if active else None, enforced, _earlier_manifests(models)
+        )
     except (ModelError, StoreError) as error:
         if enforced and not isinstance(error, ModelError):  # The store may mend, and then the gate must run.
             raise
         print(f"Not comparing with the active model: {error}", file=sys.stderr)
         return Gate(None, enforced)
+
+
+def _earlier_manifests(models: "Store") -> Iterator[dict[str, Any]]:
+    for version in reversed(models.state().history):
+        with suppress(ModelError):
+            yield models.load(version).manifest

@@ -7,6 +7,7 @@ import numpy as np
 from cyp_model.lists import NO_CONTEXT, NO_TIME, PERIOD_SECONDS, Lists
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading.arrays import sum_by_period
+from tests.builders import context
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -66,15 +67,19 @@ class Traffic:
     def moved(self, rows, days):
         return replace(self, time=self.time + rows * days * DAY)
 
-    def log(self, timed=True, totals=False):
+    @property
+    def mobile(self):
+        return self.time % 5 < 2
+
+    def log(self, timed=True, totals=False, devices=False):
         shown = np.arange(DEPTH) < self.depth[:, None]
         clicks = (self.rng.random(shown.shape) < self.rates) * shown * 1.0
         lists = Lists(
             [f"q{n}" for n in range(self.query.max() + 1)],
-            [NO_CONTEXT],
+            [context(device="desktop"), context(device="mobile")] if devices else [NO_CONTEXT],
             [f"a{n}" for n in range(QUERIES * POOL)],
             self.query.astype(np.int32),
-            np.zeros(len(shown), np.int32),
+            (self.mobile & devices).astype(np.int32),
             self.time if timed else np.full(len(shown), NO_TIME),
             np.append(0, np.cumsum(self.depth)),
             self.ads[shown].astype(np.int32),

@@ -1,7 +1,8 @@
-"""Hours and positions whose clicks are missing."""
+"""Hours, positions and parts of the traffic whose clicks are missing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cyp_trainer.checks.clocks import DAY
 from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
 
+NO_CLICKS = "clicks are missing"
 # Each pair is a broken click rate and the sound one that it is weighed against, as shares of the usual.
 DEAD = (0.02, 0.5)
 DIP = (0.6, 1.0)
@@ -20,21 +22,23 @@ DIP_REACH = 18 * 3600  # A lower rate that lasts longer is a real change.
 NEXT_POSITION = 0.1  # A position is taken to earn at least this share of the rate of the one above.
 DEAD_POSITION = 0.1  # of its expected clicks
 CLICKS_AN_AD = 3  # One ad may be a dud, so it is expected to earn no more clicks than this.
+LEAST_SEGMENT = 0.05  # of the impressions, for a device or the like to be checked by itself
+NEVER_CLICKED = 1000  # With no model to ask, a segment with no click must have been due this many.
 
 
 @dataclass(frozen=True)
 class Outage:
     start: int  # epoch seconds
     end: int
-    positions: range | None  # from 0; None for all
+    missing: str  # such as "clicks are missing at position 2"
     ongoing: bool  # The clicks have not come back by the end of the log.
 
-    def overlaps(self, other: "Outage") -> bool:
-        return self.start < other.end and other.start < self.end
+    def is_explained_by(self, other: "Outage") -> bool:
+        """Whether a quarter of it or more lies within the other."""
+        return min(self.end, other.end) - max(self.start, other.start) >= (self.end - self.start) / 4
 
     def __str__(self) -> str:
-        where = "" if self.positions is None else f" at {_spell_positions(self.positions)}"
-        return f"clicks are missing{where} from {spell_time(self.start)} to {spell_time(self.end)}"
+        return f"{self.missing} from {spell_time(self.start)} to {spell_time(self.end)}"
 
 
 def _spell_positions(positions: range) -> str:
@@ -63,15 +67,17 @@ def find_outages(log: ClickLog) -> list[Outage]:
     outages = []
     for positions in (None, *_position_groups(depth)):
         columns = slice(None) if positions is None else positions
-        found = list(_dead_runs(periods, clicks[:, columns].sum(1), expected[:, columns].sum(1), positions))
+        missing = NO_CLICKS if positions is None else f"{NO_CLICKS} at {_spell_positions(positions)}"
+        found = list(_dead_runs(periods, clicks[:, columns].sum(1), expected[:, columns].sum(1), missing))
         for outage in found:  # The narrower searches that follow must not find it again.
             during = (periods >= outage.start) & (periods < outage.end)
             clicks[during] = 0
             expected[during] = 0
         outages += found
-    outages += [hours for hours in _dead_hours(log) if not any(map(hours.overlaps, outages))]
     dips = _dips(periods, clicks.sum(1), expected.sum(1))
-    outages += [dip for dip in dips if not any(map(dip.overlaps, outages))]
+    for outage in chain(_dead_hours(log), _dead_segments(log), _only_clicks(log), dips):
+        if not any(map(outage.is_explained_by, outages)):
+            outages.append(outage)
     return sorted(outages, key=lambda outage: outage.start)
 
 
@@ -121,6 +127,24 @@ def dead_positions(log: ClickLog, predicted: np.ndarray | None) -> str | None:
     return None
 
 
+def dead_segment(log: ClickLog, predicted: np.ndarray | None) -> str | None:
+    """Names a device or the like that has next to no clicks in the whole log, if one does.
+
+    `predicted` has a sound model's click yield for each list.
+    """
+    expected = _expected_clicks(log) if predicted is None else predicted * log.impressions
+    for name, lists in _segments(log):
+        found = log.clicks[lists].sum()
+        due = expected[lists].sum() * min(coec(log.clicks[~lists].sum(), expected[~lists].sum()), 1)
+        if predicted is None:
+            is_dead = found == 0 and due > NEVER_CLICKED
+        else:
+            is_dead = found < DEAD_POSITION * due and due > 2 * EVIDENCE
+        if is_dead:
+            return f"{NO_CLICKS} for {name}: the log has {found:,.0f} there"
+    return None
+
+
 def _position_groups(depth: int) -> list[range]:
     """Each position with all those below it, which have few clicks one by one, and then each alone."""
     tails = [range(first, depth) for first in range(1, depth)]
@@ -128,7 +152,7 @@ def _position_groups(depth: int) -> list[range]:
 
 
 def _dead_runs(
-    periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray, positions: range | None
+    periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray, missing: str
 ) -> Iterator[Outage]:
     """The arrays have an entry a period, here and below."""
     level = np.full(len(periods), QUIETEST_HOUR)
@@ -145,18 +169,61 @@ def _dead_runs(
         ongoing = bool(stopped and last == len(periods) - 1)
         # An outage seldom starts or ends on the edge of a period.
         low = np.append(clicks < 0.9 * usual - usual**0.5, False)
-        yield _outage(periods, first - low[first - 1], last + low[last + 1], positions, ongoing)
+        yield _outage(periods, first - low[first - 1], last + low[last + 1], missing, ongoing)
 
 
 def _dead_hours(log: ClickLog) -> list[Outage]:
     """Outages shorter than a period. Lists that repeat within one count at their last hour, and blur them."""
     if log.last_time is None:
         return []
-    dated = log.lists.time != NO_TIME
-    hours, hour = np.unique(log.last_time[dated] // 3600 * 3600, return_inverse=True)
-    expected = np.bincount(log.lists.list_of_slot, reference_rates(log)) * log.impressions
-    runs = _dead_runs(hours, np.bincount(hour, log.clicks[dated]), np.bincount(hour, expected[dated]), None)
+    hours = log.last_time // 3600 * 3600
+    sums = _by_time(hours, log.lists.time != NO_TIME, log.clicks, _expected_clicks(log))
+    runs = _dead_runs(*sums, NO_CLICKS)
     return [replace(outage, ongoing=False) for outage in runs]  # The last hours' clicks may only be late.
+
+
+def _dead_segments(log: ClickLog) -> Iterator[Outage]:
+    """Outages of one device or the like, against that segment's own usual rate."""
+    expected = _expected_clicks(log)
+    for name, lists in _segments(log):
+        lists &= log.lists.time != NO_TIME
+        if log.clicks[lists].any():
+            own = expected * log.clicks[lists].sum() / expected[lists].sum()
+            periods, clicks, usual = _by_time(log.lists.time, lists, log.clicks, own)
+            if len(periods) > 1:
+                yield from _dead_runs(periods, clicks, usual, f"{NO_CLICKS} for {name}")
+
+
+def _only_clicks(log: ClickLog) -> Iterator[Outage]:
+    """Periods in which every impression has a click, in a log where most have none."""
+    unclicked = (log.impressions - log.clicks).clip(0)
+    periods, found, shown = _by_time(log.lists.time, log.lists.time != NO_TIME, unclicked, log.impressions)
+    usual = shown * found.sum() / shown.sum()
+    for first, last in _runs(found, usual, *DEAD) if found.sum() > shown.sum() / 2 else []:
+        if found[first : last + 1].sum() < DEAD[0] * usual[first : last + 1].sum():
+            yield _outage(periods, first, last, "impressions with no click are missing", False)
+
+
+def _segments(log: ClickLog) -> Iterator[tuple[str, np.ndarray]]:
+    """A name and a mask of the lists, for each value of a request column that has a fair part of them."""
+    for column in log.lists.schema.names("request"):
+        values, value = np.unique(log.lists.context_values(column), return_inverse=True)
+        value = value[log.lists.context]
+        shares = np.bincount(value, log.impressions) / log.impressions.sum()
+        for n in np.flatnonzero((shares >= LEAST_SEGMENT) & (shares <= 1 - LEAST_SEGMENT)):
+            yield f"{column} {str(values[n])!r}", value == n
+
+
+def _expected_clicks(log: ClickLog) -> np.ndarray:
+    return np.bincount(log.lists.list_of_slot, reference_rates(log)) * log.impressions
+
+
+def _by_time(
+    times: np.ndarray, lists: np.ndarray, found: np.ndarray, expected: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct times of the masked `lists`, and the two sums at each."""
+    distinct, time = np.unique(times[lists], return_inverse=True)
+    return distinct, np.bincount(time, found[lists]), np.bincount(time, expected[lists])
 
 
 def _dips(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iterator[Outage]:
@@ -170,7 +237,7 @@ def _dips(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iter
     usual *= [np.median(ratio[start:stop]) for start, stop in zip(starts, stops, strict=True)]
     for first, last in _runs(clicks, usual, *DIP):
         if periods[last] - periods[first] < DIP_REACH:
-            yield _outage(periods, first, last, None, False)
+            yield _outage(periods, first, last, NO_CLICKS, False)
 
 
 def _times_of_day(periods: np.ndarray) -> list[np.ndarray]:
@@ -190,6 +257,6 @@ def _runs(clicks: np.ndarray, usual: np.ndarray, broken: float, sound: float) ->
     return list(zip(edges[::2], edges[1::2] - 1, strict=True))
 
 
-def _outage(periods: np.ndarray, first: int, last: int, positions: range | None, ongoing: bool) -> Outage:
+def _outage(periods: np.ndarray, first: int, last: int, missing: str, ongoing: bool) -> Outage:
     length = min(np.diff(periods).min(), PERIOD_SECONDS)
-    return Outage(int(periods[first]), int(periods[last] + length), positions, ongoing)
+    return Outage(int(periods[first]), int(periods[last] + length), missing, ongoing)

@@ -69,10 +69,15 @@ def yield_change(now: Mapping[str, Any], before: Mapping[str, Any]) -> float | N
     return ratio if abs(np.log(ratio)) > np.log(MAX_YIELD_RATIO) + noise else None
 
 
-def is_predicted_level(log: ClickLog, click_yields: np.ndarray) -> bool:
-    """Whether the median day has about the clicks that these yields, one a list, predict."""
+def daily_levels(log: ClickLog, click_yields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each day's clicks over those that these yields, one a list, predict; and those predicted clicks."""
     day = np.unique(log.lists.time // DAY, return_inverse=True)[1]
     expected = np.bincount(day, log.impressions * click_yields)
-    ratios = coec(np.bincount(day, log.clicks), expected, prior_clicks=0.5)
-    median = np.quantile(ratios, 0.5, weights=expected + 1e-9, method="inverted_cdf")
+    return coec(np.bincount(day, log.clicks), expected, prior_clicks=0.5), expected
+
+
+def is_predicted_level(log: ClickLog, click_yields: np.ndarray) -> bool:
+    """Whether the median day has about the clicks that are predicted."""
+    levels, expected = daily_levels(log, click_yields)
+    median = np.quantile(levels, 0.5, weights=expected + 1e-9, method="inverted_cdf")
     return abs(np.log(median)) < np.log(MAX_YIELD_RATIO)
