@@ -130,3 +130,22 @@ def test_lists_to_score_are_told_apart_too(tmp_path):
     requests = [request(1, DAY, "ab"), request(2, 0, "c"), request(1, 0, "ba")]
     lists = read_lists(write(tmp_path / "lists.csv", per_ad(requests)))
     assert [lists.ads_of(row) for row in range(len(lists))] == [made["ads"] for made in requests]
+
+
+@pytest.mark.parametrize(
+    ("gap", "delay", "ad", "query"),
+    [
+        (2, 30, "b", "q"),
+        (2, 30, "a", ""),
+        (DAY, DAY - 60, "b", "q"),
+        (DAY, DAY + 60, "b", ""),
+        (HOUR, 4 * HOUR, "a", "q"),
+    ],
+)
+def test_a_click_row_finds_its_ad_though_another_list_is_nearer(tmp_path, gap, delay, ad, query):
+    other = request("r", gap, "cd", "d", query="q" if gap < DAY else "r")
+    clicked = request("r", 0, "ab", ad)
+    clicks = [row | {"time": MIDNIGHT + delay, "query": query} for row in per_ad([clicked]) if row["clicks"]]
+    daily = [request(n, day * DAY, "ef") for n in range(3) for day in range(2)]
+    rows = per_ad([request("r", 0, "ab"), other, *daily]) + clicks
+    assert contents(read_log(write(tmp_path / "log.csv", rows))) == reference([clicked, other, *daily])

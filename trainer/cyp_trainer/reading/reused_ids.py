@@ -13,9 +13,17 @@ NEAR = 10 * 60 * MICROSECONDS  # Rows this close that agree are always one reque
 # the second if the log's ids come back after gaps of its size, as these shares of such showings reveal.
 MIN_UNCLICKED_SHARE = 0.25  # of those that agree
 MIN_NEW_SHARE = 0.9  # of all
+# An aggregate over the later showings that have one `gap_size`.
+IDS_COME_BACK = f"""avg((differs OR is_no_click)::INTEGER) >= {MIN_NEW_SHARE}
+    OR avg(is_no_click::INTEGER) FILTER (NOT differs) >= {MIN_UNCLICKED_SHARE}"""
 MAX_UNDATED_SHARE = 0.1  # of the requests
 FEW = 10
 NO_SHOWING = "{'time': 0::BIGINT, 'list': NULL::UBIGINT, 'setting': 0::UBIGINT}"  # for rows without a top row
+
+
+def gap_size(gap: str) -> str:
+    """SQL for a number that gaps of about the same length share."""
+    return f"floor(log2(greatest({gap}, 1)))"
 
 
 def with_showings(slots: str, setting_codes: list[str]) -> str:
@@ -23,8 +31,8 @@ def with_showings(slots: str, setting_codes: list[str]) -> str:
     setting = f"if(list IS NULL, 0, hash({', '.join(['0', *setting_codes])}))"
     own = f"if(list IS NOT NULL OR position = 1, {{'time': time, 'list': list, 'setting': {setting}}}, NULL)"
     in_order = "PARTITION BY request_id ORDER BY time, own"
-    return f"""
-        SELECT * EXCLUDE (own, earlier, later), CASE
+    by_time = f"""
+        SELECT * EXCLUDE (own, later), CASE
             WHEN own IS NOT NULL THEN own
             WHEN later.time - time > {NEAR} THEN coalesce(earlier, if(clicks > 0, {NO_SHOWING}, later))
             WHEN time - earlier.time <= later.time - time THEN earlier
@@ -34,6 +42,42 @@ def with_showings(slots: str, setting_codes: list[str]) -> str:
             SELECT *, lag(own IGNORE NULLS) OVER ({in_order}) AS earlier,
                 lead(own IGNORE NULLS) OVER ({in_order}) AS later
             FROM (SELECT *, {own} AS own FROM {slots}))
+    """
+    return _with_clicks_moved(by_time, query=setting_codes[0])
+
+
+def _with_clicks_moved(slots: str, query: str) -> str:
+    """Time alone can put a click with a retry, or with the id's next use. It goes to the list with its ad."""
+    nearest_first = "(abs(time - showing.time), clicks)"
+    judged = f"""
+        SELECT *, list IS NULL AND bool_and(clicks > 0) OVER same_showing AS is_among_clicks,
+            coalesce(list IS NULL AND clicks > 0 AND time <> showing.time AND (
+                ad_id_code <> arg_min(ad_id_code, {nearest_first}) OVER same_position
+                OR nullif({query}, 0) <> max(if(position = 1, nullif({query}, 0), NULL)) OVER same_showing
+            ), false) AS is_misplaced
+        FROM ({slots})
+        WINDOW same_showing AS (PARTITION BY request_id, showing),
+            same_position AS (PARTITION BY request_id, showing, position)
+    """
+    last_shown = "lag(if(is_misplaced OR is_among_clicks, NULL, showing) IGNORE NULLS)"
+    same_ad = "PARTITION BY request_id, position, ad_id_code"
+    # Clicks on the top ad may be a new request. They pass over another use of the id only if they come much
+    # sooner than ids come back.
+    gap = "time - earlier.time"
+    usual_gap = f"SELECT median({gap}) FROM judged WHERE position = 1 AND clicks = 0 AND {gap} > {NEAR}"
+    reach = f"if(home = earlier, {NEAR}, greatest({NEAR}, ({usual_gap}) / 2))"
+    return f"""
+        WITH judged AS MATERIALIZED ({judged})
+        SELECT * EXCLUDE (earlier, is_among_clicks, is_misplaced, home) REPLACE (CASE
+            WHEN is_misplaced THEN coalesce(home, {NO_SHOWING})
+            WHEN bool_and(is_among_clicks AND coalesce(time - home.time <= {reach}, false))
+                OVER (PARTITION BY request_id, showing) THEN home
+            ELSE showing
+        END AS showing)
+        FROM (
+            SELECT *, if({query} = 0, {last_shown} OVER ({same_ad} ORDER BY time, clicks),
+                {last_shown} OVER ({same_ad}, {query} ORDER BY time, clicks)) AS home
+            FROM judged)
     """
 
 
@@ -48,7 +92,7 @@ def with_turns(showings: str, fields: list[str]) -> str:
     """
     laned = f"""
         SELECT *, coalesce(list, lag(list IGNORE NULLS) OVER id, lead(list IGNORE NULLS) OVER id) AS lane,
-            row_number() OVER id AS number, floor(log2(greatest(time - lag(time) OVER id, 1))) AS gap_size
+            row_number() OVER id AS number, {gap_size("time - lag(time) OVER id")} AS gap_size
         FROM ({listed}) WINDOW id AS (PARTITION BY request_id ORDER BY time, only_clicks, showing)
     """
     lane = "WINDOW lane AS (PARTITION BY request_id, lane ORDER BY number)"
@@ -65,8 +109,7 @@ def with_turns(showings: str, fields: list[str]) -> str:
         FROM ({laned}) {lane}
     """
     ids_come_back = f"""
-        SELECT gap_size, avg((differs OR is_no_click)::INTEGER) >= {MIN_NEW_SHARE}
-            OR avg(is_no_click::INTEGER) FILTER (NOT differs) >= {MIN_UNCLICKED_SHARE} AS ids_come_back
+        SELECT gap_size, {IDS_COME_BACK} AS ids_come_back
         FROM compared WHERE number > 1 AND (differs OR is_far) GROUP BY gap_size
     """
     begins = "differs OR is_far AND (is_no_click OR shows_more OR ids_come_back)"
