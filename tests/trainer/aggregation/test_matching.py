@@ -3,7 +3,7 @@
 import pytest
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import ReadOptions
+from cyp_trainer.reading import ReadOptions, read_log
 from tests.trainer.aggregation.logs import DAY, NEXT, assert_refused, gzipped, one_day, request, run, stored
 from tests.trainer.reading.files import MIDNIGHT, per_ad, reference, write
 
@@ -146,3 +146,34 @@ def test_an_export_that_lost_its_times_is_not_counted_again(tmp_path):
     requests = one_day(20)
     run(out, write(tmp_path / "log.csv", requests))
     assert_refused(out, write(tmp_path / "undated.csv", [row | {"time": ""} for row in requests]))
+
+
+def test_a_retry_with_another_list_may_come_in_the_next_days_file(tmp_path):
+    out = tmp_path / "out"
+    first = [request("r", MIDNIGHT + 99, [1]), request("last", NEXT - 9, [0, 0])]
+    second = [first[-1] | {"time": NEXT - 7, "ads": ["x", "y"]}, *one_day(20, day=1)]
+    run(out, write(tmp_path / "one.csv", first))
+    run(out, write(tmp_path / "two.csv", second))
+    assert stored(out) == reference(first + second)
+
+
+@pytest.mark.parametrize("runs", ["01", "10"])
+def test_a_late_click_on_the_top_ad_joins_its_list_though_ids_restart(tmp_path, runs):
+    days = [[request(str(n), end - 999 + n, [0, 0]) for n in range(20)] for end in (NEXT, NEXT + DAY)]
+    click = request("7", NEXT + 800, [1])
+    files = [per_ad(days[0]), per_ad([click, *days[1]])]
+    for number in runs:
+        run(tmp_path / "out", write(tmp_path / f"{number}.csv", files[int(number)]))
+    days[0][7]["clicks"] = [1, 0]
+    assert stored(tmp_path / "out") == reference(days[0] + days[1])
+
+
+def test_ids_that_restart_may_have_a_few_undated_requests(tmp_path):
+    out = tmp_path / "out"
+    for day, undated in enumerate([(1, 2), (2, 3, 4, 5)]):
+        rows = [request(str(n), MIDNIGHT + day * DAY + n, [0, 0]) | {"query": f"q{day}"} for n in range(40)]
+        for number in undated:
+            rows[number]["time"] = ""
+        run(out, write(tmp_path / f"{day}.csv", rows))
+    assert read_log(out).impressions.sum() == 80
+    assert_refused(out, write(tmp_path / "undated.csv", [row | {"time": ""} for row in rows]))

@@ -1,5 +1,8 @@
 """Logs without request ids."""
 
+import pytest
+
+from cyp_model.errors import CypError
 from tests.trainer.aggregation.logs import DAY, assert_refused, gzipped, one_day, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, reference, write
 
@@ -80,3 +83,24 @@ def test_single_rows_that_are_partly_stored_are_refused(tmp_path):
     assert_refused(out, write(tmp_path / "other.csv", without_ids(finer)))
     run(out, write(tmp_path / "other.csv", without_ids(requests[30:])))
     assert stored(out) == reference(requests)
+
+
+def test_a_file_and_a_part_of_it_in_one_run_are_refused(tmp_path):
+    out = tmp_path / "out"
+    rows = without_ids(one_day(60))
+    run(out, write(tmp_path / "morning.csv", rows[:30]))
+    whole = write(tmp_path / "whole.csv", rows)
+    evening = write(tmp_path / "evening.csv", rows[30:])
+    assert_refused(out, whole, evening, cause="evening.csv may repeat a part of")
+    with pytest.raises(CypError, match="may repeat a part of"):
+        run(tmp_path / "fresh", whole, evening)
+    run(out, write(tmp_path / "a.csv", rows[30::2]), write(tmp_path / "b.csv", rows[31::2]))
+    assert total(out) == 60
+
+
+def test_a_sum_covers_the_time_after_its_stamp(tmp_path):
+    out = tmp_path / "out"
+    run(out, report(tmp_path / "six hours.csv", 60, time=MIDNIGHT + 12 * 3600))
+    assert_refused(out, report(tmp_path / "hour.csv", 10, time=MIDNIGHT + 17 * 3600))
+    run(out, report(tmp_path / "evening.csv", 50, time=MIDNIGHT + 18 * 3600))
+    assert total(out) == 110

@@ -6,7 +6,7 @@ The functions read the views that `merging` makes for one day.
 from cyp_trainer.aggregation.days import UNDATED, day_of
 from cyp_trainer.aggregation.state import KEY
 from cyp_trainer.reading.impressions import window
-from cyp_trainer.reading.reused_ids import NEAR
+from cyp_trainer.reading.reused_ids import FEW, IDS_COME_BACK, NEAR, gap_size
 from cyp_trainer.reading.workspace import Workspace, identifier
 
 MAX_PARTS = 100  # An id with more stored parts is matched only at equal times, or pairs would be quadratic.
@@ -76,24 +76,33 @@ def find_pairs(work: Workspace) -> bool:
 
 def days_with_reused_ids(work: Workspace) -> list[int]:
     """The stored days whose ids name other requests in the new files, as a counter's do after a restart."""
+    # Retries may be all that the new files have of a day, so they are weighed only against the stored ids.
     found = work.arrow(f"""
-        SELECT old_day
-        FROM (SELECT old_day, count(*) AS reused FROM pairs WHERE is_another_request GROUP BY ALL)
+        SELECT old_day FROM (
+            SELECT old_day, count(*) AS reused, count(*) FILTER (distance BETWEEN 1 AND {NEAR}) AS retries
+            FROM pairs WHERE is_another_request GROUP BY ALL)
         JOIN (SELECT {day_of("time")} AS old_day, count(request_id) AS ids FROM old_requests GROUP BY ALL)
             USING (old_day)
-        WHERE reused > {REUSED_SHARE} * least(ids, (SELECT count(request_id) FROM new_requests))
+        WHERE reused - retries > {REUSED_SHARE} * least(ids, (SELECT count(request_id) FROM new_requests))
+            OR reused > greatest({REUSED_SHARE} * ids, {FEW})
     """)
     return found[0].to_pylist()
 
 
 def find_contradiction(work: Workspace, day: int, reused_days: list[int]) -> str | None:
     """Says how the new files contradict what is stored, if they do."""
-    causes = {
-        "is_same_time AND NOT (agrees OR is_late OR old_is_late)": "has another list, query or context in {}",
-        f"(old_day = {UNDATED}) <> (time IS NULL)": "is also in {}, and only one of the two has a time",
-    }
-    if day in reused_days:
-        causes[f"is_another_request AND old_day = {day}"] = "and many others have other times in {}"
+    one_is_undated = f"(old_day = {UNDATED}) <> (time IS NULL)"
+    # Where ids restart, a few requests agree by chance.
+    has_lost_its_time = f"""{one_is_undated} AND agrees AND old_day IN (
+        SELECT old_day FROM pairs WHERE {one_is_undated}
+        GROUP BY old_day HAVING avg(agrees::INTEGER) > {REPEATED_SHARE_WITH_A_SIGN})"""
+    causes = {has_lost_its_time: "is also in {}, and only one of the two has a time"}
+    # Undated requests of all days are stored together, so ids that restart meet there.
+    if day != UNDATED or set(reused_days) <= {UNDATED}:
+        is_changed = "is_same_time AND NOT (agrees OR is_late OR old_is_late)"
+        causes[is_changed] = "has another list, query or context in {}"
+        if day in reused_days:
+            causes[f"is_another_request AND old_day = {day}"] = "and many others have other times in {}"
     for condition, cause in causes.items():
         found = work.run(f"""
             SELECT request_id, name FROM pairs JOIN old_sources ON old_sources.source = old_source
@@ -156,7 +165,14 @@ def find_corrected_file(work: Workspace, new_requests: int) -> tuple[int, str] |
 
 def match(work: Workspace, reused_days: list[int], add: bool) -> None:
     """Makes the table `matches`, with a row for each new part that belongs to a stored request."""
-    # Where ids are used again, a part that is far from another belongs to it only if it must be a click.
+    # Where ids are used again, a part that is far from another belongs to it only if it must be a click, or
+    # if ids do not come back after such a gap. Few pairs can hide that they do, so it must also be short.
+    usual_gap = f"SELECT median(distance) FROM pairs WHERE is_another_request AND distance > {NEAR}"
+    gaps_of_clicks = f"""
+        SELECT {gap_size("distance")}
+        FROM (SELECT distance, NOT agrees AS differs, later_is_unclicked AS is_no_click FROM pairs)
+        WHERE distance > {NEAR} GROUP BY 1 HAVING NOT ({IDS_COME_BACK})
+    """
     # With `add`, a part that was waiting as a possible click comes again as an impression.
     work.run(f"""
         CREATE OR REPLACE TABLE matches AS
@@ -165,6 +181,7 @@ def match(work: Workspace, reused_days: list[int], add: bool) -> None:
             bool_or(is_repeat AND (is_late OR NOT ({add} AND old_is_late))) AS is_repeat
         FROM pairs
         WHERE NOT is_another_request AND (old_day = {UNDATED}) = (time IS NULL)
-            AND (distance <= {NEAR} OR later_is_a_click OR old_day NOT IN {reused_days}::BIGINT[])
+            AND (distance <= {NEAR} OR later_is_a_click OR old_day NOT IN {reused_days}::BIGINT[]
+                OR {gap_size("distance")} IN ({gaps_of_clicks}) AND distance < ({usual_gap}) / 2)
         GROUP BY request_id, time, list
     """)

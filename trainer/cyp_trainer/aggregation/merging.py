@@ -98,13 +98,16 @@ def _unseen_with_ids(work: Workspace, day: int, add: bool, result: Merge) -> str
 
 def _unseen_without_ids(work: Workspace, day: int, add: bool, result: Merge) -> str:
     """SQL for the new rows without an id that are to be stored."""
-    if not work.has_rows("SELECT source FROM known_sources UNION FROM copied_sources"):
+    is_concurrent = not add and overlaps.has_concurrent_files(work)
+    if not (is_concurrent or work.has_rows("SELECT source FROM known_sources UNION FROM copied_sources")):
         return ALL_WITHOUT_IDS
     (rows,) = work.one(f"SELECT count(*) {ALL_WITHOUT_IDS}")
     if not (rows or work.has_rows("FROM old_requests WHERE request_id IS NULL")):
         return ALL_WITHOUT_IDS
     unseen = overlaps.find_unseen_rows(work, day)
     doubt = None if add else overlaps.find_doubt(work)
+    if is_concurrent and not doubt:
+        doubt = overlaps.find_doubt_within_run(work)
     if doubt:
         raise _refusal(day, doubt)
     result.repeats += rows - unseen

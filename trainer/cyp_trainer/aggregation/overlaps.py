@@ -10,6 +10,8 @@ from cyp_trainer.reading.requests import PERIOD
 from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
+STEPS = (DAY, PERIOD, HOUR, HOUR // 4)  # by which reports are summed
+
 
 def find_copies(work: Workspace, drafted: FolderState) -> None:
     """Makes the table `copied_sources`: the run's files that have another's rows, in any format or order."""
@@ -79,12 +81,14 @@ def find_unseen_rows(work: Workspace, day: int) -> int:
 
 def find_doubt(work: Workspace) -> str | None:
     """Names a new and a stored file that may or may not hold the same traffic."""
-    # A sum stands for more time than its stamp: a date for its day, and a stored sum for its period.
+    # A sum stands for more time than its stamp: the longest step that fits its file's stamps, or, if it was
+    # written by this job, its period so far.
+    steps = " ".join(f"WHEN bool_and(time % {step} = 0) THEN {step}" for step in STEPS)
     spans = f"""(
         SELECT source, name, has_id, max(impressions) > 1 AS is_summed, sum(copies) AS rows,
             is_summed AND bool_or(time % {HOUR // 4} > 0) AS is_summed_by_period,
             if(is_summed_by_period, min(time) // {PERIOD} * {PERIOD}, min(time)) AS first,
-            if(is_summed AND max(time) % {DAY} = 0, max(time) + {DAY}, max(time)) AS last
+            max(time) + if(is_summed, CASE {steps} ELSE 1 END - 1, 0) AS last
         FROM {{0}}_rows JOIN {{0}}_sources USING (source) GROUP BY source, name, has_id
     )"""
     # Naming a stored file beside a new one says that they differ, unless most of their rows are the same.
@@ -103,3 +107,32 @@ def find_doubt(work: Workspace) -> str | None:
         ORDER BY ALL LIMIT 1
     """).fetchone()
     return "without request ids, {} may repeat what is stored from {}".format(*found) if found else None
+
+
+def has_concurrent_files(work: Workspace) -> bool:
+    """Whether two of the run's files have rows without an id for the same time."""
+    return work.has_rows("""
+        SELECT source FROM new_requests WHERE request_id IS NULL GROUP BY source
+        QUALIFY min(coalesce(time, 0)) <= max(max(coalesce(time, 0))) OVER (
+            ORDER BY min(coalesce(time, 0)) ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    """)
+
+
+def find_doubt_within_run(work: Workspace) -> str | None:
+    """Names two new files of which one has all of the other's unseen rows, for the time that it covers."""
+    # Each row is compared only with the longest file that has it, or pairs would be quadratic.
+    found = work.run("""
+        WITH unseen AS (FROM new_rows JOIN new_spans USING (source) WHERE NOT has_id),
+        shared AS (
+            SELECT time, content, arg_max(source, (rows, source)) AS source,
+                arg_max(copies, (rows, source)) AS held
+            FROM unseen GROUP BY time, content HAVING count(*) > 1),
+        overlapping AS (
+            SELECT unseen.source AS part, shared.source, sum(least(copies, held)) AS common
+            FROM unseen JOIN shared USING (time, content) WHERE unseen.source <> shared.source GROUP BY ALL)
+        SELECT min(unseen.name), whole.name
+        FROM overlapping JOIN new_spans AS whole USING (source)
+        JOIN unseen ON unseen.source = part AND time BETWEEN whole.first AND whole.last
+        GROUP BY part, whole.source, whole.name, common HAVING sum(copies) = common ORDER BY ALL LIMIT 1
+    """).fetchone()
+    return "without request ids, {} may repeat a part of {}".format(*found) if found else None
