@@ -48,6 +48,11 @@ def with_showings(slots: str, setting_codes: list[str]) -> str:
 
 def _with_clicks_moved(slots: str, query: str) -> str:
     """Time alone can put a click with a retry, or with the id's next use. It goes to the list with its ad."""
+    # Sorting is slow, so it is spared the ids with no click that could move.
+    movable = """
+        SELECT request_id FROM by_time WHERE list IS NULL GROUP BY request_id
+        HAVING bool_or(clicks > 0 AND (position = 1 AND earlier IS NOT NULL OR time <> showing.time))
+    """
     nearest_first = "(abs(time - showing.time), clicks)"
     judged = f"""
         SELECT *, list IS NULL AND bool_and(clicks > 0) OVER same_showing AS is_among_clicks,
@@ -55,7 +60,7 @@ def _with_clicks_moved(slots: str, query: str) -> str:
                 ad_id_code <> arg_min(ad_id_code, {nearest_first}) OVER same_position
                 OR nullif({query}, 0) <> max(if(position = 1, nullif({query}, 0), NULL)) OVER same_showing
             ), false) AS is_misplaced
-        FROM ({slots})
+        FROM by_time SEMI JOIN movable USING (request_id)
         WINDOW same_showing AS (PARTITION BY request_id, showing),
             same_position AS (PARTITION BY request_id, showing, position)
     """
@@ -64,10 +69,12 @@ def _with_clicks_moved(slots: str, query: str) -> str:
     # Clicks on the top ad may be a new request. They pass over another use of the id only if they come much
     # sooner than ids come back.
     gap = "time - earlier.time"
-    usual_gap = f"SELECT median({gap}) FROM judged WHERE position = 1 AND clicks = 0 AND {gap} > {NEAR}"
+    usual_gap = f"SELECT median({gap}) FROM by_time WHERE position = 1 AND clicks = 0 AND {gap} > {NEAR}"
     reach = f"if(home = earlier, {NEAR}, greatest({NEAR}, ({usual_gap}) / 2))"
     return f"""
-        WITH judged AS MATERIALIZED ({judged})
+        WITH by_time AS MATERIALIZED ({slots}), movable AS MATERIALIZED ({movable})
+        SELECT * EXCLUDE (earlier) FROM by_time ANTI JOIN movable USING (request_id)
+        UNION ALL BY NAME
         SELECT * EXCLUDE (earlier, is_among_clicks, is_misplaced, home) REPLACE (CASE
             WHEN is_misplaced THEN coalesce(home, {NO_SHOWING})
             WHEN bool_and(is_among_clicks AND coalesce(time - home.time <= {reach}, false))
@@ -77,7 +84,7 @@ def _with_clicks_moved(slots: str, query: str) -> str:
         FROM (
             SELECT *, if({query} = 0, {last_shown} OVER ({same_ad} ORDER BY time, clicks),
                 {last_shown} OVER ({same_ad}, {query} ORDER BY time, clicks)) AS home
-            FROM judged)
+            FROM ({judged}))
     """
 
 
