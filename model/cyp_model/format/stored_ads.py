@@ -1,7 +1,9 @@
 """The ads that a model knows: their packed records, and their ids and text in compressed blocks."""
 
+import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
@@ -23,7 +25,8 @@ def ad_arrays(
     packed, starts = pack_records(ads)
     pairs = list(zip(map(utf8, ids), texts, strict=True))
     blocks = [pairs[first : first + _ADS_IN_A_BLOCK] for first in range(0, len(pairs), _ADS_IN_A_BLOCK)]
-    compressed = pack([zlib.compress(msgspec.msgpack.encode(block)) for block in blocks])
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        compressed = pack(list(threads.map(zlib.compress, map(msgspec.msgpack.encode, blocks))))
     return {
         "ad_index": build_index(ads.records["key"][1:].copy(), starts[1:-1]),
         "ad_records": np.pad(packed, (0, longest_packed(layout))),

@@ -29,6 +29,7 @@ def registrable_domain(host: str) -> str:
     return host if is_address else _public_suffixes().privatesuffix(host) or host
 
 
+@lru_cache(_REMEMBERED)
 def brand_of(host: str) -> str:
     """The name that an advertiser chose: `shop.blue-fox.co.uk` gives `blue-fox`."""
     return registrable_domain(host).partition(".")[0]

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from cyp_model.schema.domains import host_of
 from cyp_model.schema.text import normalise, single_spaced
 
 LARGEST_NUMBER = 3e38  # Bins are 32-bit.
+_REMEMBERED = 4096  # Categories repeat, and looking one up is quicker than cleaning it.
 
 
 class Encoding(IntEnum):
@@ -34,8 +36,8 @@ def _scientific(text: str) -> str:
 
 
 KINDS = {
-    "category": Kind(normalise),
-    "id": Kind(single_spaced),  # a category in which letter case matters
+    "category": Kind(lru_cache(_REMEMBERED)(normalise)),
+    "id": Kind(lru_cache(_REMEMBERED)(single_spaced)),  # a category in which letter case matters
     "domain": Kind(host_of),
     "number": Kind(_scientific, Encoding.NUMBER),
     "text": Kind(normalise, Encoding.WORDS, levels=("ad",)),

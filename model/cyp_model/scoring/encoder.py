@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from operator import length_hint
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class AdEncoder:
         }
         records = self._encode_afresh(list(missed), sent)
         for key, record in zip(missed.values(), records[:CACHE_ENTRIES], strict=False):
-            if sum([len(value) for value in key[1] if isinstance(value, str)]) <= LONGEST_CACHED:
+            if sum(map(length_hint, key[1])) <= LONGEST_CACHED:
                 self.cache[key] = record
                 if len(self.cache) > CACHE_ENTRIES:
                     self.cache.popitem(last=False)
