@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import sys
 import time
 from contextlib import ExitStack
 from copy import deepcopy
@@ -21,6 +23,7 @@ from cyp_service.worker import ReloadDone, WarmUp
 
 POLLS_AN_AUDIT = 20  # How often the store is asked whether it still holds all of a model in service.
 PIN_RENEWAL_SECONDS = 3600
+NICENESS = 10  # A load gives way to requests on its core, and still gets a tenth of a core that is full.
 
 
 class StoreFollower:
@@ -54,6 +57,8 @@ class StoreFollower:
                 self._poll()
             except Exception as error:  # Whatever happened, the next model must still be noticed.
                 log(logging.ERROR, "poll failed", error)
+            if self._polls == 1 and sys.platform == "linux":
+                os.nice(NICENESS)  # There it lowers this thread alone, and no worker that is forked later.
             if asker:
                 with self._workers.no_forks:
                     self._workers.tell(ReloadDone(asker))
