@@ -104,3 +104,14 @@ def test_a_sum_covers_the_time_after_its_stamp(tmp_path):
     assert_refused(out, report(tmp_path / "hour.csv", 10, time=MIDNIGHT + 17 * 3600))
     run(out, report(tmp_path / "evening.csv", 50, time=MIDNIGHT + 18 * 3600))
     assert total(out) == 110
+
+
+@pytest.mark.parametrize("hours", [2, 3, 12])
+def test_a_series_of_sums_covers_its_last_step(tmp_path, hours):
+    out = tmp_path / "days"
+    series = tmp_path / "series.csv"
+    rows = [f"{MIDNIGHT + n * hours * 3600},q,a,1,20\n" for n in range(2)]
+    series.write_text("".join(["time,query,ads,clicks,impressions\n", *rows]))
+    run(out, series)
+    assert_refused(out, report(tmp_path / "hour.csv", 10, time=MIDNIGHT + (2 * hours - 1) * 3600))
+    assert total(out) == 40

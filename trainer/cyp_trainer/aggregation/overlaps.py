@@ -11,6 +11,7 @@ from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
 STEPS = (DAY, PERIOD, HOUR, HOUR // 4)  # by which reports are summed
+STEPS_OF_A_SERIES = tuple(hours * HOUR for hours in (12, 8, 4, 3, 2))  # believed only of several stamps
 
 
 def find_copies(work: Workspace, drafted: FolderState) -> None:
@@ -83,7 +84,10 @@ def find_doubt(work: Workspace) -> str | None:
     """Names a new and a stored file that may or may not hold the same traffic."""
     # A sum stands for more time than its stamp: the longest step that fits its file's stamps, or, if it was
     # written by this job, its period so far.
-    steps = " ".join(f"WHEN bool_and(time % {step} = 0) THEN {step}" for step in STEPS)
+    steps = " ".join(
+        f"WHEN bool_and(time % {step} = 0) AND ({step in STEPS} OR min(time) < max(time)) THEN {step}"
+        for step in sorted(STEPS + STEPS_OF_A_SERIES, reverse=True)
+    )
     spans = f"""(
         SELECT source, name, has_id, max(impressions) > 1 AS is_summed, sum(copies) AS rows,
             is_summed AND bool_or(time % {HOUR // 4} > 0) AS is_summed_by_period,
