@@ -34,7 +34,7 @@ class FolderBackend:
                 draft = self._state.with_suffix(".draft")
                 _write_to_disk(draft, [new])
                 draft.replace(self._state)
-                _sync_folder(self._folder)  # Or a crash could bring back a state whose files are collected.
+                sync_to_disk(self._folder)  # Or a crash could bring back a state whose files are collected.
                 return True
 
     def write(self, upload: str, chunks: Iterable[memoryview]) -> None:
@@ -88,8 +88,9 @@ def _write_to_disk(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
         os.fsync(file.fileno())
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync_to_disk(path: Path) -> None:
+    """Returns once a file, or the names in a folder, would survive a crash."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -7,7 +7,6 @@ _state/_drafts/        what the current run has written, and once it is complete
 
 import fcntl
 import json
-import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cyp_model.errors import CypError
+from cyp_model.stores.folder import sync_to_disk
 from cyp_trainer.aggregation.days import day_name, day_named
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.files import STATE
@@ -61,9 +61,9 @@ class Folder:
         journal = self.drafts / "unfinished.json"
         journal.write_text(json.dumps({"move": moves, "delete": [path.name for path in unused]}))
         for name in [*moves, journal.name]:
-            _flush(self.drafts / name)
+            sync_to_disk(self.drafts / name)
         journal.rename(self.journal)  # From here on, the run has happened.
-        _flush(self.drafts)
+        sync_to_disk(self.drafts)
         self.finish()
 
     def finish(self) -> None:
@@ -75,8 +75,8 @@ class Folder:
                     (self.drafts / draft).replace(self.path / target)
             for name in changes["delete"]:
                 (self.path / STATE / name).unlink(missing_ok=True)
-            _flush(self.path)
-            _flush(self.path / STATE)
+            sync_to_disk(self.path)
+            sync_to_disk(self.path / STATE)
         if self.drafts.exists():
             shutil.rmtree(self.drafts)
 
@@ -101,11 +101,3 @@ def open_folder(path: Path) -> Iterator[Folder]:
 
 def _named(folder: Path, pattern: str) -> list[Path]:
     return sorted(path for path in folder.iterdir() if re.fullmatch(pattern, path.name))
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
