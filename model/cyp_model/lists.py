@@ -1,6 +1,6 @@
 """Many ad lists in columns, as training, evaluation and `cyp score` hold them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,22 @@ PERIOD_SECONDS = 6 * 3600  # The model tells times apart down to a quarter of a 
 NO_CONTEXT = ("",) * len(DEFAULT_SCHEMA.at("request"))
 
 
+class FeatureColumn(NamedTuple):
+    """One of a user's own columns: a value for each list at the request level, and else for each slot."""
+
+    values: np.ndarray  # float64 for numbers and booleans, NaN if missing; otherwise int32 places in `labels`
+    labels: list[str] | None = None  # Empty if missing. A list of categories has a line for each.
+
+    def take(self, rows: np.ndarray) -> "FeatureColumn":
+        return FeatureColumn(self.values[rows], self.labels)
+
+
 @dataclass(frozen=True, eq=False)
 class Lists:
     """Each string is held once, in `queries`, `contexts` or `ad_ids`. The arrays index them."""
 
     queries: list[str]
-    contexts: list[tuple[str, ...]]  # values of the schema's request columns; a missing value is empty
+    contexts: list[tuple[str, ...]]  # placement, device and location; a missing value is empty
     ad_ids: list[str]
     query: np.ndarray  # int32 a list
     context: np.ndarray  # int32 a list
@@ -25,6 +35,9 @@ class Lists:
     starts: np.ndarray  # int64: list n holds the slots from starts[n] up to starts[n + 1]
     ad: np.ndarray  # int32 a slot
     schema: Schema = DEFAULT_SCHEMA
+    features: dict[str, FeatureColumn] = field(default_factory=dict)  # the added columns that the log has
+    stated_position: np.ndarray | None = None  # int32 a slot, from 0 and rising within a list
+    stated_depth: np.ndarray | None = None  # int32 a list, where a row has one ad of a longer list
 
     def __len__(self) -> int:
         return len(self.query)
@@ -38,15 +51,23 @@ class Lists:
         return np.repeat(np.arange(len(self)), self.depth)
 
     @property
-    def position(self) -> np.ndarray:
-        """Each slot's position, from 0."""
+    def rank(self) -> np.ndarray:
+        """How many ads of its list come before each slot."""
         return np.arange(len(self.ad)) - np.repeat(self.starts[:-1], self.depth)
 
+    @property
+    def position(self) -> np.ndarray:
+        """Each slot's place on the page, from 0. It is the rank, unless the log has gaps."""
+        return self.rank if self.stated_position is None else self.stated_position.astype(np.int64)
+
+    @property
+    def page_depth(self) -> np.ndarray:
+        """How many ads were shown with each list, its own included."""
+        return self.depth if self.stated_depth is None else self.stated_depth.astype(np.int64)
+
     def context_values(self, name: str) -> list[str]:
-        """A request column's value in each of `contexts`."""
-        if name not in self.schema.names("request"):
-            return [""] * len(self.contexts)
-        place = self.schema.names("request").index(name)
+        """The placement, device or location of each of `contexts`."""
+        place = DEFAULT_SCHEMA.names("request").index(name)
         return [context[place] for context in self.contexts]
 
     def ads_of(self, row: int) -> list[str]:
@@ -58,13 +79,21 @@ class Lists:
 
     def take(self, rows: np.ndarray) -> "Lists":
         """The lists that an index array or a mask picks. The tables of strings stay whole."""
+        slots = self.slots_of(rows)
+        of_request = self.schema.names("request")
         return replace(
             self,
             query=self.query[rows],
             context=self.context[rows],
             time=self.time[rows],
             starts=np.concatenate(([0], np.cumsum(self.depth[rows]))),
-            ad=self.ad[self.slots_of(rows)],
+            ad=self.ad[slots],
+            features={
+                name: column.take(rows if name in of_request else slots)
+                for name, column in self.features.items()
+            },
+            stated_position=None if self.stated_position is None else self.stated_position[slots],
+            stated_depth=None if self.stated_depth is None else self.stated_depth[rows],
         )
 
 

@@ -177,7 +177,7 @@ def _probes(model: Model, ad_ids: list[str], vocabulary: list[str]) -> list[dict
 def _describe(log: ClickLog) -> dict[str, Any]:
     lists = log.lists
     of_slot = lists.list_of_slot
-    cells = np.bincount(cells_of(lists.position, lists.depth[of_slot]), log.impressions[of_slot])
+    cells = np.bincount(cells_of(lists.rank, lists.depth[of_slot]), log.impressions[of_slot])
     return {
         "inputs": log.source.get("inputs", []),
         "latest_log_time": log.source.get("latest_log_time"),

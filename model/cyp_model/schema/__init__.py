@@ -11,7 +11,9 @@ from cyp_model.errors import CypError, RequestError
 from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.schema.kinds import KINDS, Encoding
 
-Level = Literal["request", "ad"]
+# A column has a value for each request, for each ad, or for each ad in each request. A model stores the
+# values of an ad, and a request may replace them.
+Level = Literal["request", "ad", "slot"]
 
 
 @dataclass(frozen=True)

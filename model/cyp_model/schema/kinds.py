@@ -18,13 +18,14 @@ class Encoding(IntEnum):
 
     KEY = 0  # one feature, which is the value itself
     WORDS = 1  # the text features. An ad's first such column is its title, and the others are its body.
-    NUMBER = 2  # its bin, and a slope over the bins
+    NUMBER = 2  # a slope, and curves
+    KEYS = 3  # a feature for each item of a list
 
 
 class Kind(NamedTuple):
     clean: Callable[[str], str]  # Gives one line, the same for spellings that mean the same; or ValueError.
     encoding: Encoding = Encoding.KEY
-    levels: tuple[str, ...] = ("request", "ad")
+    levels: tuple[str, ...] = ("request", "ad", "slot")
 
 
 def _scientific(text: str) -> str:
@@ -40,5 +41,7 @@ KINDS = {
     "id": Kind(lru_cache(_REMEMBERED)(single_spaced)),  # a category in which letter case matters
     "domain": Kind(host_of),
     "number": Kind(_scientific, Encoding.NUMBER),
+    "boolean": Kind(_scientific, Encoding.NUMBER),  # 0 or 1
+    "categories": Kind(lru_cache(_REMEMBERED)(normalise), Encoding.KEYS),  # It cleans each item.
     "text": Kind(normalise, Encoding.WORDS, levels=("ad",)),
 }

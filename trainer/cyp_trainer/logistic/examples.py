@@ -57,7 +57,7 @@ def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feat
     member[row] = np.arange(len(log))
     merged = replace(lists, time=times).take(member)
     of_slot = lists.list_of_slot
-    slot = merged.starts[row[of_slot]] + lists.position
+    slot = merged.starts[row[of_slot]] + lists.rank
     weighted = ClickLog(
         merged,
         np.bincount(row, log.impressions * weight),

@@ -112,7 +112,7 @@ class DefaultFit:
                 "features": sorted(self._settings.features),
             },
             has_click_rates=log.has_slot_clicks
-            or bool(np.isfinite(log.slot_clicks[log.lists.position > 0]).any()),
+            or bool(np.isfinite(log.slot_clicks[log.lists.rank > 0]).any()),
             half_life_days=self._examples.half_life_days,
             prior_deviations={group.name: round(group.variance**0.5, 4) for group in solver.groups},
             learning_curve=solver.learning_curve,

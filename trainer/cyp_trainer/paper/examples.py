@@ -53,13 +53,13 @@ def pool(log: ClickLog, rng: np.random.Generator) -> tuple[ClickLog, np.ndarray]
     distinct = lists.take(choices.row[order])
 
     rates = np.zeros((lists.depth.max(), len(lists)))
-    rates[lists.position, lists.list_of_slot] = clicks_by_slot(log)
+    rates[lists.rank, lists.list_of_slot] = clicks_by_slot(log)
     clicks = np.array([choices.pooled(at / log.impressions)[order] for at in rates]) * impressions
 
     queries, query = _renumber(distinct.queries, distinct.query)
     ad_ids, ad = _renumber(distinct.ad_ids, distinct.ad)
     distinct = replace(distinct, queries=queries, query=query, ad_ids=ad_ids, ad=ad)
-    pooled = ClickLog(distinct, impressions, clicks.sum(0), clicks[distinct.position, distinct.list_of_slot])
+    pooled = ClickLog(distinct, impressions, clicks.sum(0), clicks[distinct.rank, distinct.list_of_slot])
     rank = np.arange(len(choice)) - np.searchsorted(choice, choice)
     return pooled, np.append(np.flatnonzero(rank % MAX_BLOCK == 0), len(choice))
 

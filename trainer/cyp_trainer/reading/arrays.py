@@ -82,7 +82,7 @@ def sum_by_period(log: ClickLog) -> ClickLog:
     time = log.lists.time
     lists = replace(log.lists, time=np.where(time == NO_TIME, NO_TIME, time - time % PERIOD_SECONDS))
     list_of_slot = lists.list_of_slot
-    position = lists.position
+    position = lists.rank
     ads = np.full((lists.depth.max(), len(lists)), -1, np.int32)
     ads[position, list_of_slot] = lists.ad
     keys = {str(n): key for n, key in enumerate([lists.time, lists.context, lists.query, *ads])}

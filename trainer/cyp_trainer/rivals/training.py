@@ -59,7 +59,7 @@ class Training:
         row = lists.list_of_slot
         query = _look_up(map(normalise, lists.queries), self._queries)[lists.query[row]]
         ad = _look_up(lists.ad_ids, self._ad_ids)[lists.ad]
-        return Slots(row, query, ad, self._advertiser[ad], lists.position, lists.depth[row])
+        return Slots(row, query, ad, self._advertiser[ad], lists.rank, lists.depth[row])
 
     def scorer(self, click_rates: Callable[[Slots, Lists], np.ndarray]) -> Scorer:
         def score(lists: Lists) -> Scores:

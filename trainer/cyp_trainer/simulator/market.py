@@ -104,7 +104,7 @@ class Market:
     def truth(self, lists: Lists) -> Scores:
         """The true click rates. A list with no time is shown in the middle of the test period."""
         rates = self._cascade(lists, TEST_PERIOD).click_rates()
-        return Scores(rates.sum(axis=1), rates[lists.list_of_slot, lists.position])
+        return Scores(rates.sum(axis=1), rates[lists.list_of_slot, lists.rank])
 
     def show(
         self,
@@ -116,7 +116,7 @@ class Market:
         """Shows each list to that many users, and returns their clicks."""
         counts = np.broadcast_to(impressions, len(lists)).astype(np.int64)
         clicks = self._cascade(lists, period).sample(counts, rng).astype(float)
-        slot_clicks = clicks[lists.list_of_slot, lists.position]
+        slot_clicks = clicks[lists.list_of_slot, lists.rank]
         return ClickLog(lists, counts.astype(float), clicks.sum(axis=1), slot_clicks)
 
     def events(self, part: Part) -> Iterator[ClickLog]:
@@ -173,7 +173,7 @@ class Market:
     def _cascade(self, lists: Lists, period: Period) -> Cascade:
         query = self._query_numbers(lists.queries)[lists.query]
         ads = np.full((len(lists), lists.depth.max(initial=0)), -1)
-        ads[lists.list_of_slot, lists.position] = _look_up(self._ad_index, lists.ad_ids)[lists.ad]
+        ads[lists.list_of_slot, lists.rank] = _look_up(self._ad_index, lists.ad_ids)[lists.ad]
         return self._users.cascade(query, ads, viewing_conditions(lists, period))
 
     def _query_numbers(self, queries: Sequence[str]) -> np.ndarray:

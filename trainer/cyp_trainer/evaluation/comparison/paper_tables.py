@@ -82,7 +82,7 @@ def top_two(test: ClickLog, outcomes: Mapping[str, Outcome]) -> Table:
     if "TCM" not in outcomes or not test.has_slot_clicks:
         return Table(title, columns, [])
     lists = test.lists
-    top = lists.position < 2
+    top = lists.rank < 2
     row = lists.list_of_slot[top]
     cut = replace(lists, starts=np.cumsum(np.append(0, lists.depth.clip(max=2))), ad=lists.ad[top])
     clicks = test.slot_clicks[top]
