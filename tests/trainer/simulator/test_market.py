@@ -33,7 +33,7 @@ def shown(log):
 
 
 def test_the_cascade_worked_by_hand():
-    cascade = Cascade(np.array([0.8]), np.array([[0.5, 0.25]]), np.array([[0.4, 0.9]]), np.array([0.5]))
+    cascade = Cascade(np.array([0.8]), *np.array([[[0.5, 0.25]], [[0.4, 0.9]], [[0.5, 0.1]]]))
     assert cascade.click_rates()[0] == pytest.approx([0.8 * 0.5, 0.8 * (1 - 0.5 * 0.4) * 0.5 * 0.25])
 
 
@@ -101,7 +101,8 @@ def test_text_is_distinct(market):
 
 
 def test_a_timed_log_splits_the_same_traffic():
-    plain, timed = (Market(50, max_depth=10, timed=timed) for timed in (False, True))
+    plain = Market(50, max_depth=10)
+    timed = Market(50, max_depth=10, timed=True)
     assert shown(timed.train) == shown(plain.train) and plain.fresh.lists.depth.max() == 10
     assert timed.train.impressions.sum() == plain.train.impressions.sum()
     assert timed.train.lists.time.max() < timed.test.lists.time.min()

@@ -1,6 +1,7 @@
-"""A simulated sponsored-search market whose true click rates are known. See docs/simulator.md."""
+"""Simulated markets whose true click rates are known. See docs/simulator.md."""
 
-from cyp_trainer.simulator.files import write_market
+from cyp_trainer.simulator.files import write_market, write_marketplace
 from cyp_trainer.simulator.market import Market
+from cyp_trainer.simulator.marketplace import Marketplace
 
-__all__ = ["Market", "write_market"]
+__all__ = ["Market", "Marketplace", "write_market", "write_marketplace"]

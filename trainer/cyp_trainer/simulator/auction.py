@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_trainer.simulator.contexts import TEST_PERIOD, TRAIN_PERIOD, Period
 from cyp_trainer.simulator.queries import POOL_SIZE
-from cyp_trainer.simulator.users import Users
+from cyp_trainer.simulator.users import Users, sigmoid
 
 NEW_QUERY_SHARE = 0.08
 _RETURNING_SHARE = 0.5
@@ -32,7 +32,7 @@ def run_auctions(users: Users, max_depth: int, rng: np.random.Generator) -> dict
     estimate_error = rng.normal(0, 0.5, queries.pool.shape)
 
     def rank_scores(pool: np.ndarray, period: Period) -> np.ndarray:
-        attraction = users.attraction(np.arange(size), pool, np.full(size, period.middle))
+        attraction = sigmoid(users.log_odds(np.arange(size), pool, np.full(size, period.middle)))
         return np.log(attraction) + estimate_error + 0.7 * np.log(users.ads.bid[pool])
 
     def winners(pool: np.ndarray, scores: np.ndarray, depth: np.ndarray) -> np.ndarray:

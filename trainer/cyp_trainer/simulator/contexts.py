@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Lists
+from cyp_model.lists import NO_TIME, PERIOD_SECONDS
+from cyp_model.schema import DEFAULT_SCHEMA
 
 DAY = 86_400
 OPENING = 1_767_571_200  # Monday 5 January 2026, UTC
@@ -51,15 +52,17 @@ def draw_contexts(count: int, period: Period, rng: np.random.Generator) -> tuple
     return time, rng.choice(len(CONTEXTS), count, p=_SHARES)
 
 
-def viewing_conditions(lists: Lists, period: Period) -> ViewingConditions:
+def conditions_at(
+    time: np.ndarray, contexts: list[tuple[str, ...]], context: np.ndarray, period: Period
+) -> ViewingConditions:
     """A context that is not given is average, and a time that is not given is the middle of `period`."""
-    timed = lists.time != NO_TIME
-    elapsed = np.where(timed, lists.time, OPENING) - OPENING
+    timed = time != NO_TIME
+    elapsed = np.where(timed, time, OPENING) - OPENING
     seasonality = _WEEKDAYS[elapsed // DAY % 7] * _QUARTERS_OF_A_DAY[elapsed % DAY // PERIOD_SECONDS]
 
     def effect(column: str, effects: dict[str, float], average: float) -> np.ndarray:
-        by_context = [effects.get(value, average) for value in lists.context_values(column)]
-        return np.array(by_context)[lists.context]
+        place = DEFAULT_SCHEMA.names("request").index(column)
+        return np.array([effects.get(values[place], average) for values in contexts])[context]
 
     attention = effect("placement", _PLACEMENT_ATTENTION, 1) * effect("location", _LOCATION_ATTENTION, 1)
     return ViewingConditions(

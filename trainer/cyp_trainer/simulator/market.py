@@ -19,16 +19,17 @@ from cyp_trainer.simulator.contexts import (
     TEST_PERIOD,
     TRAIN_PERIOD,
     Period,
+    conditions_at,
     draw_contexts,
-    viewing_conditions,
 )
 from cyp_trainer.simulator.queries import make_queries
 from cyp_trainer.simulator.users import Cascade, Users
 
 Part = Literal["train", "test"]
 
+TEST_TRAFFIC = 0.44  # as a share of the training period's
 _PERIODS = {"train": TRAIN_PERIOD, "test": TEST_PERIOD}
-_RELATIVE_TRAFFIC = {"train": 1, "test": 0.44}
+_RELATIVE_TRAFFIC = {"train": 1, "test": TEST_TRAFFIC}
 _RANDOM_STREAMS = {"train": 1, "test": 2, "fresh": 3}
 _ADS_PER_QUERY = 1.58
 _FRESH_IMPRESSIONS = 100
@@ -40,6 +41,7 @@ class Market:
 
     `queries` is the number in training, and `impressions` their mean traffic. With `timed`, the logs
     have a row for each period and context; without, a row for each distinct query and list.
+    `synonyms` is the share of queries that name their product by a word that no ad uses.
     """
 
     def __init__(
@@ -50,25 +52,23 @@ class Market:
         impressions: int = 600,
         max_depth: int = 4,
         timed: bool = False,
+        synonyms: float = 0.0,
     ) -> None:
-        _check_range("queries", queries, 10, 600_000)
-        _check_range("impressions", impressions, 1, 100_000)
-        _check_range("the maximum depth", max_depth, 1, 10)
+        check_range("impressions", impressions, 1, 100_000)
+        check_range("the maximum depth", max_depth, 1, 10)
         rng = np.random.default_rng(seed)
-        ads = make_ads(round(queries * _ADS_PER_QUERY), rng)
-        all_queries = make_queries(round(queries / (1 - NEW_QUERY_SHARE)), ads, rng)
-        self.ads: dict[str, Ad] = ads.by_id
-        self.bids: dict[str, float] = dict(zip(self.ads, ads.bid.tolist(), strict=True))
-        self.queries: list[str] = all_queries.text
-        self.traffic: np.ndarray = all_queries.traffic
+        self.users = make_users(queries, synonyms, rng)
+        self.ads: dict[str, Ad] = self.users.ads.by_id
+        self.bids: dict[str, float] = dict(zip(self.ads, self.users.ads.bid.tolist(), strict=True))
+        self.queries: list[str] = self.users.queries.text
+        self.traffic: np.ndarray = self.users.queries.traffic
         self._seed = seed
         self._timed = timed
         self._train_impressions = queries * impressions
-        self._users = Users(all_queries, ads)
         self._ad_ids = list(self.ads)
         self._ad_index = {ad_id: n for n, ad_id in enumerate(self.ads)}
         self._query_index = {query: n for n, query in enumerate(self.queries)}
-        self._served = run_auctions(self._users, max_depth, rng)
+        self._served = run_auctions(self.users, max_depth, rng)
 
     @cached_property
     def train(self) -> ClickLog:
@@ -90,15 +90,15 @@ class Market:
 
     def pool(self, query: str) -> list[str]:
         """The ads that are eligible for a query in the test period."""
-        pool = self._users.queries.pool[self._query_numbers([query])[0]]
-        return [self._ad_ids[ad] for ad in self._users.ads.successor[pool]]
+        pool = self.users.queries.pool[self._query_numbers([query])[0]]
+        return [self._ad_ids[ad] for ad in self.users.ads.successor[pool]]
 
     def lists(self, rows: Sequence[tuple[str, Sequence[str]]]) -> Lists:
         """From pairs of a query and its ad ids."""
         depth = max((len(ids) for _, ids in rows), default=0)
         ads = np.full((len(rows), depth), -1)
         for row, (_, ids) in zip(ads, rows, strict=True):
-            row[: len(ids)] = _look_up(self._ad_index, ids)
+            row[: len(ids)] = look_up(self._ad_index, ids)
         return self._lists(self._query_numbers([query for query, _ in rows]), ads)
 
     def truth(self, lists: Lists) -> Scores:
@@ -173,18 +173,28 @@ class Market:
     def _cascade(self, lists: Lists, period: Period) -> Cascade:
         query = self._query_numbers(lists.queries)[lists.query]
         ads = np.full((len(lists), lists.depth.max(initial=0)), -1)
-        ads[lists.list_of_slot, lists.rank] = _look_up(self._ad_index, lists.ad_ids)[lists.ad]
-        return self._users.cascade(query, ads, viewing_conditions(lists, period))
+        ads[lists.list_of_slot, lists.rank] = look_up(self._ad_index, lists.ad_ids)[lists.ad]
+        return self.users.cascade(
+            query, ads, conditions_at(lists.time, lists.contexts, lists.context, period)
+        )
 
     def _query_numbers(self, queries: Sequence[str]) -> np.ndarray:
-        return _look_up(self._query_index, [normalise(query) for query in queries])
+        return look_up(self._query_index, [normalise(query) for query in queries])
 
     def _rng(self, part: str) -> np.random.Generator:
         """Each log has its own, so that it is the same whichever is asked for first."""
         return np.random.default_rng([self._seed, _RANDOM_STREAMS[part]])
 
 
-def _check_range(name: str, value: int, low: int, high: int) -> None:
+def make_users(queries: int, synonyms: float, rng: np.random.Generator) -> Users:
+    """Ads, and that many queries for the training period with some more for later."""
+    check_range("queries", queries, 10, 600_000)
+    check_range("the share of synonyms", synonyms, 0, 1)
+    ads = make_ads(round(queries * _ADS_PER_QUERY), rng)
+    return Users(make_queries(round(queries / (1 - NEW_QUERY_SHARE)), ads, synonyms, rng), ads)
+
+
+def check_range(name: str, value: float, low: int, high: int) -> None:
     if not low <= value <= high:
         raise CypError(f"{name} cannot be {value:,}; choose from {low:,} to {high:,}")
 
@@ -193,7 +203,7 @@ def _in_contexts(lists: Lists, time: np.ndarray, context: np.ndarray) -> Lists:
     return replace(lists, time=time, contexts=CONTEXTS, context=context.astype(np.int32))
 
 
-def _look_up(index: dict[str, int], names: Sequence[str]) -> np.ndarray:
+def look_up(index: dict[str, int], names: Sequence[str]) -> np.ndarray:
     try:
         return np.array([index[name] for name in names], int)
     except KeyError as error:

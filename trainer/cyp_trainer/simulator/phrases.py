@@ -120,3 +120,4 @@ _MIDDLES = "a,e,i,o,u,ba,bo,da,di,fi,ga,ki,ko,la,li,ma,mi,na,ni,pa,ri,ro,sa,ta,t
 _ENDS = "ra,na,via,lo,dex,mont,ford,wick,ton,ly,sa,nix,ria,do,vo,line,mere,field,tis,cor,gate,by,den,zen"
 _SYLLABLES = product(_STARTS.split(","), _MIDDLES.split(","), _ENDS.split(","))
 BRANDS = sorted(set(map("".join, _SYLLABLES)))
+SYNONYMS = [f"{word}es" for word in BRANDS[::100]]  # a made-up second name for each product

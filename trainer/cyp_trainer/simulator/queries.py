@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cyp_trainer.simulator.advertisers import LATENT_FACTORS, MarketAds
-from cyp_trainer.simulator.phrases import COMMON_ENDINGS, QUERY_ENDINGS, QUERY_OPENINGS, values_of
+from cyp_trainer.simulator.phrases import COMMON_ENDINGS, QUERY_ENDINGS, QUERY_OPENINGS, SYNONYMS, values_of
 from cyp_trainer.simulator.products import ATTRIBUTES, PRODUCTS, PRODUCTS_PER_CATEGORY
 
 SHOPPING, RESEARCH, NAVIGATIONAL = range(3)
@@ -31,8 +31,8 @@ class MarketQueries:
     pool: np.ndarray  # (queries, POOL_SIZE): the eligible ads in the training period
 
 
-def make_queries(size: int, ads: MarketAds, rng: np.random.Generator) -> MarketQueries:
-    """`size` distinct queries for what `ads` sell."""
+def make_queries(size: int, ads: MarketAds, synonyms: float, rng: np.random.Generator) -> MarketQueries:
+    """`size` distinct queries for what `ads` sell. That share of them call it by its synonym."""
     navigational = rng.random(size) < _NAVIGATIONAL_SHARE
     anchor, parts = _distinct_queries(navigational, ads, rng)
     brand, opening, attribute, product, ending = parts.T
@@ -47,8 +47,11 @@ def make_queries(size: int, ads: MarketAds, rng: np.random.Generator) -> MarketQ
     traffic = 1 / (rank + 1 + size / 1000)
     propensity = meaning("effect") + rng.normal(0, 0.3, len(PRODUCTS))[product] + rng.normal(0, 0.3, size)
     product_factors = rng.normal(0, 0.12, (len(PRODUCTS), LATENT_FACTORS))
+    # A stream of its own, so that synonyms change nothing but the words.
+    uses_synonym = rng.spawn(1)[0].random(size) < synonyms
+    names = [SYNONYMS if uses else PRODUCTS for uses in uses_synonym]
     return MarketQueries(
-        text=[_write_query(ads.brands, *row) for row in parts.tolist()],
+        text=[_write_query(ads.brands, *row) for row in zip(names, parts.tolist(), strict=True)],
         intent=intent,
         product=product,
         attribute=attribute,
@@ -89,24 +92,28 @@ def _distinct_queries(
     return anchor, parts
 
 
-def _write_query(brands: list[str], brand: int, opening: int, attribute: int, product: int, end: int) -> str:
-    parts = (
+def _write_query(brands: list[str], product_names: list[str], parts: list[int]) -> str:
+    brand, opening, attribute, product, end = parts
+    words = (
         brands[brand] if brand >= 0 else QUERY_OPENINGS[opening].text,
         ATTRIBUTES[product // PRODUCTS_PER_CATEGORY][attribute],
-        PRODUCTS[product],
+        product_names[product],
         QUERY_ENDINGS[end].text,
     )
-    return " ".join(filter(None, parts))
+    return " ".join(filter(None, words))
+
+
+def distinct_draws(start: np.ndarray, stop: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` different integers from each range, as (ranges, count)."""
+    draws = rng.integers(start[:, None], stop[:, None] - count + 1, (len(start), count))
+    return np.sort(draws, axis=1) + np.arange(count)
 
 
 def _pools(anchor: np.ndarray, ads: MarketAds, rng: np.random.Generator) -> np.ndarray:
     """Each query's anchor ad, others for the same product, and a few for another of its category."""
 
     def distinct_ads(product: np.ndarray, count: int) -> np.ndarray:
-        start = ads.product_starts[product, None]
-        stop = ads.product_starts[product + 1, None]
-        draws = rng.integers(start, stop - count + 1, (len(product), count))
-        return np.sort(draws, axis=1) + np.arange(count)
+        return distinct_draws(ads.product_starts[product], ads.product_starts[product + 1], count, rng)
 
     product = ads.product[anchor]
     place = product % PRODUCTS_PER_CATEGORY

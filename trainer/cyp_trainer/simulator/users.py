@@ -15,17 +15,21 @@ from cyp_trainer.simulator.products import PRODUCTS_PER_CATEGORY
 from cyp_trainer.simulator.queries import NAVIGATIONAL, MarketQueries
 
 
+def sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-log_odds))
+
+
 class Cascade(NamedTuple):
     """The chance of each step that a user takes."""
 
     examination: np.ndarray  # (lists,): reads the first ad
     attraction: np.ndarray  # (lists, depth): clicks the ad, having read it
     satisfaction: np.ndarray  # (lists, depth): stops, having clicked
-    continuation: np.ndarray  # (lists,): reads the next ad, if not satisfied
+    continuation: np.ndarray  # (lists, depth): reads the next ad, if not satisfied
 
     def click_rates(self) -> np.ndarray:
         """The exact click rate of each slot, as (lists, depth)."""
-        reads_on = (1 - self.attraction * self.satisfaction) * self.continuation[:, None]
+        reads_on = (1 - self.attraction * self.satisfaction) * self.continuation
         reads = np.column_stack((self.examination, reads_on)).cumprod(axis=1)
         return reads[:, :-1] * self.attraction
 
@@ -33,10 +37,10 @@ class Cascade(NamedTuple):
         """Clicks as (lists, depth), from walking each list's `impressions` users down it."""
         clicks = np.zeros(self.attraction.shape, np.int64)
         readers = rng.binomial(impressions, self.examination)
-        for position in range(self.attraction.shape[1]):
-            clicks[:, position] = rng.binomial(readers, self.attraction[:, position])
-            satisfied = rng.binomial(clicks[:, position], self.satisfaction[:, position])
-            readers = rng.binomial(readers - satisfied, self.continuation)
+        for rank in range(self.attraction.shape[1]):
+            clicks[:, rank] = rng.binomial(readers, self.attraction[:, rank])
+            satisfied = rng.binomial(clicks[:, rank], self.satisfaction[:, rank])
+            readers = rng.binomial(readers - satisfied, self.continuation[:, rank])
         return clicks
 
 
@@ -47,27 +51,32 @@ class Users:
     queries: MarketQueries
     ads: MarketAds
 
-    def attraction(self, query: np.ndarray, ad: np.ndarray, day: np.ndarray) -> np.ndarray:
-        """The chance that a user who reads an ad on its own clicks it, as (lists, depth)."""
+    def match(self, query: np.ndarray, ad: np.ndarray) -> np.ndarray:
+        """What it adds to the log odds that an ad sells what the query asks for, as (lists, depth)."""
+        wanted = self.queries.product[query, None]
+        sold = self.ads.product[ad]
+        same_category = wanted // PRODUCTS_PER_CATEGORY == sold // PRODUCTS_PER_CATEGORY
+        wanted_attribute = self.queries.attribute[query, None]
+        specific = (wanted_attribute > 0) & (self.ads.attribute[ad] > 0)
+        by_attribute = specific * np.where(wanted_attribute == self.ads.attribute[ad], 0.7, -0.3)
+        return np.select([wanted == sold, same_category], [0, -1.1], -3) + by_attribute
+
+    def log_odds(self, query: np.ndarray, ad: np.ndarray, day: np.ndarray) -> np.ndarray:
+        """The log odds that a user who reads an ad on its own clicks it, as (lists, depth)."""
         queries = self.queries
         ads = self.ads
+        log_odds = self.match(query, ad) - 1.9
         query = query[:, None]
-        wanted = queries.product[query]
-        same_category = wanted // PRODUCTS_PER_CATEGORY == ads.product[ad] // PRODUCTS_PER_CATEGORY
-        specific = (queries.attribute[query] > 0) & (ads.attribute[ad] > 0)
+        log_odds += queries.propensity[query] + ads.quality[ad] + ads.drift[ad] * day[:, None] / 28
         loyalty = np.where(queries.brand[query] == ads.advertiser[ad], 2.0, -1.3)
-        log_odds = -1.9 + queries.propensity[query] + ads.quality[ad] + ads.drift[ad] * day[:, None] / 28
-        log_odds += np.select([wanted == ads.product[ad], same_category], [0, -1.1], -3)
-        log_odds += specific * np.where(queries.attribute[query] == ads.attribute[ad], 0.7, -0.3)
         log_odds += loyalty * (queries.intent[query] == NAVIGATIONAL)
         log_odds += 0.6 * queries.price[query] * ads.price[ad]
-        log_odds += (queries.factors[query] * ads.factors[ad]).sum(axis=2)
-        return 1 / (1 + np.exp(-log_odds))
+        return log_odds + (queries.factors[query] * ads.factors[ad]).sum(axis=2)
 
     def cascade(self, query: np.ndarray, ad: np.ndarray, conditions: ViewingConditions) -> Cascade:
         """How users treat each list."""
         shown = ad >= 0
-        alone = self.attraction(query, ad, conditions.day) * shown
+        alone = sigmoid(self.log_odds(query, ad, conditions.day)) * shown
         attraction = alone.copy()
         for lower in range(ad.shape[1]):
             for upper in range(lower):
@@ -84,7 +93,7 @@ class Users:
             examination=0.75 * conditions.attention * np.exp(-wall - 0.07 * off_topic.sum(axis=1)),
             attraction=attraction,
             satisfaction=np.where(is_named_brand, 0.95, self.ads.satisfaction[ad]),
-            continuation=conditions.patience,
+            continuation=np.broadcast_to(conditions.patience[:, None], ad.shape),
         )
 
     def _similarity(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
