@@ -177,3 +177,26 @@ def test_ids_that_restart_may_have_a_few_undated_requests(tmp_path):
         run(out, write(tmp_path / f"{day}.csv", rows))
     assert read_log(out).impressions.sum() == 80
     assert_refused(out, write(tmp_path / "undated.csv", [row | {"time": ""} for row in rows]))
+
+
+@pytest.mark.parametrize("lag", [0, 7])
+def test_servers_that_each_count_their_own_requests_lose_none(tmp_path, lag):
+    out = tmp_path / "out"
+    first, second = (
+        [row | {"request_id": n, "time": MIDNIGHT + n + start, "query": "q"} for n, row in enumerate(rows)]
+        for rows, start in [(one_day(600), 0), (one_day(600, seed=1), lag)]
+    )
+    run(out, write(tmp_path / "a.csv", first))
+    log = write(tmp_path / "b.csv", second)
+    assert_refused(out, log)
+    for _ in range(2):
+        run(out, log, add=True)
+        assert stored(out) == reference(first + second)
+
+
+def test_an_export_that_another_time_zone_moves_into_the_next_day_is_refused(tmp_path):
+    out = tmp_path / "out"
+    evening = [request(f"r{n}", NEXT - 999 + n, [0, 0]) for n in range(20)]
+    run(out, write(tmp_path / "utc.csv", evening))
+    shifted = write(tmp_path / "local.csv", [row | {"time": row["time"] + 7200} for row in evening])
+    assert_refused(out, shifted, cause="another time zone")

@@ -63,6 +63,20 @@ def test_a_late_click_joins_its_impression_though_ids_restart(tmp_path, shape, a
 
 
 @SHAPES
+@pytest.mark.parametrize("lag", [0, 7])
+def test_servers_that_each_count_their_own_requests_lose_none(tmp_path, shape, lag):
+    requests = []
+    for server in range(2):
+        made = random_requests(600, seed=server)
+        own = [row | {"request_id": n, "time": MIDNIGHT + 9 * n + lag * server} for n, row in enumerate(made)]
+        # A list that is clicked all through looks like the rows of clicks, so none is.
+        own = [row | {"query": "q", "ads": [*row["ads"], "z"], "clicks": [*row["clicks"], 0]} for row in own]
+        write(tmp_path / f"{server}.csv", shape(own))
+        requests += own
+    assert contents(read_log(tmp_path)) == reference(requests)
+
+
+@SHAPES
 def test_a_click_may_be_days_late_where_ids_are_unique(tmp_path, shape):
     requests = random_requests(200)
     rows = with_late_clicks(requests, shape, delays=[HOUR, DAY, 9 * DAY])

@@ -6,11 +6,11 @@ The functions read the views that `merging` makes for one day.
 from cyp_trainer.aggregation.days import UNDATED, day_of
 from cyp_trainer.aggregation.state import KEY
 from cyp_trainer.reading.impressions import window
-from cyp_trainer.reading.reused_ids import FEW, IDS_COME_BACK, NEAR, gap_size
+from cyp_trainer.reading.reused_ids import FEW, IS_PLAINLY_NEW, MANY, NEAR, with_verdicts
+from cyp_trainer.reading.values import DAY, HOUR
 from cyp_trainer.reading.workspace import Workspace, identifier
 
 MAX_PARTS = 100  # An id with more stored parts is matched only at equal times, or pairs would be quadratic.
-REUSED_SHARE = 0.1  # Ids are being used again if this share of a day's ids name a second impression.
 # Files that repeat this share of a stored file's requests are taken for another export of that file.
 REPEATED_SHARE = 0.5
 REPEATED_SHARE_WITH_A_SIGN = 0.1  # if they also have its name, or lack its clicks
@@ -49,18 +49,19 @@ def find_pairs(work: Workspace) -> bool:
         CREATE OR REPLACE TABLE pairs AS
         SELECT request_id, new.time, new.list, new.source, old.source AS old_source, old.key,
             {day_of("old.time")} AS old_day, coalesce(old.last_time, old.time, 0) AS old_last_time,
-            coalesce(abs(new.time - old.time), 0) AS distance,
+            coalesce(abs(new.time - old.time), 0) AS gap,
             new.time IS NOT DISTINCT FROM old.time AS is_same_time,
             CASE WHEN new.shown = old.shown THEN true
                 WHEN true IN list_transform(new.ads, lambda ad, n: ad <> old.ads[n]) THEN false
                 ELSE {same_setting} END AS agrees,
+            NOT agrees AS differs,
             is_same_time AND new.content = old.content AS is_repeat,
             coalesce(agrees AND {has_fewer_clicks}, false) AS lacks_click,
             is_same_time AND new.shown = old.shown AND (is_repeat OR lacks_click) AS adds_nothing,
-            if(new.time < old.time, old.is_unclicked, new.is_unclicked) AS later_is_unclicked,
+            if(new.time < old.time, old.is_unclicked, new.is_unclicked) AS is_no_click,
             if(new.time < old.time, old.is_a_click OR old.is_late, new.is_a_click OR new.is_late)
                 AS later_is_a_click,
-            NOT agrees OR distance > {NEAR} AND later_is_unclicked AS is_another_request,
+            {IS_PLAINLY_NEW} AS is_another_request,
             coalesce(new.time > old.time, false) OR new.is_all_clicked AND NOT is_repeat AS follows,
             new.is_late, old.is_late AS old_is_late
         FROM {parts.format("new_requests")} AS new
@@ -74,22 +75,22 @@ def find_pairs(work: Workspace) -> bool:
     return True
 
 
-def days_with_reused_ids(work: Workspace) -> list[int]:
+def _days_with_reused_ids(work: Workspace) -> list[int]:
     """The stored days whose ids name other requests in the new files, as a counter's do after a restart."""
     # Retries may be all that the new files have of a day, so they are weighed only against the stored ids.
     found = work.arrow(f"""
         SELECT old_day FROM (
-            SELECT old_day, count(*) AS reused, count(*) FILTER (distance BETWEEN 1 AND {NEAR}) AS retries
+            SELECT old_day, count(*) AS reused, count(*) FILTER (gap BETWEEN 1 AND {NEAR}) AS retries
             FROM pairs WHERE is_another_request GROUP BY ALL)
         JOIN (SELECT {day_of("time")} AS old_day, count(request_id) AS ids FROM old_requests GROUP BY ALL)
             USING (old_day)
-        WHERE reused - retries > {REUSED_SHARE} * least(ids, (SELECT count(request_id) FROM new_requests))
-            OR reused > greatest({REUSED_SHARE} * ids, {FEW})
+        WHERE reused - retries > {MANY} * least(ids, (SELECT count(request_id) FROM new_requests))
+            OR reused > greatest({MANY} * ids, {FEW})
     """)
     return found[0].to_pylist()
 
 
-def find_contradiction(work: Workspace, day: int, reused_days: list[int]) -> str | None:
+def find_contradiction(work: Workspace, day: int) -> str | None:
     """Says how the new files contradict what is stored, if they do."""
     one_is_undated = f"(old_day = {UNDATED}) <> (time IS NULL)"
     # Where ids restart, a few requests agree by chance.
@@ -97,6 +98,12 @@ def find_contradiction(work: Workspace, day: int, reused_days: list[int]) -> str
         SELECT old_day FROM pairs WHERE {one_is_undated}
         GROUP BY old_day HAVING avg(agrees::INTEGER) > {REPEATED_SHARE_WITH_A_SIGN})"""
     causes = {has_lost_its_time: "is also in {}, and only one of the two has a time"}
+    # A change of time zone can move all of a file into the next day.
+    is_shifted = f"""is_another_request AND gap IN (
+        SELECT gap FROM pairs WHERE agrees AND gap BETWEEN 1 AND {DAY - 1} AND gap % {HOUR // 4} = 0
+        GROUP BY gap HAVING count(*) > greatest((SELECT count(*) FROM pairs) / 2, {FEW}))"""
+    causes[is_shifted] = "and many others are in {} in another time zone"
+    reused_days = _days_with_reused_ids(work)
     # Undated requests of all days are stored together, so ids that restart meet there.
     if day != UNDATED or set(reused_days) <= {UNDATED}:
         is_changed = "is_same_time AND NOT (agrees OR is_late OR old_is_late)"
@@ -163,25 +170,17 @@ def find_corrected_file(work: Workspace, new_requests: int) -> tuple[int, str] |
     """).fetchone()
 
 
-def match(work: Workspace, reused_days: list[int], add: bool) -> None:
+def match(work: Workspace, add: bool) -> None:
     """Makes the table `matches`, with a row for each new part that belongs to a stored request."""
-    # Where ids are used again, a part that is far from another belongs to it only if it must be a click, or
-    # if ids do not come back after such a gap. Few pairs can hide that they do, so it must also be short.
-    usual_gap = f"SELECT median(distance) FROM pairs WHERE is_another_request AND distance > {NEAR}"
-    gaps_of_clicks = f"""
-        SELECT {gap_size("distance")}
-        FROM (SELECT distance, NOT agrees AS differs, later_is_unclicked AS is_no_click FROM pairs)
-        WHERE distance > {NEAR} GROUP BY 1 HAVING NOT ({IDS_COME_BACK})
-    """
+    (requests,) = work.one("SELECT count(request_id) FROM new_requests")
+    comparable = f"(FROM pairs WHERE (old_day = {UNDATED}) = (time IS NULL))"
     # With `add`, a part that was waiting as a possible click comes again as an impression.
     work.run(f"""
         CREATE OR REPLACE TABLE matches AS
-        SELECT request_id, time, list, arg_min(key, distance) AS key, arg_min(old_day, distance) AS old_day,
+        SELECT request_id, time, list, arg_min(key, gap) AS key, arg_min(old_day, gap) AS old_day,
             bool_or(follows) AS follows,
             bool_or(is_repeat AND (is_late OR NOT ({add} AND old_is_late))) AS is_repeat
-        FROM pairs
-        WHERE NOT is_another_request AND (old_day = {UNDATED}) = (time IS NULL)
-            AND (distance <= {NEAR} OR later_is_a_click OR old_day NOT IN {reused_days}::BIGINT[]
-                OR {gap_size("distance")} IN ({gaps_of_clicks}) AND distance < ({usual_gap}) / 2)
+        FROM ({with_verdicts(comparable, requests)})
+        WHERE NOT is_new OR later_is_a_click AND NOT is_another_request
         GROUP BY request_id, time, list
     """)

@@ -77,13 +77,12 @@ def _unseen_with_ids(work: Workspace, day: int, add: bool, result: Merge) -> str
     """SQL for the new parts that are to be stored, each tied to the request that it continues."""
     if not matching.find_pairs(work):
         return ALL_WITH_IDS
-    reused_days = matching.days_with_reused_ids(work)
     if not add:
-        contradiction = matching.find_contradiction(work, day, reused_days)
+        contradiction = matching.find_contradiction(work, day)
         if contradiction:
             raise _refusal(day, contradiction)
         matching.compare_with_stored_files(work, day)
-    matching.match(work, reused_days, add)
+    matching.match(work, add)
     if not work.has_rows("FROM matches"):
         return ALL_WITH_IDS
     result.days.update(work.arrow("SELECT DISTINCT old_day FROM matches WHERE NOT is_repeat")[0].to_pylist())

@@ -229,16 +229,17 @@ class Requests:
         ]
 
     def is_in_doubt(self) -> str:
-        """Whether an id's rows are far apart, contradict each other, or may be lists of two lengths."""
+        """Whether an id's rows are far apart, contradict each other, or are more than a list and its clicks."""
         signs = [f"last_time - time > {reused_ids.NEAR}", *(clash for clash, _ in self._clashes())]
-        if "per_list" in self.survey.shapes:
-            signs.append("rows > greatest(bit_count(shown), 1)")
+        clicks = "0" if "per_list" in self.survey.shapes else "bit_count(clicked)"
+        signs.append(f"rows > greatest(bit_count(shown), 1) + {clicks}")
         return " OR ".join(signs)
 
     def settle_doubts(self) -> None:
         """Gathers the ids in doubt again, by turn. They are few in most logs, and this takes sorting."""
         work = self.work
         in_doubt = f"requests WHERE fault = {IN_DOUBT}"
+        (ids,) = work.one("SELECT sum(impressions) FROM requests")
         work.run(f"""
             CREATE OR REPLACE TABLE doubted AS FROM slots SEMI JOIN (FROM {in_doubt}) ON request_id = kept_id;
             DELETE FROM {in_doubt}
@@ -247,7 +248,8 @@ class Requests:
         setting_codes = [f"{name}_code" for name in self.setting]
         work.run(f"CREATE OR REPLACE TABLE doubted AS {reused_ids.with_showings(coded, setting_codes)}")
         showings = self.gathered("doubted", "request_id, showing")
-        work.run(f"CREATE OR REPLACE TABLE showings AS {reused_ids.with_turns(showings, list(self.fields))}")
+        turns = reused_ids.with_turns(showings, list(self.fields), ids)
+        work.run(f"CREATE OR REPLACE TABLE showings AS {turns}")
         slots = "(SELECT doubted.*, turn FROM doubted JOIN showings USING (request_id, showing))"
         by_turn = self.gathered(slots, "request_id, turn")
         work.run(f"INSERT INTO requests BY NAME {self.counted(f'({by_turn})')}")

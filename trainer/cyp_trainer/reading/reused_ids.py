@@ -8,29 +8,58 @@ from cyp_model.errors import CypError
 from cyp_trainer.reading.values import MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
-NEAR = 10 * 60 * MICROSECONDS  # Rows this close that agree are always one request.
-# A later showing that agrees and has a click is a late click, or a new request that got the same list. It is
-# the second if the log's ids come back after gaps of its size, as these shares of such showings reveal.
-MIN_UNCLICKED_SHARE = 0.25  # of those that agree
-MIN_NEW_SHARE = 0.9  # of all
-# An aggregate over the later showings that have one `gap_size`.
-IDS_COME_BACK = f"""avg((differs OR is_no_click)::INTEGER) >= {MIN_NEW_SHARE}
-    OR avg(is_no_click::INTEGER) FILTER (NOT differs) >= {MIN_UNCLICKED_SHARE}"""
-MAX_UNDATED_SHARE = 0.1  # of the requests
+NEAR = 10 * 60 * MICROSECONDS  # Rows this close that agree are one request, unless servers share ids.
+MANY = 0.1  # of the requests
 FEW = 10
-NO_SHOWING = "{'time': 0::BIGINT, 'list': NULL::UBIGINT, 'setting': 0::UBIGINT}"  # for rows without a top row
+MIN_UNCLICKED_SHARE = 0.25  # of the later showings that agree
+MIN_NEW_SHARE = 0.9  # of all later showings
+IS_PLAINLY_NEW = f"(differs OR gap > {NEAR} AND is_no_click)"
+# For rows without a top row.
+NO_SHOWING = "{'time': 0::BIGINT, 'list': NULL::UBIGINT, 'setting': 0::UBIGINT, 'file': 0}"
 
 
-def gap_size(gap: str) -> str:
-    """SQL for a number that gaps of about the same length share."""
-    return f"floor(log2(greatest({gap}, 1)))"
+def with_verdicts(later: str, requests: int) -> str:
+    """SQL that adds `is_new` to a table of later showings: whether each is a request of its own.
+
+    A row compares one with an earlier showing of its id. It has `gap` (microseconds, NULL without times),
+    `differs` and `is_no_click`. One that agrees may be a repeat, a click, or a new request that got the same
+    list. The others with a gap of its size tell which. `requests` is the size of the log.
+    """
+    gap_size = f"if(gap <= {NEAR}, sign(gap), floor(log2(greatest(gap, 1))))"
+    counted = f"""
+        SELECT gap_size, count(*) AS showings,
+            count(*) FILTER (differs) AS differing,
+            count(*) FILTER (differs AND is_no_click) AS differing_unclicked,
+            count(*) FILTER (NOT differs AND is_no_click) AS unclicked,
+            count(*) FILTER (NOT differs AND NOT is_no_click) AS clicked
+        FROM sized WHERE gap IS NOT NULL GROUP BY gap_size
+    """
+    ids_come_back = f"""differing + unclicked >= {MIN_NEW_SHARE} * showings
+        OR unclicked >= greatest({MIN_UNCLICKED_SHARE} * (unclicked + clicked), 1)"""
+    # Where ids restart, a size of gap with few showings may hide that they come back after it.
+    usual_gap = f"""
+        SELECT median(gap) FROM sized WHERE gap > {NEAR} AND {IS_PLAINLY_NEW}
+        HAVING count(*) > {max(MANY * requests, FEW)}
+    """
+    is_new_if_far = f"is_no_click OR {ids_come_back} OR gap >= ({usual_gap}) / 2"
+    # Servers that each count their own requests give most of an id's near showings another list.
+    least_share = f"if(differing > {MANY * requests}, 0.5, {MIN_NEW_SHARE})"
+    servers_share_ids = f"differing > {FEW} AND differing >= {least_share} * (differing + unclicked)"
+    clicked_by_chance = "(unclicked + 1) * (differing - differing_unclicked) / (differing_unclicked + 1)"
+    is_new_if_near = f"{servers_share_ids} AND (is_no_click OR clicked <= 3 * {clicked_by_chance})"
+    return f"""
+        WITH sized AS MATERIALIZED (SELECT *, {gap_size} AS gap_size FROM {later})
+        SELECT sized.*, (differs OR if(gap > {NEAR}, {is_new_if_far}, {is_new_if_near})) IS TRUE AS is_new
+        FROM sized LEFT JOIN ({counted}) AS counted ON counted.gap_size = sized.gap_size AND gap IS NOT NULL
+    """
 
 
 def with_showings(slots: str, setting_codes: list[str]) -> str:
     """SQL that adds `showing` to coded slots. A lower row goes with the last top row, or a nearer one."""
     setting = f"if(list IS NULL, 0, hash({', '.join(['0', *setting_codes])}))"
-    own = f"if(list IS NOT NULL OR position = 1, {{'time': time, 'list': list, 'setting': {setting}}}, NULL)"
-    in_order = "PARTITION BY request_id ORDER BY time, own"
+    showing = f"{{'time': time, 'list': list, 'setting': {setting}, 'file': file}}"
+    own = f"if(list IS NOT NULL OR position = 1, {showing}, NULL)"
+    in_order = "PARTITION BY request_id ORDER BY time, file, own"
     by_time = f"""
         SELECT * EXCLUDE (own, later), CASE
             WHEN own IS NOT NULL THEN own
@@ -88,7 +117,7 @@ def _with_clicks_moved(slots: str, query: str) -> str:
     """
 
 
-def with_turns(showings: str, fields: list[str]) -> str:
+def with_turns(showings: str, fields: list[str], requests: int) -> str:
     """SQL for each showing's request_id, time and `turn`. `fields` are its codes, 0 where it has none."""
     # Each list has a lane of its own, so that a click finds its list after a retry got another. Rows that
     # may name only the clicked ads take the lane of the list before them.
@@ -99,8 +128,9 @@ def with_turns(showings: str, fields: list[str]) -> str:
     """
     laned = f"""
         SELECT *, coalesce(list, lag(list IGNORE NULLS) OVER id, lead(list IGNORE NULLS) OVER id) AS lane,
-            row_number() OVER id AS number, {gap_size("time - lag(time) OVER id")} AS gap_size
-        FROM ({listed}) WINDOW id AS (PARTITION BY request_id ORDER BY time, only_clicks, showing)
+            row_number() OVER id AS number, time - lag(time) OVER id AS id_gap
+        FROM ({listed})
+        WINDOW id AS (PARTITION BY request_id ORDER BY time, only_clicks, {", ".join(fields)}, showing)
     """
     lane = "WINDOW lane AS (PARTITION BY request_id, lane ORDER BY number)"
     contradicts = [f"nullif({name}, 0) <> lag(nullif({name}, 0) IGNORE NULLS) OVER lane" for name in fields]
@@ -108,22 +138,16 @@ def with_turns(showings: str, fields: list[str]) -> str:
     shown_before = "bit_or(shown) OVER (lane ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
     repeats_unclicked_ad = f"showing.list IS NULL AND (shown - clicked) & coalesce({shown_before}, 0) > 0"
     compared = f"""
-        SELECT request_id, showing, time, lane, number, gap_size,
+        SELECT request_id, showing, time, lane, number, coalesce(time - lag(time) OVER lane, id_gap) AS gap,
             coalesce(lag(number) OVER lane IS NULL OR {" OR ".join(contradicts)}, false) AS differs,
-            coalesce(time - lag(time) OVER lane > {NEAR}, false) AS is_far,
             clicked + coalesce(total, 0) = 0 OR {repeats_unclicked_ad} AS is_no_click,
             lag(only_clicks) OVER lane AND NOT only_clicks AS shows_more
         FROM ({laned}) {lane}
     """
-    ids_come_back = f"""
-        SELECT gap_size, {IDS_COME_BACK} AS ids_come_back
-        FROM compared WHERE number > 1 AND (differs OR is_far) GROUP BY gap_size
-    """
-    begins = "differs OR is_far AND (is_no_click OR shows_more OR ids_come_back)"
+    begins = f"is_new OR gap > {NEAR} AND shows_more"
     return f"""
-        WITH compared AS MATERIALIZED ({compared})
         SELECT request_id, showing, time, max(if({begins}, number, 0)) OVER lane AS turn
-        FROM compared LEFT JOIN ({ids_come_back}) USING (gap_size) {lane}
+        FROM ({with_verdicts(f"({compared})", requests)}) {lane}
     """
 
 
@@ -133,7 +157,7 @@ def count(work: Workspace) -> None:
     reused, dated = work.one(f"SELECT count(*), count(time) FROM ({later_turns})")
     (requests,) = work.one("SELECT coalesce(sum(impressions), 0) FROM requests")
     work.counts["reused_ids"] += reused
-    if reused - dated > max(MAX_UNDATED_SHARE * requests, FEW) and not work.options.trust_log:
+    if reused - dated > max(MANY * requests, FEW) and not work.options.trust_log:
         raise CypError(
             "Request ids start again, and with no times a new request cannot be told from a repeated row. "
             "Add a time column, or make the ids unique."
