@@ -304,6 +304,38 @@ components:
           description: An object of values for the model's own columns, by name.
           default: null
       required: []
+    Auction:
+      title: Auction
+      description: How to price each shown ad's click.
+      type: object
+      properties:
+        rule:
+          anyOf:
+          - enum:
+            - first_price
+            - second_price
+            - vcg
+          - type: 'null'
+          default: second_price
+        reserve:
+          description: The lowest price, for every ad or by ad id. An ad that bids
+            less is not shown.
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1000000000000000.0
+          - type: object
+            propertyNames:
+              maxLength: 256
+              minLength: 1
+            additionalProperties:
+              type: number
+              minimum: 0
+              maximum: 1000000000000000.0
+          - type: 'null'
+          default: 0.0
+      required: []
+      additionalProperties: false
     ComposeRequest:
       title: ComposeRequest
       type: object
@@ -396,7 +428,7 @@ components:
           - type: 'null'
           default: null
         bids:
-          description: Price per click by ad id.
+          description: The most that each ad pays for a click.
           anyOf:
           - type: object
             propertyNames:
@@ -415,6 +447,12 @@ components:
             - clicks
             - revenue
           - $ref: '#/components/schemas/Mix'
+          - type: 'null'
+          default: null
+        auction:
+          description: Add `prices` to `best`. `objective` must count revenue.
+          anyOf:
+          - $ref: '#/components/schemas/Auction'
           - type: 'null'
           default: null
         explore:
@@ -494,8 +532,8 @@ components:
             additionalProperties:
               type: integer
               minimum: 1
-              maximum: 10
-            maxProperties: 10
+              maximum: 32
+            maxProperties: 32
           - type: 'null'
           default: null
         min_click_rate:
@@ -601,6 +639,20 @@ components:
           default: null
         revenue:
           description: Expected per impression, if `objective` counts it.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        prices:
+          description: 'With `auction`: what each ad pays for a click.'
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
+        charged:
+          description: 'With `auction`: the expected charge per impression.'
           anyOf:
           - type: number
           - type: 'null'
@@ -809,6 +861,19 @@ components:
           - $ref: '#/components/schemas/Constraints'
           - type: 'null'
           default: null
+        auction:
+          anyOf:
+          - $ref: '#/components/schemas/LoggedAuction'
+          - type: 'null'
+          default: null
+        prices:
+          description: 'With `auction`: what each of `ads` pays a click.'
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
       required:
       - placement
       - device
@@ -819,6 +884,29 @@ components:
       - ads
       - propensity
       - model_version
+    LoggedAuction:
+      title: LoggedAuction
+      description: A request's `auction`. Reserves by ad have a key of their own,
+        so that each column has one type.
+      type: object
+      properties:
+        rule:
+          enum:
+          - first_price
+          - second_price
+          - vcg
+        reserve:
+          type: number
+          default: 0.0
+        reserves:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+          default: null
+      required:
+      - rule
     Mix:
       title: Mix
       description: Maximises `clicks` x expected clicks + `revenue` x expected revenue.
@@ -957,7 +1045,7 @@ components:
           - type: 'null'
           default: null
         bids:
-          description: Price per click by ad id.
+          description: The most that each ad pays for a click.
           anyOf:
           - type: object
             propertyNames:
@@ -976,6 +1064,12 @@ components:
             - clicks
             - revenue
           - $ref: '#/components/schemas/Mix'
+          - type: 'null'
+          default: null
+        auction:
+          description: Add `prices` to `best`. `objective` must count revenue.
+          anyOf:
+          - $ref: '#/components/schemas/Auction'
           - type: 'null'
           default: null
         explore:
@@ -1014,7 +1108,7 @@ components:
                 maxLength: 256
                 minLength: 1
               - type: integer
-            maxItems: 10
+            maxItems: 32
           maxItems: 10000
           minItems: 1
       required:
@@ -1122,6 +1216,20 @@ components:
           default: null
         revenue:
           description: Expected per impression, if `objective` counts it.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        prices:
+          description: 'With `auction`: what each ad pays for a click.'
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
+        charged:
+          description: 'With `auction`: the expected charge per impression.'
           anyOf:
           - type: number
           - type: 'null'

@@ -1,5 +1,6 @@
 """The path from a request to its response: number the ads, score them, choose a list, and report."""
 
+from cyp_model.auction.auctioneer import Auctioneer, report_prices
 from cyp_model.options.click_scores import click_scores
 from cyp_model.options.explanation import explain
 from cyp_model.options.log_row import log_row
@@ -26,13 +27,18 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     first_slot = encoded.first_slot
     scores = encoded.click_yields
     propensity = None
-    if request.objective:
+    contest = scores  # as `scores`, but a list that cannot win has -inf
+    if request.objective or request.auction:
         objective = objective_of(encoded)
         revenues = objective.revenues(encoded.rates, encoded.slots, encoded.starts)
         scores = objective.score(scores, revenues)
-        index = int(scores.argmax())
+        contest = scores
+        if request.auction:
+            auctioneer = Auctioneer(encoded, objective, request.auction)
+            contest, prices = auctioneer.price_lists(scores)
+        index = int(contest.argmax())
     if request.explore:
-        index, propensity = draw(request, scores, lambda n: encoded.rows_of(n).tobytes())
+        index, propensity = draw(request, contest, lambda n: encoded.rows_of(n).tobytes())
     if index != encoded.index:
         first_slot = encoded.starts[index]
 
@@ -59,6 +65,8 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     if request.objective:
         response.scores = scores.tolist()
         objective.report(best, revenues[index])
+    if request.auction:
+        report_prices(best, prices[encoded.rows_of(index)], rates)
     _add_reports(encoded, response)
     return response
 
@@ -66,7 +74,8 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
 def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeResponse:
     encoded = EncodedRequest(snapshot, request, [request.candidates], is_pool=True)
     objective = objective_of(encoded)
-    rules = rules_of(encoded, request, objective.click_values)
+    auctioneer = Auctioneer(encoded, objective, request.auction) if request.auction else None
+    rules = rules_of(encoded, request, objective.click_values, auctioneer.eligible if auctioneer else None)
     found = find_best_list(snapshot.boxed, encoded.ads, rules)
 
     rows = found.best
@@ -82,10 +91,14 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
     )
     if request.objective:
         objective.report(best, scored.rates @ objective.bids[rows])
+    exact = found.exact
+    if auctioneer:
+        prices, exact = auctioneer.price_composed(rules, found)
+        report_prices(best, prices[rows], scored.rates)
     cold, unknown = encoded.cold_and_unknown()
     response = ComposeResponse(
         best=best,
-        exact=found.exact,
+        exact=exact,
         propensity=propensity,
         cold_ads=cold,
         unknown_ads=unknown,
@@ -100,7 +113,7 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
 def _add_reports(encoded: EncodedRequest, response: RankResponse | ComposeResponse) -> None:
     request = encoded.request
     if request.log:
-        response.log = log_row(encoded, response.best.ads, response.propensity or 1.0)
+        response.log = log_row(encoded, response.best, response.propensity or 1.0)
     if request.explain:
         response.explanation = explain(encoded, response.best)
     if request.click_scores:

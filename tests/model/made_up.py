@@ -21,21 +21,27 @@ IDS = list(ADS)
 BIDS = dict(zip(IDS, _rng.lognormal(0, 0.6, len(IDS)).tolist(), strict=True))
 
 _SPREADS = {Target.SLOT: 0.5, Target.POSITION: 0.3, Target.DEPTH: 0.3, Target.PAIR: 0.3, Target.RIVALRY: 1.0}
+_LEFT_OUT = {"rivals": (), "separable": set(_SPREADS) - {Target.SLOT}}
 
 
 @cache
 def made_up(kind):
-    """`rivals` has pair and rivalry terms, `additive` has none, and `paper` has no click rates either."""
+    """`rivals` has pair and rivalry terms, `additive` has none, and `paper` has no click rates either.
+
+    In `separable`, rates are so low that each is an ad's factor times a position's.
+    """
     rng, depth = np.random.default_rng(1), 10
     log = make_log([("q", ["a0", "a1"], [3, 1], 30), ("q", ["a2"], [2], 10)])
     catalogue, builder = Catalogue.of(log, ADS), ModelBuilder(depth, link=Link(logistic=kind != "paper"))
     for target, spread in _SPREADS.items():
-        if kind == "rivals" or target not in (Target.PAIR, Target.RIVALRY):
+        if target not in _LEFT_OUT.get(kind, (Target.PAIR, Target.RIVALRY)):
             family = Family(f"ad {target}", ("ad.id",), target)
             weights = rng.normal(-spread / 2, spread, (len(IDS), target.width(depth)))
             builder.weights[family] = KeyedRows(family.keys(catalogue.keys), weights)
     position = Family("position", (), Target.POSITION, "LB")
     biases = 0.8 - 0.3 * np.arange(depth) if kind == "paper" else -1.2 - 0.4 * np.arange(depth)
+    if kind == "separable":
+        biases -= 11
     builder.weights[position] = KeyedRows(position.keys(), biases[None])
     if kind == "paper":
         intercept = Family("intercept", (), Target.LIST, "LB")

@@ -7,7 +7,16 @@ from typing import Any
 
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.encoded import EncodedRequest, with_zone
-from cyp_model.requests.messages import ComposeRequest, Constraints, LogRow, RankRequest
+from cyp_model.requests.messages import (
+    DEFAULT_RULE,
+    Auction,
+    ComposedList,
+    ComposeRequest,
+    Constraints,
+    LoggedAuction,
+    LogRow,
+    RankRequest,
+)
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_model.search.objective import mix_of
 
@@ -15,21 +24,22 @@ _CONTEXT = DEFAULT_SCHEMA.names("request")
 _REPEATED = ("request_id", "time", "query", *_CONTEXT, "features", "bids", "objective")
 
 
-def log_row(encoded: EncodedRequest, shown: list[str], propensity: float) -> LogRow:
+def log_row(encoded: EncodedRequest, shown: ComposedList, propensity: float) -> LogRow:
     request = encoded.request
     moment = with_zone(request.time or datetime.fromtimestamp(encoded.time, UTC))
-    bids = request.bids
     context: dict[str, Any] = {name: _text(getattr(request, name)) for name in _CONTEXT}
     row = LogRow(
         request_id=_text(request.request_id) or uuid.uuid4().hex,
         time=datetime.combine(moment.date(), moment.timetz()),  # msgspec encodes no subclass.
         query=request.query,
         features=request.features,
-        ads=shown,
+        ads=shown.ads,
         propensity=propensity,
         model_version=encoded.snapshot.model.version,
-        bids={ad: bids[ad] for ad in encoded.ids if ad in bids} or None if bids else None,
+        bids=_of_offered(encoded, request.bids),
         objective=mix_of(request.objective) if request.objective else None,
+        auction=_logged_auction(encoded, request.auction) if request.auction else None,
+        prices=shown.prices,
         **context,
     )
     if isinstance(request, RankRequest):
@@ -46,10 +56,28 @@ def request_of(row: Mapping[str, Any], **options: Any) -> RankRequest | ComposeR
     """The request that a logged row answered, without `explore`. A row holds no ad text: pass `ads`."""
     row = _without_nulls(row)
     fields = {name: row[name] for name in _REPEATED if name in row}
+    auction = row.get("auction")
+    if isinstance(auction, Mapping):  # A log from elsewhere may have an id under this name.
+        reserve = auction.get("reserves") or auction.get("reserve")
+        fields["auction"] = {"rule": auction.get("rule"), "reserve": reserve}
     if "lists" in row:
         return build_request(RankRequest, **fields | {"lists": row["lists"]} | options)
     fields |= {"candidates": row.get("candidates"), **row.get("constraints", {})}
     return build_request(ComposeRequest, **fields | options)
+
+
+def _logged_auction(encoded: EncodedRequest, auction: Auction) -> LoggedAuction:
+    rule = auction.rule or DEFAULT_RULE
+    if isinstance(auction.reserve, dict):
+        return LoggedAuction(rule=rule, reserves=_of_offered(encoded, auction.reserve))
+    return LoggedAuction(rule=rule, reserve=auction.reserve or 0.0)
+
+
+def _of_offered(encoded: EncodedRequest, by_ad: dict[str, float] | None) -> dict[str, float] | None:
+    """Leaves out the ads that the request does not offer."""
+    if not by_ad:
+        return None
+    return {ad: by_ad[ad] for ad in encoded.ids if ad in by_ad} or None
 
 
 def _without_nulls(fields: Mapping[str, Any]) -> dict[str, Any]:

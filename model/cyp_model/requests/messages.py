@@ -54,6 +54,20 @@ class Explore(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=
     lists: Annotated[int, Meta(ge=1, le=MAX_EXPLORED), _doc("The most lists to draw from.")] = 20
 
 
+AuctionRule = Literal["second_price", "vcg", "first_price"]
+DEFAULT_RULE: AuctionRule = "second_price"
+
+
+class Auction(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=False):
+    """How to price each shown ad's click."""
+
+    rule: AuctionRule | None = DEFAULT_RULE
+    reserve: Annotated[
+        Price | dict[AdKey, Price] | None,
+        _doc("The lowest price, for every ad or by ad id. An ad that bids less is not shown."),
+    ] = 0.0
+
+
 _RequestColumns: Any = defstruct("RequestColumns", struct_fields("request"), kw_only=True, gc=False)
 
 
@@ -67,8 +81,9 @@ class Request(_RequestColumns, Struct, kw_only=True, forbid_unknown_fields=True,
     time: Annotated[Moment | None, _doc("ISO 8601 or epoch. Now by default, and UTC without a zone.")] = None
     features: Annotated[FeatureValues | None, _doc("Values for the model's own columns, by name.")] = None
     bucket_key: Annotated[Label | None, _doc("Keeps a user on one arm of a traffic split.")] = None
-    bids: Annotated[dict[AdKey, Price] | None, _doc("Price per click by ad id.")] = None
+    bids: Annotated[dict[AdKey, Price] | None, _doc("The most that each ad pays for a click.")] = None
     objective: Annotated[ObjectiveOption | None, _doc("What to maximise; clicks by default.")] = None
+    auction: Annotated[Auction | None, _doc("Add `prices` to `best`. `objective` must count revenue.")] = None
     explore: Annotated[bool | Explore | None, _doc("Sometimes answer with a near-best list.")] = False
     log: Annotated[Flag, _doc("Add `log`: a row for the click log.")] = False
     explain: Annotated[Flag, _doc("Add `explanation`: the parts of each slot's score in `best`.")] = False
@@ -106,6 +121,8 @@ class ComposedList(Struct, kw_only=True, omit_defaults=True, gc=False):
     click_rates: Annotated[list[float] | None, _doc("Of each slot; null if the model cannot tell them.")]
     score: Annotated[float | None, _doc("With `objective`: its value for this list.")] = None
     revenue: Annotated[float | None, _doc("Expected per impression, if `objective` counts it.")] = None
+    prices: Annotated[list[float] | None, _doc("With `auction`: what each ad pays for a click.")] = None
+    charged: Annotated[float | None, _doc("With `auction`: the expected charge per impression.")] = None
 
 
 class RankedList(ComposedList, kw_only=True):
@@ -123,6 +140,14 @@ class Constraints(Struct, kw_only=True, omit_defaults=True, gc=False):
     blocked_domains: list[str] | None = None
     pinned: dict[str, int] | None = None
     min_click_rate: float = 0.0
+
+
+class LoggedAuction(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A request's `auction`. Reserves by ad have a key of their own, so that each column has one type."""
+
+    rule: AuctionRule
+    reserve: float = 0.0
+    reserves: dict[str, float] | None = None
 
 
 _LoggedColumns: Any = defstruct(
@@ -145,6 +170,8 @@ class LogRow(_LoggedColumns, Struct, kw_only=True, omit_defaults=True, gc=False)
     bids: dict[str, float] | None = None
     objective: Annotated[Mix | None, _doc("Always as weights, so that the column has one type.")] = None
     constraints: Constraints | None = None
+    auction: LoggedAuction | None = None
+    prices: Annotated[list[float] | None, _doc("With `auction`: what each of `ads` pays a click.")] = None
 
 
 class Contribution(Struct, gc=False):

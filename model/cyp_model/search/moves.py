@@ -4,8 +4,13 @@ import numpy as np
 
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer, score_list
+from cyp_model.search.assignment import most_promising
 from cyp_model.search.rules import OPEN, Rules
 
+REACH = 3  # open positions that an ad slides past in one move
+_REPLACING_STEPS = 3_000  # Over the cube of a list's depth, this many outsiders are tried for each ad,
+_FEWEST_TRIED = 2  # or at least this many. Each enters in the ad's place or at the end,
+_ANYWHERE = 6  # and the best one in this many enters at every position.
 _MAX_SWEEPS = 4
 
 
@@ -48,6 +53,77 @@ def slide(rules: Rules, ads: np.ndarray, start: int, end: int) -> None:
             ads[at] = ads[position]
             ads[position] = moved
             at = position
+
+
+@leaf
+def last_open(rules: Rules, depth: int) -> int:
+    """The lowest position with no pin, or -1."""
+    position = depth - 1
+    while position >= 0 and rules.pinned[position] != OPEN:
+        position -= 1
+    return position
+
+
+@leaf
+def may_slide(rules: Rules, start: int, end: int) -> bool:
+    """Whether this is one of the slides that are tried. A longer one takes several."""
+    is_open = rules.pinned[start] == OPEN and rules.pinned[end] == OPEN
+    passed = 0
+    for position in range(min(start, end), max(start, end)):
+        passed += rules.pinned[position] == OPEN
+    # One step up is the same as the ad above going one step down.
+    return is_open and (1 if end > start else 2) <= passed <= REACH
+
+
+@kernel
+def rank_outsiders(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray) -> np.ndarray:
+    """The options that are not in the list, the best first, by how each does in its last open position."""
+    last = last_open(rules, len(ads))
+    outsiders = np.empty(len(options), np.int64)
+    worths = np.empty(len(options))
+    trial = ads.copy()
+    count = 0
+    for ad in options:
+        is_outside = last >= 0
+        for shown in ads:
+            is_outside &= shown != ad
+        if is_outside:
+            trial[last] = ad
+            outsiders[count] = ad
+            worths[count] = worth(scorer, rules, trial) if fits(rules, ads, last, ad) else -np.inf
+            count += 1
+    return most_promising(outsiders[:count], worths, count)
+
+
+@leaf
+def best_replacement(
+    scorer: ListScorer, rules: Rules, ads: np.ndarray, out: int, outsiders: np.ndarray, spare: np.ndarray
+) -> float:
+    """Finds a good list that has an outsider instead of the ad at `out`. Returns its worth, or -inf.
+
+    `spare` is (2, depth), and the list is left in its first row. The deeper a list is, the more it costs to
+    score, so the fewer outsiders are tried.
+    """
+    depth = len(ads)
+    last = last_open(rules, depth)
+    breadth = max(_FEWEST_TRIED, _REPLACING_STEPS // depth**3)
+    trial = spare[1]
+    best = -np.inf
+    for n, ad in enumerate(outsiders):
+        is_tried = n < breadth or rules.groups[ad] == rules.groups[ads[out]]
+        if not (is_tried and fits(rules, ads, out, ad)):
+            continue
+        tried_anywhere = n < breadth // _ANYWHERE
+        for into in range(depth):
+            if into in (out, last) or (tried_anywhere and rules.pinned[into] == OPEN):
+                copy_list(ads, trial)
+                trial[out] = ad
+                slide(rules, trial, out, into)
+                tried = worth(scorer, rules, trial)
+                if tried > best:
+                    best = tried
+                    copy_list(trial, spare[0])
+    return best
 
 
 @kernel

@@ -17,7 +17,12 @@ class Objective(NamedTuple):
 
     @property
     def click_values(self) -> np.ndarray:
-        return self.mix.clicks + self.mix.revenue * self.bids
+        """(ads,): what a click on each ad adds to the score."""
+        return self.click_values_at(self.bids)
+
+    def click_values_at(self, bids: np.ndarray) -> np.ndarray:
+        """The same under other bids. The search and the auction know the objective by this alone."""
+        return self.mix.clicks + self.mix.revenue * bids
 
     def revenues(self, rates: np.ndarray, slots: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Of each list, when the lists' slots are laid end to end."""
@@ -40,6 +45,12 @@ def objective_of(encoded: EncodedRequest) -> Objective:
     mix = mix_of(encoded.request.objective)
     count = encoded.ad_count
     if not mix.revenue:
+        if encoded.request.auction:
+            raise RequestError(
+                "invalid_request",
+                "an auction needs bids to count; make the objective revenue, or a mix with it",
+                "objective",
+            )
         if not mix.clicks:
             raise RequestError("invalid_request", "give clicks or revenue a weight above 0", "objective")
         return Objective(mix, np.zeros(count))

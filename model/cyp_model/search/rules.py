@@ -29,7 +29,10 @@ def infeasible(message: str, field: str) -> RequestError:
     return RequestError("infeasible", message, field)
 
 
-def rules_of(encoded: EncodedRequest, request: ComposeRequest, click_values: np.ndarray) -> Rules:
+def rules_of(
+    encoded: EncodedRequest, request: ComposeRequest, click_values: np.ndarray, eligible: np.ndarray | None
+) -> Rules:
+    """`click_values` and `eligible` are (ads,). An ad is not eligible if it bids under its reserve."""
     max_depth = encoded.snapshot.depth_limit(request.max_depth)
     asked_depth = request.min_depth or 0
     min_click_rate = request.min_click_rate or 0.0
@@ -41,6 +44,8 @@ def rules_of(encoded: EncodedRequest, request: ComposeRequest, click_values: np.
     groups = _advertisers(encoded.ads.records) if request.one_per_advertiser else free
     if request.blocked_domains:
         free = free[~_blocked(encoded, request.blocked_domains)]
+    if eligible is not None:
+        free = free[eligible[free]]
 
     pins = request.pinned or {}
     pinned = np.full(max_depth, OPEN)
@@ -52,6 +57,10 @@ def rules_of(encoded: EncodedRequest, request: ComposeRequest, click_values: np.
         if pinned[position - 1] != OPEN:
             raise infeasible(f"two ads are pinned to position {position}; move one", "pinned")
         row = encoded.ids.index(ad)
+        if eligible is not None and not eligible[row]:
+            raise infeasible(
+                f"the pinned ad {ad!r} bids under its reserve; lower that, or unpin it", "pinned"
+            )
         if row not in free:
             cause = "its domain is blocked, or its advertiser has another pinned ad"
             raise infeasible(f"{ad!r} cannot be shown: {cause}; unpin it", "pinned")
@@ -61,12 +70,28 @@ def rules_of(encoded: EncodedRequest, request: ComposeRequest, click_values: np.
     min_depth = max([asked_depth, *pins.values()])
     available = len(pins) + (len(set(groups[free].tolist())) if request.one_per_advertiser else len(free))
     if available < min_depth:
+        remedy = (
+            "add candidates" if eligible is None or eligible.all() else "add candidates, or lower a reserve"
+        )
         raise infeasible(
-            f"the list needs {min_depth} ads and only {available} can be shown together; add candidates",
+            f"the list needs {min_depth} ads and only {available} can be shown together; {remedy}",
             "min_depth" if min_depth == asked_depth else "pinned",
         )
-    scaled = click_values / (click_values.max() or 1)
-    return Rules(scaled, groups, pinned, free, min_depth, min(max_depth, available), min_click_rate)
+    depth = min(max_depth, available)
+    return Rules(scaled(click_values), groups, pinned, free, min_depth, depth, min_click_rate)
+
+
+def scaled(click_values: np.ndarray) -> np.ndarray:
+    return click_values / (click_values.max() or 1)
+
+
+def without(rules: Rules, ad: int) -> Rules | None:
+    """The rules if the ad were no candidate, or None if a pin or the minimum depth needs it."""
+    free = rules.free[rules.free != ad]
+    available = int((rules.pinned != OPEN).sum()) + len(set(rules.groups[free].tolist()))
+    if ad in rules.pinned or available < rules.min_depth:
+        return None
+    return rules._replace(free=free, max_depth=min(rules.max_depth, available))
 
 
 def _advertisers(records: np.ndarray) -> np.ndarray:

@@ -32,12 +32,16 @@ def test_logged_rows_are_a_click_log_and_turn_back_into_their_requests(tmp_path,
             {"candidates": POOL, "pinned": {"a5": 1}, "min_depth": 4, "one_per_advertiser": True},
         ),
         (ranker.compose, {"candidates": POOL, "max_depth": 0}),
+        (ranker.rank, {"lists": LISTS, **money, "auction": {}}),
+        (ranker.compose, {"candidates": POOL, **money, "auction": {"rule": "vcg", "reserve": 0.9}}),
+        (ranker.compose, {"candidates": POOL, **money, "auction": {"reserve": {"a0": 0.5, "a2": 9, "x": 1}}}),
     ]
     for n, (ask, request) in enumerate(requests):
         request |= {"query": "Red Shoes", "request_id": n, "time": f"2024-03-01T12:00:0{n}+02:00"}
         response = ask(**request, explore={"rate": 1}, log=True)
         row = msgspec.to_builtins(response.log)
         assert (row["ads"], row["propensity"]) == (response.best.ads, response.propensity)
+        assert row.get("prices") == response.best.prices
         greedy.append(ask(**request))
         assert ranker.answer(request_of(row)) == greedy[-1]
         rows.append(row | {"clicks": [n % 2] * len(row["ads"])})

@@ -9,7 +9,7 @@ from cyp_model.schema import Level
 from cyp_trainer.reading.options import ReadOptions
 
 SHOWN = ("request_id", "time", "query", "ads", "position", "ad_id")
-DECISION = ("model_version", "lists", "candidates", "bids", "objective", "constraints")
+DECISION = ("model_version", "lists", "candidates", "bids", "objective", "constraints", "auction")
 LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)
 RESERVED = (*LOG_COLUMNS, "file", "record", "fault", "last_time", "features")  # beside a schema's
 
