@@ -229,7 +229,7 @@ class Requests:
         ]
 
     def is_in_doubt(self) -> str:
-        """Whether an id's rows are far apart, contradict each other, or are more than a list and its clicks."""
+        """Whether an id's rows are far apart, contradict each other, or outnumber a list and its clicks."""
         signs = [f"last_time - time > {reused_ids.NEAR}", *(clash for clash, _ in self._clashes())]
         clicks = "0" if "per_list" in self.survey.shapes else "bit_count(clicked)"
         signs.append(f"rows > greatest(bit_count(shown), 1) + {clicks}")

@@ -26,7 +26,7 @@ def with_verdicts(later: str, requests: int) -> str:
     list. The others with a gap of its size tell which. `requests` is the size of the log.
     """
     gap_size = f"if(gap <= {NEAR}, sign(gap), floor(log2(greatest(gap, 1))))"
-    counted = f"""
+    counted = """
         SELECT gap_size, count(*) AS showings,
             count(*) FILTER (differs) AS differing,
             count(*) FILTER (differs AND is_no_click) AS differing_unclicked,
