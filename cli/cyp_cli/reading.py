@@ -25,7 +25,10 @@ Command = Callable[..., None]
 def _read_options(
     column: Annotated[
         list[str] | None,
-        typer.Option(metavar="OURS=THEIRS", help="What the files call a column. Repeat for more."),
+        typer.Option(
+            metavar="OURS=THEIRS",
+            help="What the files call a column. Name one again to join text, or to fill blanks from another.",
+        ),
     ] = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Count bad rows and write them to a file, and go on.")
@@ -59,7 +62,7 @@ def _read_options(
     from cyp_trainer.reading import ReadOptions
 
     return ReadOptions(
-        columns=dict(map(_rename, column or [])),
+        columns=_renames(column or []),
         skip_bad_rows=skip_bad_rows,
         bad_rows_file=bad_rows_file,
         date_order=date_order,
@@ -107,6 +110,13 @@ def ads_for(log: "ClickLog", path: str | None, options: "ReadOptions") -> "dict[
 
 def warn(line: str) -> None:
     typer.echo(line, err=True)
+
+
+def _renames(pairs: list[str]) -> dict[str, list[str]]:
+    renames: dict[str, list[str]] = {}
+    for ours, theirs in map(_rename, pairs):
+        renames.setdefault(ours, []).append(theirs)
+    return renames
 
 
 def _rename(pair: str) -> tuple[str, str]:

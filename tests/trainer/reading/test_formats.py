@@ -1,9 +1,12 @@
 import gzip
+import json
 import zipfile
 from datetime import datetime
 
 import openpyxl
+import pyarrow as pa
 import pytest
+from pyarrow import feather, orc
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_lists, read_log
@@ -174,6 +177,47 @@ def test_a_folder_supplies_only_a_column_that_the_file_lacks(tmp_path, folder, c
         assert contents(log) == {("q", "a"): ([1], 9)}
         assert log.lists.context_values("device") == [device]
         path.write_bytes(gzip.compress(path.read_bytes()))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_folders_supply_columns_to_text_files_too(tmp_path, suffix):
+    for device in ("mobile", "desktop"):
+        write(tmp_path / "dt=2024-01-01" / f"device={device}" / f"part.{suffix}", [ROW])
+    assert contents(read_log(tmp_path, ReadOptions(columns={"time": "dt"}))) == {
+        ("q", "a", MIDNIGHT, device): ([1], 9) for device in ("mobile", "desktop")
+    }
+
+
+def test_one_json_array_is_read_unless_it_is_cut_short(tmp_path):
+    text = json.dumps([ROW, ROW], indent=2)
+    assert contents(read_log(write(tmp_path / "log.json", text))) == {("q", "a"): ([2], 18)}
+    for end in (-1, -20):
+        with pytest.raises(CypError, match="the JSON is damaged or cut short"):
+            read_log(write(tmp_path / "log.json", text[:end]))
+
+
+@pytest.mark.parametrize("save", [orc.write_table, feather.write_feather])
+def test_orc_and_arrow_files_are_read(tmp_path, save):
+    save(pa.Table.from_pylist([ROW]), tmp_path / "log")
+    assert contents(read_log(tmp_path)) == {("q", "a"): ([1], 9)}
+
+
+@pytest.mark.parametrize("title", ["", "A title\n"], ids=["by DuckDB", "by Python"])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (
+            [r'"27\" monitor"', r'"32\""', '""', r'"a\\b, \"c\",d"', r"e\f"],
+            ['27" monitor', '32"', "", r'a\b, "c",d', r"e\f"],
+        ),
+        ([r'"27\""', r'"32\""'], ['27"', '32"']),
+        ([r'"C:\"', r'"say ""a\""b"""', r'"\\x"'], ["C:\\", r'say "a\"b"', r"\\x"]),
+    ],
+    ids=["Spark", "Spark, only at the end", "not Spark"],
+)
+def test_quotes_may_be_escaped_as_spark_does(tmp_path, title, cells, expected):
+    text = title + "query,ads\n" + "".join(f"{cell},a\n" for cell in cells)
+    assert read_lists(write(tmp_path / "lists.csv", text)).queries == expected
 
 
 def test_files_with_and_without_the_column_each_keep_their_own_value(tmp_path):

@@ -130,7 +130,6 @@ def test_a_window_takes_whole_requests(tmp_path):
         ("query,ads,clicks,time,seen\n" + "q,a,3,2024-01-01,99\nq,b,0,2024-01-01,9\n" * 20, "look like sums"),
         ('query,ads,clicks,impressions\nq,"a,b",1,9\nq,"b,a",0,9\nq,a,0,9\n', "look like lists"),
         ("term,list,n,shown\nq,a1|a2|a3,1|0|0,9\n", "among 'term', 'list'"),
-        ('[{"query": "q"}]', "JSON Lines"),
         ("PAR1 and no more", "damaged or cut short"),
         ("query,ads,clicks,impressions\nq,a|b,1|1,2\n", "clicks only"),
         (EVENTS + "1,,q,2,a,1\n2,,q,1,a,true\n", "clicks only"),

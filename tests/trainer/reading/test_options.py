@@ -24,7 +24,7 @@ def test_options_reach_the_reader():
     options = given(
         "--column", "device = OS", "--encoding", "gbk", "--since", "2024-01-01", "--until", "2024-01-01"
     )
-    assert (options.columns, options.encoding) == ({"device": "OS"}, "gbk")
+    assert (options.columns, options.encoding) == ({"device": ["OS"]}, "gbk")
     assert (options.since, options.until) == (MIDNIGHT, MIDNIGHT + 86400)
 
 

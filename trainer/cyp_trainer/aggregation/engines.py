@@ -11,7 +11,8 @@ from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading import bad_rows, impressions, rows
 from cyp_trainer.reading.columns import log_layout
-from cyp_trainer.reading.files import find_files, folder_values, open_bytes, without_copies
+from cyp_trainer.reading.compression import open_bytes
+from cyp_trainer.reading.files import find_files, folder_values, without_copies
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import Survey

@@ -1,11 +1,11 @@
 """Which of a file's columns is which of ours."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cyp_model.errors import CypError
-from cyp_model.schema import Level
+from cyp_model.schema import DEFAULT_SCHEMA, Level
 from cyp_trainer.reading.options import ReadOptions
 
 SHOWN = ("request_id", "time", "query", "ads", "position", "ad_id")
@@ -20,38 +20,31 @@ class Layout:
 
     known: tuple[str, ...]
     needs: Callable[[Collection[str]], Sequence[str]]  # given the columns that it has
-    renames: Mapping[str, str]  # our name for a column: the file's
+    renames: Mapping[str, str | Sequence[str]]  # our name for a column: the file's, or several
 
     def missing(self, found: Collection[str]) -> list[str]:
         return [name for name in self.needs(found) if name not in found]
 
-    def match(self, header: Sequence[str]) -> dict[str, list[int]]:
-        """Where each of our columns is. A renamed column goes by our own name in a file without theirs."""
-        places: dict[str, list[int]] = {}
-        for place, name in enumerate(header):
-            places.setdefault(name_key(name), []).append(place)
-        theirs = {ours: name_key(self.renames[ours]) for ours in self.known if ours in self.renames}
-        renamed = {ours: places.get(key) for ours, key in theirs.items()}
-        for key in theirs.values():
-            places.pop(key, None)
-        found = {ours: renamed.get(ours) or places.get(name_key(ours)) for ours in self.known}
-        return {ours: place for ours, place in found.items() if place}
+    def theirs(self, ours: str) -> Sequence[str]:
+        """The names that --column gives for one of our columns, in order."""
+        names = self.renames.get(ours, ())
+        return [names] if isinstance(names, str) else names
 
-    def resolve(self, file: str, header: Sequence[str]) -> dict[str, int]:
-        """As `match`, for a header that must be complete and unambiguous."""
-        found = self.match(header)
-        missing = self.missing(found)
-        if missing:
-            names = ", ".join(repr(name[:40]) for name in header[:20])
-            raise CypError(
-                f"{file}: no column for {', '.join(missing)} among {names}. "
-                f"Add it, or name it with --column {missing[0]}=THEIRS."
-            )
-        for ours, places in found.items():
-            if len(places) > 1:
-                names = " and ".join(repr(header[place]) for place in places)
-                raise CypError(f"{file}: the columns {names} both mean {ours}. Remove or rename one.")
-        return {ours: places[0] for ours, places in found.items()}
+    def is_taken(self, ours: str) -> bool:
+        """Whether a file's column of this name was given for another of ours, and so is not this one."""
+        is_built_in = ours in LOG_COLUMNS or any(column.name == ours for column in DEFAULT_SCHEMA.columns)
+        given = {name_key(name) for other in self.known for name in self.theirs(other)}
+        return is_built_in and name_key(ours) in given
+
+    def match(self, header: Iterable[str]) -> set[str]:
+        """Those of our columns that a file with this header may have."""
+        keys = set(map(name_key, header))
+        return {
+            ours
+            for ours in self.known
+            for name in (*self.theirs(ours), ours)
+            if any(column in keys for column, _ in splits(name))
+        }
 
 
 def log_layout(options: ReadOptions) -> Layout:
@@ -69,6 +62,13 @@ def ads_layout(options: ReadOptions) -> Layout:
 def name_key(name: str) -> str:
     """The same for `Ad ID` and `ad_id`."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+def splits(name: str) -> list[tuple[str, list[str]]]:
+    """Each way to read `a.b.c` as a column's key and a path inside that column, the whole name first."""
+    parts = name.split(".")
+    ends = range(len(parts), 0, -1)
+    return [(name_key(".".join(parts[:end])), parts[end:]) for end in ends if all(parts[end:])]
 
 
 def has_row_per_ad(found: Collection[str]) -> bool:

@@ -1,16 +1,11 @@
-"""From the names that a user gives to the files that they mean, and from those to bytes and text."""
+"""From the names that a user gives to the files that they mean."""
 
-import codecs
 import glob
-import gzip
 import hashlib
-import io
 import os
 import re
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,12 +14,11 @@ from urllib.parse import unquote
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading.columns import log_layout
+from cyp_trainer.reading.compression import is_data, open_bytes
 from cyp_trainer.reading.options import ReadOptions
 
 STATE = "_state"  # in a folder that `cyp aggregate` writes
-CHUNK_BYTES = 1 << 20
-MAX_RECORD_BYTES = 16 << 20
-BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+START_BYTES = 1 << 16
 NO_FOLDER_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -67,12 +61,7 @@ def _matches(path: Path) -> list[Path]:
     if path.exists():
         return [path]
     matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    return [match for match in matches if all(part in path.parts or _is_data(part) for part in match.parts)]
-
-
-def _is_data(name: str) -> bool:
-    """Markers such as _SUCCESS, a job's _temporary parts, checksums and Excel's lock files are not data."""
-    return not name.startswith((".", "_", "~$"))
+    return [match for match in matches if all(part in path.parts or is_data(part) for part in match.parts)]
 
 
 def _files_in(path: Path) -> Iterator[Path]:
@@ -80,7 +69,7 @@ def _files_in(path: Path) -> Iterator[Path]:
         yield path
         return
     for child in sorted(path.iterdir()):
-        if _is_data(child.name):
+        if is_data(child.name):
             yield from _files_in(child)
 
 
@@ -99,17 +88,17 @@ def in_window(paths: list[Path], options: ReadOptions) -> list[Path]:
 
 
 def without_copies(paths: list[Path], options: ReadOptions) -> list[Path]:
-    """Leaves out, with a notice, each file that holds the same bytes as an earlier one, gzipped or not.
+    """Leaves out, with a notice, each file that holds the same bytes as an earlier one, compressed or not.
 
     Equal files are no copies if their `key=value` folders give a column of the log different values.
     """
-    sizes = {path: _unzipped_size(path) for path in paths if path.is_file()}
-    files_of_size = Counter(sizes.values())
+    starts = {path: _digest_of_start(path) for path in paths if path.is_file()}
+    files_with_start = Counter(starts.values())
     layout = log_layout(options)
     originals: dict[tuple[Any, ...], Path] = {}
     copies: dict[Path, Path] = {}
-    for path, size in sizes.items():
-        if size and files_of_size[size] > 1:
+    for path, start in starts.items():
+        if start and files_with_start[start] > 1:
             with open_bytes(path) as stream:
                 digest = hashlib.file_digest(stream, "sha256").digest()
             supplied = frozenset(pair for pair in folder_values(path).items() if layout.match([pair[0]]))
@@ -122,13 +111,11 @@ def without_copies(paths: list[Path], options: ReadOptions) -> list[Path]:
     return [path for path in paths if path not in copies]
 
 
-def _unzipped_size(path: Path) -> int:
-    """Modulo 2**32, as a gzip file's last four bytes have it."""
-    if not is_gzipped(path):
-        return path.stat().st_size % 2**32
-    with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - 4, 0))
-        return int.from_bytes(stream.read(), "little") or 1  # An empty last part leaves the rest unknown.
+def _digest_of_start(path: Path) -> bytes:
+    """Empty for an empty file. Most files differ early, so few have to be read whole."""
+    with open_bytes(path) as stream:
+        start = stream.read(START_BYTES)
+    return start and hashlib.sha256(start).digest()
 
 
 def folder_values(path: Path) -> dict[str, str | None]:
@@ -141,49 +128,3 @@ def fingerprint(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return {"name": path.name, "bytes": path.stat().st_size, "sha256": digest}
-
-
-def is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[Any]:
-    """The file's bytes, unzipped. A gzip file's checksum is tested once it has been read to its end."""
-    try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
-            yield stream
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise CypError(f"{path}: the gzip file is damaged or cut short. Copy or export it again.") from error
-
-
-def text_sample(path: Path) -> bytes:
-    """What shows a file's encoding best: its start, and its first distinct cells that are not ASCII.
-
-    It is empty for ASCII. The file is read to its end, because DuckDB tests no gzip checksum.
-    """
-    cells: list[bytes] = []
-    with open_bytes(path) as stream:
-        start = stream.readline(200)
-        stream.seek(0)
-        for chunk in iter(lambda: stream.read(CHUNK_BYTES) + stream.readline(MAX_RECORD_BYTES), b""):
-            if not cells and not chunk.isascii():
-                cells = [cell for cell in re.split(rb'[\r\n\t,;"]', chunk) if not cell.isascii()]
-    if b"\0" in start or start.startswith(BYTE_ORDER_MARKS):
-        return start  # UTF-16 does not split by bytes.
-    plain_start = start.decode("ascii", errors="ignore").encode()
-    return b" ".join([plain_start, *dict.fromkeys(cells)]) if cells else b""
-
-
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """With their line ends, and without a byte-order mark."""
-    with open_bytes(path) as stream:
-        try:
-            lines = io.TextIOWrapper(stream, encoding, newline="")
-            yield lines.readline().removeprefix("\ufeff")
-            yield from lines
-        except UnicodeError as error:
-            raise CypError(
-                f"{path}: some of the text is not {encoding}. Give --encoding, or save it as UTF-8."
-            ) from error

@@ -1,30 +1,34 @@
 """Opens each file by what it holds, whatever its name says, as a table of cells under our column names."""
 
-import codecs
 import itertools
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import duckdb
+import pyarrow as pa
 
 from cyp_model.errors import CypError
 from cyp_model.schema import Schema
-from cyp_trainer.reading import files, spreadsheets
+from cyp_trainer.reading import charsets, mapping, spreadsheets
 from cyp_trainer.reading.columns import Layout, name_key
-from cyp_trainer.reading.files import File, TextRow
+from cyp_trainer.reading.compression import compression_of, open_bytes
+from cyp_trainer.reading.files import File, TextRow, folder_values
+from cyp_trainer.reading.mapping import FileColumns
+from cyp_trainer.reading.nested import Field, pointer
+from cyp_trainer.reading.totals import total_rows
 from cyp_trainer.reading.workspace import Workspace, identifier, literal, path_literal, text_arguments
 
 PARQUET = b"PAR1"
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-ColumnTypes = tuple[tuple[str, str], ...]  # each column's name and SQL type
-# With more to choose from, a few accented words would often be taken for another alphabet.
-DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932")
+ARROW_FORMATS = {rb"ARROW1\x00": "arrow", rb"ORC[^\w ,;|]": "orc"}  # by their first bytes
+BINARY = rb"(?s).{0,15}[\x00-\x08]|.{257}ustar"  # a control byte, or a tar file
+UTF_16 = rb"(?s)\xff\xfe|\xfe\xff|(\x00[^\x00]){2}|([^\x00]\x00){2}"
 
 
 @dataclass
@@ -51,7 +55,7 @@ def _with_features(cells: Cells, layout: Layout, schema: Schema) -> Cells:
         names = [column.name for column in schema.added if column.name in layout.known]
         names = [name for name in names if name not in cells.types]
         nested = [
-            f"json_extract_string(try(features::JSON), {_pointer(name)}) AS {identifier(name)}"
+            f"json_extract_string(try(features::JSON), {pointer(name)}) AS {identifier(name)}"
             for name in names
         ]
         cells.sql = f"SELECT {', '.join(['* EXCLUDE features', *nested])} FROM ({cells.sql})"
@@ -59,28 +63,30 @@ def _with_features(cells: Cells, layout: Layout, schema: Schema) -> Cells:
     return cells
 
 
-def _pointer(key: str) -> str:
-    """SQL for the JSON pointer to a key."""
-    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
-
-
 def _open_files(work: Workspace, layout: Layout) -> Iterator[Cells]:
-    parquet: dict[tuple[ColumnTypes, tuple[str, ...]], dict[int, Path]] = {}
+    parquet: dict[str, dict[int, Path]] = {}  # the files of each set of columns
     for file in work.files.values():
         if not file.path.is_file():
             file.path = _copied(work, file.path.open("rb"))  # A pipe can be read only once.
-        with files.open_bytes(file.path) as stream:
-            magic = stream.read(4)
-        if magic == PARQUET:
-            path = _copied(work, files.open_bytes(file.path)) if files.is_gzipped(file.path) else file.path
-            folders = tuple(files.folder_values(Path(file.name)))
-            parquet.setdefault((_column_types(work, file, path), folders), {})[file.number] = path
-        elif magic in WORKBOOKS:
-            yield _from_sheet(work, file, layout, spreadsheets.open_workbook(work, file, layout))
+        path = _copied(work, open_bytes(file.path)) if compression_of(file.path) else file.path
+        with path.open("rb") as stream:
+            start = stream.read(512)
+        arrow_format = next((name for first, name in ARROW_FORMATS.items() if re.match(first, start)), None)
+        if arrow_format or start.startswith(PARQUET):
+            path = _as_parquet(work, file, path, arrow_format) if arrow_format else path
+            columns = [_parquet_columns(work, file, path), list(folder_values(Path(file.name)))]
+            parquet.setdefault(str(columns), {})[file.number] = path
+            continue
+        if start.startswith(WORKBOOKS):
+            yield _from_sheet(work, file, layout, spreadsheets.open_workbook(work, file, layout, path))
+        elif re.match(BINARY, start) and not re.match(UTF_16, start):
+            raise CypError(f"{file.name}: the format is not known. Unpack it, or export Parquet or CSV.")
         else:
-            yield from _open_text(work, file, layout)
-    for (types, _), paths in parquet.items():
-        yield _open_parquet(work, dict(types), paths, layout)
+            yield from _open_text(work, file, layout, path)
+        if path != file.path:
+            path.unlink()
+    for paths in parquet.values():
+        yield _open_parquet(work, paths, layout)
 
 
 def _copied(work: Workspace, stream: AbstractContextManager[IO[bytes]]) -> Path:
@@ -90,12 +96,33 @@ def _copied(work: Workspace, stream: AbstractContextManager[IO[bytes]]) -> Path:
     return copy
 
 
-def _pick(work: Workspace, name: str, layout: Layout, header: Sequence[str]) -> dict[str, int]:
-    """The place of each of our columns. The others are noted as ignored."""
-    found = layout.resolve(name, header)
-    others = {column.strip() for place, column in enumerate(header) if place not in found.values()}
-    work.ignored_columns |= others - {""}
-    return found
+def _selected(picked: dict[str, Field], faults: Sequence[str]) -> str:
+    cells = [f"{cell.sql} AS {identifier(ours)}" for ours, cell in picked.items()]
+    return ", ".join([*cells, f"coalesce({', '.join([*faults, 'NULL::VARCHAR'])}) AS fault"])
+
+
+def _cells(work: Workspace, sql: str, picked: dict[str, Field], name: str, **origin: Any) -> Cells:
+    types = {ours: str(cell.type) for ours, cell in picked.items()}
+    return Cells(mapping.with_text_cut(work, sql, types), types, name, **origin)
+
+
+def _with_folders(header: list[tuple[str, Field]], names: Sequence[str]) -> list[tuple[str, Field]]:
+    """A `key=value` folder supplies a column that the files lack. DuckDB's own would hide a real one."""
+    folders = [folder_values(Path(name)) for name in names]
+    taken = {"ads", *(name_key(name) for name, _ in header)}  # `ads` would change the log's shape.
+    supplied = {}
+    for key in folders[0]:
+        values = ["NULL::VARCHAR" if folder[key] is None else literal(folder[key]) for folder in folders]
+        if name_key(key) not in taken:
+            supplied[name_key(key)] = (key, Field(_by_file(values)))
+    return [*header, *supplied.values()]
+
+
+def _by_file(values: Sequence[object]) -> str:
+    """SQL for the value of a row's own file, among the Parquet files that are read as one."""
+    if len(values) == 1:
+        return str(values[0])
+    return f"[{', '.join(map(str, values))}][file_index::INTEGER + 1]"
 
 
 def _read_parquet(paths: Iterable[Path]) -> str:
@@ -103,100 +130,115 @@ def _read_parquet(paths: Iterable[Path]) -> str:
     return f"read_parquet([{names}], hive_partitioning = false, binary_as_string = true)"
 
 
-def _column_types(work: Workspace, file: File, path: Path) -> ColumnTypes:
+def _parquet_columns(work: Workspace, file: File, path: Path) -> dict[str, Any]:
+    """Each column's type, by its name."""
     try:
-        return tuple(column[:2] for column in work.run(f"DESCRIBE FROM {_read_parquet([path])}").fetchall())
+        rows = work.database.sql(f"FROM {_read_parquet([path])}")
+        return dict(zip(rows.columns, rows.types, strict=True))
     except duckdb.Error as error:
         raise CypError(f"{file.name}: the Parquet file is damaged or cut short. Copy it again.") from error
 
 
-def _open_parquet(work: Workspace, types: dict[str, str], paths: dict[int, Path], layout: Layout) -> Cells:
-    """A `key=value` folder supplies a column that the files lack. DuckDB's own would hide a real one."""
+def _as_parquet(work: Workspace, file: File, path: Path, arrow_format: str) -> Path:
+    from pyarrow import dataset, parquet  # They are slow to import, and seldom needed.
 
-    def by_file(values: Iterable[str]) -> str:
-        return f"[{', '.join(values)}][file_index::INTEGER + 1]"
-
-    names = [work.files[number].name for number in paths]
-    folders = [files.folder_values(Path(name)) for name in names]
-    sources = {name: f"c{place}" for place, name in enumerate(types)}  # Theirs may be named file_index.
-    renamed = ", ".join(sources.values())
-    for key in folders[0]:
-        if name_key(key) not in ("ads", *map(name_key, sources)):  # `ads` would change the log's shape.
-            sources[key] = by_file("NULL::VARCHAR" if of[key] is None else literal(of[key]) for of in folders)
-    header = list(sources)
-    theirs = {ours: header[place] for ours, place in _pick(work, names[0], layout, header).items()}
-    picked = ", ".join(f"{sources[name]} AS {identifier(ours)}" for ours, name in theirs.items())
-    sql = f"""
-        SELECT {picked}, {by_file(map(str, paths))} AS file, file_row_number AS record, NULL::VARCHAR AS fault
-        FROM {_read_parquet(paths.values())} AS source({renamed})
-    """
-    return Cells(sql, {ours: types.get(name, "VARCHAR") for ours, name in theirs.items()}, names[0])
+    copy = work.scratch / work.new_name("copy")
+    try:
+        table = dataset.dataset(path, format=arrow_format)
+        with parquet.ParquetWriter(copy, table.schema) as writer:
+            for batch in table.to_batches():
+                writer.write_batch(batch)
+    except (pa.ArrowException, OSError) as error:
+        raise CypError(f"{file.name}: the file cannot be read ({error}). Export it again.") from error
+    return copy
 
 
-def _open_text(work: Workspace, file: File, layout: Layout) -> Iterator[Cells]:
-    encoding = _encoding(work, file)
-    head = list(itertools.islice(files.read_lines(file.path, encoding), spreadsheets.MAX_TITLE_ROWS))
-    start = "".join(head).lstrip()
-    if not start and len(head) < spreadsheets.MAX_TITLE_ROWS:
+def _open_parquet(work: Workspace, paths: dict[int, Path], layout: Layout) -> Cells:
+    files = [work.files[number] for number in paths]
+    first = files[0]
+    types = _parquet_columns(work, first, paths[first.number])
+    # By their places, because one of theirs may be named file_index.
+    header = [(name, Field(f"c{place}", kind)) for place, (name, kind) in enumerate(types.items())]
+    rows = f"{_read_parquet(paths.values())} AS source({', '.join(cell.sql for _, cell in header)})"
+    header = _with_folders(header, [file.name for file in files])
+    picked, faults = mapping.pick(work, layout, FileColumns(first.name, rows, header))
+    place = f"{_by_file(list(paths))} AS file, file_row_number AS record"
+    return _cells(work, f"SELECT {_selected(picked, faults)}, {place} FROM {rows}", picked, first.name)
+
+
+def _open_text(work: Workspace, file: File, layout: Layout, path: Path) -> Iterator[Cells]:
+    """`path` has the file's content, not compressed."""
+    encoding = charsets.encoding_of(path, file.name, work.options)
+    lines = partial(charsets.read_lines, file.path, file.name, encoding)
+    start = "".join(itertools.islice(filter(str.strip, lines()), 2)).lstrip()
+    if not start:
         return
-    if re.match(r"\[\s*\{", start):
-        raise CypError(f"{file.name}: this is one JSON array. Write JSON Lines, an object on each line.")
-    if not start or start.startswith("{") or {".jsonl", ".ndjson"} & set(file.path.suffixes):
-        yield _open_json_lines(work, file, layout, encoding)
+    is_array = re.match(r"\[\s*\{", start)
+    is_json = start.startswith("{") or {".jsonl", ".ndjson"} & set(Path(file.name).suffixes)
+    utf_8 = path
+    if encoding != "utf-8":
+        utf_8 = work.scratch / work.new_name("decoded")
+        with utf_8.open("w", encoding="utf-8", newline="") as copy:
+            copy.writelines(lines())
+    if is_array:
+        yield _open_json(work, file, layout, f"{text_arguments(utf_8)}, format = 'array'")
+    elif is_json:
+        file.records = lambda: (
+            TextRow(n, [line.strip()]) for n, line in enumerate(lines(), 1) if line.strip()
+        )
+        # With ignore_errors, a line that is not JSON arrives as NULL and is reported as a bad row.
+        arguments = f"{text_arguments(utf_8)}, format = 'newline_delimited', ignore_errors = true"
+        yield _open_json(work, file, layout, arguments)
     else:
-        yield _from_sheet(work, file, layout, spreadsheets.open_delimited(work, file, layout, encoding, head))
-
-
-def _encoding(work: Workspace, file: File) -> str:
-    """As Python's codecs name it. Unicode is sure, so --encoding can name a log's and spare the ads file."""
-    sample = files.text_sample(file.path)
-    if not sample:
-        return "utf-8"
-    import chardet  # This takes as long as reading 100,000 rows.
-
-    guess = chardet.detect(sample, include_encodings=DETECTED, prefer_superset=True, max_bytes=len(sample))
-    detected = guess["encoding"]
-    if detected and detected.lower().startswith("utf"):
-        return codecs.lookup(detected).name
-    if detected and not work.options.encoding:
-        work.options.warn(f"{file.name} is not UTF-8, and was read as {detected}. If wrong, give --encoding.")
-    return codecs.lookup(work.options.encoding or detected or "utf-8").name
+        yield _from_sheet(work, file, layout, spreadsheets.open_delimited(work, file, layout, utf_8, lines))
+    if utf_8 != path:
+        utf_8.unlink()
 
 
 def _from_sheet(work: Workspace, file: File, layout: Layout, sheet: spreadsheets.Sheet) -> Cells:
-    found = _pick(work, file.name, layout, sheet.header)
-    sql = spreadsheets.data_rows(work, file, sheet, found)
-    return Cells(sql, dict.fromkeys(found, "VARCHAR"), file.name, sheet.staged, is_spreadsheet=True)
+    cells = [f"c{place}" for place in range(len(sheet.header))]
+    # Ad platforms write dashes for no value. The comparisons spare nearly every cell the slow trim().
+    fields = [Field(f"CASE WHEN {c} >= '.' THEN {c} WHEN trim({c}) <> '--' THEN {c} END") for c in cells]
+    filled = " ".join(f"WHEN {c} > '!' THEN true WHEN trim({c}) <> '' THEN true" for c in cells)
+    header = _with_folders(list(zip(sheet.header, fields, strict=True)), [file.name])
+    picked, faults = mapping.pick(work, layout, FileColumns(file.name, sheet.staged, header))
+    totals = total_rows(work, sheet.staged, cells, picked)
+    work.counts["total_rows"] += len(totals)
+    if totals:  # They become empty rows, so that the others keep their numbers.
+        emptied = ", ".join(f"{cell} = NULL" for cell in [*cells, "fault"])
+        work.run(f"UPDATE {sheet.staged} SET {emptied} WHERE rowid IN (SELECT unnest({totals}))")
+    sql = f"""
+        SELECT {_selected(picked, ["fault", *faults])}, {file.number} AS file, rowid AS record
+        FROM {sheet.staged} WHERE CASE {filled} ELSE {sheet.staged}.fault IS NOT NULL END
+    """
+    return _cells(work, sql, picked, file.name, staged=sheet.staged, is_spreadsheet=True)
 
 
-def _open_json_lines(work: Workspace, file: File, layout: Layout, encoding: str) -> Cells:
-    def lines() -> Iterator[str]:
-        return files.read_lines(file.path, encoding)
-
-    file.records = lambda: (
-        TextRow(row, [line.strip()]) for row, line in enumerate(lines(), 1) if line.strip()
-    )
-    path = file.path
-    if encoding != "utf-8":
-        path = work.scratch / work.new_name("decoded")
-        with path.open("w", encoding="utf-8", newline="") as copy:
-            copy.writelines(lines())
-    staged = work.new_name("objects")
-    # With ignore_errors, a line that is not JSON arrives as NULL and is reported as a bad row.
-    work.run(f"""
-        CREATE TABLE {staged} AS SELECT json FROM read_ndjson_objects({text_arguments(path)},
-            ignore_errors = true, maximum_object_size = {files.MAX_RECORD_BYTES})
-    """)
-    keys = work.arrow(f"SELECT DISTINCT unnest(json_keys(json)) FROM {staged} ORDER BY 1")[0].to_pylist()
+def _open_json(work: Workspace, file: File, layout: Layout, arguments: str) -> Cells:
+    objects = work.new_name("objects")
+    reader = f"read_json_objects({arguments}, maximum_object_size = {charsets.MAX_RECORD_BYTES})"
+    try:
+        work.run(f"CREATE TABLE {objects} AS SELECT json FROM {reader}")
+    except duckdb.InvalidInputException as error:
+        raise CypError(f"{file.name}: the JSON is damaged or cut short. Export it again.") from error
+    keys = work.arrow(f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1")[0].to_pylist()
     if not keys:
         raise CypError(f"{file.name}: no line holds a whole JSON object. Write an object on each line.")
-    found = _pick(work, file.name, layout, keys)
-    pointers = [_pointer(keys[place]) for place in found.values()]
-    picked = ", ".join(f"line.cells[{place}] AS {identifier(ours)}" for place, ours in enumerate(found, 1))
-    sql = f"""
-        SELECT {picked}, {file.number} AS file, record, fault FROM (
-            SELECT json_extract_string(json, [{", ".join(pointers)}]) AS cells, rowid AS record,
-                if(starts_with(json, '{{'), NULL, 'the line is not a JSON object') AS fault
-            FROM {staged}) AS line
-    """
-    return Cells(sql, dict.fromkeys(found, "VARCHAR"), file.name, staged)
+    # One call takes all the cells that may be needed, so that each line is parsed once.
+    needed = [key for key in keys if layout.match([key])]
+    header = [(key, Field("NULL::VARCHAR")) for key in keys if key not in needed]
+    for place, key in enumerate(needed, 1):
+        header.append((key, Field(f"cells[{place}]", json=f"json_extract(json, {pointer(key)})")))
+    pointers = f"[{', '.join(map(pointer, needed))}]::VARCHAR[]"
+    rows = f"(SELECT json, json_extract_string(json, {pointers}) AS cells, rowid AS record FROM {objects})"
+    picked, faults = mapping.pick(
+        work, layout, FileColumns(file.name, rows, _with_folders(header, [file.name]))
+    )
+    faults = ["if(starts_with(json, '{'), NULL, 'the line is not a JSON object')", *faults]
+    staged = work.new_name("cells")
+    work.run(f"""
+        CREATE TABLE {staged} AS
+        SELECT {_selected(picked, faults)}, {file.number} AS file, record FROM {rows};
+        DROP TABLE {objects}
+    """)
+    return _cells(work, f"FROM {staged}", picked, file.name, staged=staged)

@@ -1,7 +1,7 @@
 """What a user can say about their files."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,8 @@ from cyp_model.schema import DEFAULT_SCHEMA, Schema
 
 @dataclass(frozen=True)
 class ReadOptions:
-    columns: Mapping[str, str] = field(default_factory=dict)  # our name for a column: the file's
+    # Our name for a column: the file's. Of several, text is joined, and else the first that is filled counts.
+    columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     skip_bad_rows: bool = False
     bad_rows_file: Path = Path("cyp-bad-rows.csv")
     since: int | None = None  # epoch seconds, included
@@ -27,6 +28,7 @@ class ReadOptions:
     trust_log: bool = False  # passes every check of a log's plausibility
     schema: Schema = DEFAULT_SCHEMA  # the columns of requests and ads
     max_depth: int = MAX_DEPTH  # A longer list is a bad row.
+    standing_columns: Collection[str] = ()  # those of `columns` that files with our own names may lack
 
     def __post_init__(self) -> None:
         try:

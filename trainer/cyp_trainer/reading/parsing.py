@@ -18,7 +18,7 @@ NUMERIC_DATE = r"^ *(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
 # Whether a cell of `ads` may be blank or an array, or hold an id that is padded, rounded or too long.
 NEEDS_CARE = f"""coalesce(ads, '') = '' OR prefix(ads, '[') OR contains(ads, ' ') OR contains(ads, '+')
     OR strlen(ads) > least(length(ads), {MAX_ID_LENGTH})"""
-JOINED_IDS = r"[^\s,;]+([,;] ?[^\s,;]+)+"
+JOINED_IDS = r"[^\s,;]+([,;] ?[^\s,;]+)+|\S*\d\S*( \S*\d\S*)+"
 BLANK_AD_ID = "an ad id is blank"
 AD_ID_CHECKS = [
     ("coalesce(ad_id, '') = ''", BLANK_AD_ID),

@@ -13,7 +13,7 @@ from cyp_model.ads import Ad, ads_from
 from cyp_model.errors import CypError
 from cyp_model.lists import Lists
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading import arrays, bad_rows, files, impressions, rows
+from cyp_trainer.reading import arrays, bad_rows, files, impressions, mapping, rows
 from cyp_trainer.reading.columns import DECISION, ads_layout, lists_layout
 from cyp_trainer.reading.files import Paths
 from cyp_trainer.reading.formats import open_cells
@@ -110,6 +110,7 @@ def read_lists(paths: Paths, options: ReadOptions | None = None) -> Lists:
         if len(survey.shapes) != 1:
             problem = "have different shapes. Score each alone" if survey.shapes else "are empty. Name others"
             raise CypError(f"The files of lists {problem}.")
+        mapping.report(work, lists_layout(options))
         picked = identifiers(["time", "ads", *(name for name in work.setting if name in survey.columns)])
         if is_per_list:
             # Rows that share a request_id are the candidates of one request, and each gets its score.
@@ -135,6 +136,7 @@ def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[st
         tables = list(open_cells(work, ads_layout(options)))
         if not tables:
             raise CypError(f"{work.files[0].name}: the file is empty. Export it again, or leave --ads out.")
+        mapping.report(work, ads_layout(options))
         work.run(f"CREATE TABLE ads AS {' UNION ALL '.join(parse_ads(work, cells) for cells in tables)}")
         present = identifiers(dict.fromkeys(name for cells in tables for name in cells.types))
         if work.one("SELECT count(*) > count(DISTINCT ad_id) FROM ads")[0]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import bad_rows
+from cyp_trainer.reading import bad_rows, mapping
 from cyp_trainer.reading.columns import has_row_per_ad, log_layout
 from cyp_trainer.reading.formats import Cells, open_cells
 from cyp_trainer.reading.parsing import parse_log
@@ -24,7 +24,15 @@ LIKE_IMPRESSIONS = re.compile(
 )
 MIN_MISSED_ROWS = 10  # Where ten rows without clicks are expected, one log in 20,000 has none by chance.
 MIN_SHARE_FOUND = 0.05  # of those expected
-TALLIED = ("rows", "repeated_events", "capped_clicks", "total_rows", "reused_ids", "undated_rows")
+TALLIED = (
+    "rows",
+    "repeated_events",
+    "capped_clicks",
+    "total_rows",
+    "reused_ids",
+    "undated_rows",
+    "cut_texts",
+)
 # A row's depth, whether it shows an ad going unclicked, its clicks past the cap, and whether it has an id.
 # Last come its clicks, up to 3. A clicked single impression tells nothing of missing rows, so it has NULL.
 TRAITS = {
@@ -134,6 +142,7 @@ def check(work: Workspace, survey: Survey) -> None:
     if not survey.counts["rows"]:
         names = ", ".join(file.name for file in list(work.files.values())[:3]) or "The log"
         raise CypError(f"{names}: there are no rows. Name a log that has some.")
+    mapping.report(work, log_layout(work.options))
     if "time" not in survey.columns and work.options.has_window:
         raise CypError("--since and --until need a time column. Name it with --column time=THEIRS.")
     if not work.options.trust_log:

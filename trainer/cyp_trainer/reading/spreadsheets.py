@@ -1,12 +1,14 @@
-"""CSV, TSV and workbooks: a header somewhere near the top, then cells, then perhaps totals."""
+"""CSV, TSV and workbooks: a header somewhere near the top, and then cells."""
 
 import csv
-import io
+import itertools
+import mmap
 import re
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
@@ -14,18 +16,15 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import files
+from cyp_trainer.reading.charsets import MAX_RECORD_BYTES
 from cyp_trainer.reading.columns import Layout
 from cyp_trainer.reading.files import File, TextRow
-from cyp_trainer.reading.workspace import Workspace, batches, identifier, literal, text_arguments
+from cyp_trainer.reading.workspace import Workspace, batches, literal, text_arguments
 
 DELIMITERS = (",", "\t", ";", "|")
 MAX_TITLE_ROWS = 50
-MAX_TOTAL_ROWS = 50
 BATCH_ROWS = 100_000
-BLANKS = ("", "--")  # Ad platforms' reports write dashes for no value.
-TOTAL = re.compile(r"(grand |sub-?)?totals?( ?[:(].*| [-\u2013] .*)?", re.IGNORECASE)
-FIGURE = re.compile(r"[-+$€£\d\s.,'%|]*")
+QUOTING_SAMPLE = 200  # lines
 
 
 class Sheet(NamedTuple):
@@ -33,24 +32,46 @@ class Sheet(NamedTuple):
     staged: str  # the database table of the rows under the header: c0, c1... and fault
 
 
-def open_delimited(work: Workspace, file: File, layout: Layout, encoding: str, head: list[str]) -> Sheet:
-    """`head` is the file's first lines."""
+def open_delimited(
+    work: Workspace, file: File, layout: Layout, utf_8: Path, lines: Callable[[], Iterator[str]]
+) -> Sheet:
+    """`utf_8` has the file's text for now. `lines` reads it from the file itself, also later."""
+    head = list(itertools.islice(lines(), MAX_TITLE_ROWS))
     choices = {mark: list(_delimited_rows(iter(head), mark)) for mark in DELIMITERS}
     delimiter, header = _find_header(choices, layout)
+    has_backslashes = _escapes_with_backslashes(utf_8, lines(), delimiter)
 
     def data() -> Iterator[TextRow]:
-        rows = _delimited_rows(files.read_lines(file.path, encoding), delimiter)
+        rows = _delimited_rows(map(_doubled_quotes, lines()) if has_backslashes else lines(), delimiter)
         return (row for row in rows if row.row > header.row)
 
     file.records = data
     width = len(header.cells)
-    may_be_tidy = encoding.startswith("utf-8") and header.row == 1
-    staged = may_be_tidy and _stage_tidy(work, file, delimiter, width)
+    staged = None
+    if header.row == 1:
+        staged = _stage_tidy(work, utf_8, delimiter, "\\" if has_backslashes else '"', width)
     return Sheet(header.cells, staged or _stage(work, data(), width))
 
 
-def open_workbook(work: Workspace, file: File, layout: Layout) -> Sheet:
-    sheets = _read_workbook(file)
+def _escapes_with_backslashes(utf_8: Path, lines: Iterator[str], delimiter: str) -> bool:
+    r"""Spark writes \" where others write "". The way that leaves fewer lines broken is the file's."""
+    with utf_8.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content.find(rb"\"") < 0:
+            return False
+    sample = list(itertools.islice((line for line in lines if r"\"" in line), QUOTING_SAMPLE))
+    cell = rf'( *"([^"]|"")*+"|[^"{re.escape(delimiter)}]*+)'
+    whole = re.compile(rf"{cell}({re.escape(delimiter)}{cell})*+\s*")
+    as_written = sum(bool(whole.fullmatch(line)) for line in sample)
+    return sum(bool(whole.fullmatch(_doubled_quotes(line))) for line in sample) > as_written
+
+
+def _doubled_quotes(line: str) -> str:
+    return "\\".join(part.replace(r"\"", '""') for part in line.split("\\\\"))
+
+
+def open_workbook(work: Workspace, file: File, layout: Layout, path: Path) -> Sheet:
+    """`path` has the file's content, not compressed."""
+    sheets = _read_workbook(path, file.name)
     if not sheets:
         raise CypError(f"{file.name}: the workbook is empty. Name a file with data.")
     headers = {name: _find_header({name: rows}, layout)[1] for name, rows in sheets.items()}
@@ -61,43 +82,6 @@ def open_workbook(work: Workspace, file: File, layout: Layout) -> Sheet:
     data = sheets[name][header.row :]
     file.records = lambda: data
     return Sheet(header.cells, _stage(work, data, len(header.cells)))
-
-
-def data_rows(work: Workspace, file: File, sheet: Sheet, found: dict[str, int]) -> str:
-    """SQL for the columns in `found`, without the empty rows and the totals at the end."""
-    (end,) = work.one(f"SELECT count(*) FROM {sheet.staged}")
-    last_rows = f"FROM {sheet.staged} WHERE rowid >= {end - MAX_TOTAL_ROWS} ORDER BY rowid DESC"
-    for *row, _ in work.run(last_rows).fetchall():
-        cells = [(cell or "").strip() for cell in row]
-        if any(cells) and not _is_total(cells, found):
-            break
-        work.counts["total_rows"] += any(cells)
-        end -= 1
-    # The comparisons spare nearly every cell the slow trim().
-    filled = " ".join(
-        f"WHEN c{place} > '!' THEN true WHEN trim(c{place}) <> '' THEN true"
-        for place in range(len(sheet.header))
-    )
-    picked = ", ".join(
-        f"CASE WHEN c{place} >= '.' THEN c{place} WHEN trim(c{place}) <> '--' THEN c{place} END "
-        f"AS {identifier(ours)}"
-        for ours, place in found.items()
-    )
-    return f"""
-        SELECT {picked}, {file.number} AS file, rowid AS record, fault FROM {sheet.staged}
-        WHERE rowid < {end} AND CASE {filled} ELSE fault IS NOT NULL END
-    """
-
-
-def _is_total(cells: list[str], found: dict[str, int]) -> bool:
-    """A label and figures, with a gap where a list or an ad is named. A search for "total" has no gap."""
-    label, *others = [cell for cell in cells if cell not in BLANKS] or [""]
-    if not TOTAL.fullmatch(label) or not all(map(FIGURE.fullmatch, others)):
-        return False
-    if label.islower() and not others:
-        return False
-    names = [cells[found[name]] for name in ("query", "ads", "ad_id") if name in found]
-    return any(name in BLANKS for name in names) or cells[found.get("ad_id", -1)] == label
 
 
 def _find_header(choices: dict[str, list[TextRow]], layout: Layout) -> tuple[str, TextRow]:
@@ -113,15 +97,15 @@ def _merit(row: TextRow, layout: Layout) -> tuple[bool, int, int, int]:
     return not layout.missing(found), len(found), names, -row.row
 
 
-def _stage_tidy(work: Workspace, file: File, delimiter: str, width: int) -> str | None:
+def _stage_tidy(work: Workspace, path: Path, delimiter: str, escape: str, width: int) -> str | None:
     """DuckDB reads a well-formed file many times faster than Python. None if this is not one."""
     staged = work.new_name("cells")
     cells = {f"c{place}": "VARCHAR" for place in range(width)}
     try:
         work.run(f"""
             CREATE TABLE {staged} AS SELECT *, NULL::VARCHAR AS fault FROM read_csv(
-                {text_arguments(file.path)}, columns = {cells}, header = true, auto_detect = false,
-                delim = {literal(delimiter)}, quote = '"', escape = '"', strict_mode = true)
+                {text_arguments(path)}, columns = {cells}, header = true, auto_detect = false,
+                delim = {literal(delimiter)}, quote = '"', escape = {literal(escape)}, strict_mode = true)
         """)
     except duckdb.InvalidInputException:
         return None
@@ -139,7 +123,8 @@ def _stage(work: Workspace, data: Iterable[TextRow], width: int) -> str:
 
 
 def _padded(row: TextRow, width: int) -> list[str | None]:
-    _, cells, fault = row
+    cells = row.cells
+    fault = row.fault
     if len(cells) > width and "".join(cells[width:]).strip():
         fault = fault or "the row has more cells than the header"
     return [*cells[:width], *[""] * (width - len(cells)), fault]
@@ -150,7 +135,7 @@ def _delimited_rows(lines: Iterator[str], delimiter: str) -> Iterator[TextRow]:
 
     DuckDB's and Arrow's lenient modes do swallow it, or drop cells without a word.
     """
-    csv.field_size_limit(files.MAX_RECORD_BYTES)
+    csv.field_size_limit(MAX_RECORD_BYTES)
     again: deque[str] = deque()
     taken: list[str] = []
 
@@ -177,23 +162,24 @@ def _delimited_rows(lines: Iterator[str], delimiter: str) -> Iterator[TextRow]:
             row += 1
 
 
-def _read_workbook(file: File) -> dict[str, list[TextRow]]:
+def _read_workbook(path: Path, name: str) -> dict[str, list[TextRow]]:
     """The sheets that have rows, by name."""
-    with files.open_bytes(file.path) as stream:
-        content = io.BytesIO(stream.read())
     sheets: dict[str, list[TextRow]] = {}
     try:
-        if zipfile.is_zipfile(content) and zipfile.ZipFile(content).testzip():  # Calamine tests no checksum.
-            raise CypError(f"{file.name}: the workbook is damaged. Copy or export it again.")
-        content.seek(0)
-        book = CalamineWorkbook.from_filelike(content)
-        for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        with path.open("rb") as content:
+            if (
+                zipfile.is_zipfile(content) and zipfile.ZipFile(content).testzip()
+            ):  # Calamine tests no checksum.
+                raise CypError(f"{name}: the workbook is damaged. Copy or export it again.")
+            content.seek(0)
+            book = CalamineWorkbook.from_filelike(content)
+        for sheet in book.sheet_names:
+            rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
             for row, cells in enumerate(rows, 1):
-                sheets.setdefault(name, []).append(TextRow(row, list(map(_cell_text, cells))))
+                sheets.setdefault(sheet, []).append(TextRow(row, list(map(_cell_text, cells))))
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise CypError(
-            f"{file.name}: not a workbook that can be read ({error}). Save it as .xlsx or CSV."
+            f"{name}: not a workbook that can be read ({error}). Save it as .xlsx or CSV."
         ) from error
     return sheets
 

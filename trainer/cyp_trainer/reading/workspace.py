@@ -14,7 +14,7 @@ import duckdb
 import pyarrow as pa
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading.files import File, is_gzipped
+from cyp_trainer.reading.files import File
 from cyp_trainer.reading.options import ReadOptions
 
 # DuckDB's limit covers its buffers. The rest is for its readers and writers.
@@ -33,9 +33,8 @@ def path_literal(path: Path) -> str:
 
 
 def text_arguments(path: Path) -> str:
-    """For DuckDB's readers of text, which would go by the name."""
-    compression = "gzip" if is_gzipped(path) else "uncompressed"
-    return f"{path_literal(path)}, compression = '{compression}', hive_partitioning = false"
+    """For DuckDB's readers of text, which would take hints from the name."""
+    return f"{path_literal(path)}, compression = 'uncompressed', hive_partitioning = false"
 
 
 def identifier(name: str) -> str:
