@@ -37,13 +37,15 @@ def aggregate(
     add: Annotated[
         bool, typer.Option("--add", help="Add the logs even if they may correct or repeat what is stored.")
     ] = False,
-    late_hours: Annotated[int, typer.Option(hidden=True)] = 24,  # Without effect: every request is kept.
+    late_hours: Annotated[int | None, typer.Option(hidden=True)] = None,
     as_json: options.Json = False,
 ) -> None:
     """Sum large logs into compact Parquet for `cyp train`. A folder counts each request once."""
     from cyp_trainer import aggregation
     from cyp_trainer.aggregation.spark import open_spark
 
+    if late_hours is not None:
+        reading.warn("--late-hours has no effect, as a folder now keeps every request. Leave it out.")
     path = _local_path(out)
     with open_spark(master) if engine == "spark" else nullcontext() as spark:
         summary = aggregation.aggregate(logs, path, read_options, spark, replace or [], force, add)

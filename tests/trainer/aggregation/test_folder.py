@@ -59,3 +59,15 @@ def test_deleting_a_day_drops_it_and_deleting_its_state_does_not(tmp_path, delet
     run(out, write(tmp_path / "late.csv", late), add=True)
     kept = first if deleted.startswith("_state") else []
     assert stored(out) == reference(kept + late + second)
+
+
+def test_a_day_that_has_lost_some_of_its_state_keeps_its_sums(tmp_path):
+    out = tmp_path / "out"
+    shards = [one_day(20, seed=seed) for seed in range(3)]
+    run(out, write(tmp_path / "0.csv", shards[0]))
+    oldest = list(out.glob("_state/*.parquet"))
+    run(out, write(tmp_path / "1.csv", shards[1]))
+    for path in oldest:
+        path.unlink()
+    run(out, write(tmp_path / "2.csv", shards[2]), add=True)
+    assert stored(out) == reference(itertools.chain(*shards))

@@ -79,6 +79,16 @@ def test_a_glob_over_the_days_counts_them_once(tmp_path):
         assert stored(names) == reference(requests)
 
 
+def test_rows_that_are_appended_during_a_run_count_in_the_next(tmp_path, monkeypatch):
+    requests = one_day(20)
+    log = write(tmp_path / "log.csv", requests[:10])
+    with monkeypatch.context() as patch:
+        patch.setattr("cyp_trainer.reading.rows.check", lambda *_: write(log, requests))
+        run(tmp_path / "out", log)
+    run(tmp_path / "out", log)
+    assert stored(tmp_path / "out") == reference(requests)
+
+
 def cyp_aggregate(folder, arguments):
     command = [sys.executable, "-m", "cyp_cli", "aggregate", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -90,6 +100,7 @@ def test_the_command(tmp_path):
     write(tmp_path / "log.csv", renamed)
     arguments = "log.csv --column query=Keyword --since 2024-01-02 --until 2024-01-02 --memory-limit 1GB"
     result = cyp_aggregate(tmp_path, [*arguments.split(), "--late-hours", "2", "--json"])
+    assert "--late-hours has no effect" in result.stderr
     (file,) = json.loads(result.stdout)["files"]
     assert file["path"] == "cyp-days/2024-01-02.parquet"
     assert file["impressions"] == sum(NEXT <= row["time"] < NEXT + DAY for row in requests)

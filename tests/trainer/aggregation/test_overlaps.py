@@ -3,7 +3,7 @@
 import pytest
 
 from cyp_model.errors import CypError
-from tests.trainer.aggregation.logs import DAY, assert_refused, gzipped, one_day, run, stored, without_ids
+from tests.trainer.aggregation.logs import assert_refused, gzipped, one_day, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, reference, write
 
 
@@ -47,11 +47,16 @@ def test_a_report_may_grow_but_not_change(tmp_path):
     assert total(out) == 61
 
 
+def series(path, hours):
+    rows = [f"{MIDNIGHT + hour * 3600},q,a,1,20\n" for hour in hours]
+    return write(path, "".join(["time,query,ads,clicks,impressions\n", *rows]))
+
+
 def test_reports_of_other_hours_or_days_add_up(tmp_path):
     out = tmp_path / "out"
-    for seconds in (3600, 7200, DAY):
-        run(out, report(tmp_path / "latest.csv", 10, time=MIDNIGHT + seconds))
-    assert total(out) == 30
+    for hours in ([1, 2], [3, 4], [24]):
+        run(out, series(tmp_path / "latest.csv", hours))
+    assert total(out) == 100
     assert_refused(out, report(tmp_path / "whole day.csv", 20))
 
 
@@ -98,20 +103,25 @@ def test_a_file_and_a_part_of_it_in_one_run_are_refused(tmp_path):
     assert total(out) == 60
 
 
-def test_a_sum_covers_the_time_after_its_stamp(tmp_path):
+@pytest.mark.parametrize(
+    ("hours", "last_covered"), [([2], 3), ([3], 5), ([12], 23), ([5], 20), ([0, 2], 3), ([1, 6], 10)]
+)
+def test_a_sum_covers_the_time_after_its_stamp(tmp_path, hours, last_covered):
     out = tmp_path / "out"
-    run(out, report(tmp_path / "six hours.csv", 60, time=MIDNIGHT + 12 * 3600))
-    assert_refused(out, report(tmp_path / "hour.csv", 10, time=MIDNIGHT + 17 * 3600))
-    run(out, report(tmp_path / "evening.csv", 50, time=MIDNIGHT + 18 * 3600))
-    assert total(out) == 110
+    run(out, series(tmp_path / "first.csv", hours))
+    assert_refused(out, series(tmp_path / "second.csv", [last_covered]))
 
 
-@pytest.mark.parametrize("hours", [2, 3, 12])
-def test_a_series_of_sums_covers_its_last_step(tmp_path, hours):
-    out = tmp_path / "days"
-    series = tmp_path / "series.csv"
-    rows = [f"{MIDNIGHT + n * hours * 3600},q,a,1,20\n" for n in range(2)]
-    series.write_text("".join(["time,query,ads,clicks,impressions\n", *rows]))
-    run(out, series)
-    assert_refused(out, report(tmp_path / "hour.csv", 10, time=MIDNIGHT + (2 * hours - 1) * 3600))
-    assert total(out) == 40
+def test_one_file_of_sums_counts_no_overlap_twice(tmp_path):
+    out = tmp_path / "sums.parquet"
+    requests = one_day(60)
+    rows = without_ids(requests)
+    morning = write(tmp_path / "morning.csv", rows[:40])
+    for other in (write(tmp_path / "evening.csv", rows[30:]), write(tmp_path / "copy.parquet", rows[:40])):
+        with pytest.raises(CypError, match="may repeat a part of"):
+            run(out, morning, other)
+    assert not out.exists()
+    run(out, morning, tmp_path / "evening.csv", add=True)
+    assert total(out) == 70
+    run(out, write(tmp_path / "a.csv", rows[::2]), write(tmp_path / "b.csv", rows[1::2]))
+    assert stored(out) == reference(requests)

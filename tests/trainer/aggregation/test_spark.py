@@ -12,7 +12,7 @@ from cyp_trainer.aggregation import aggregate
 from cyp_trainer.aggregation.spark import open_spark
 from cyp_trainer.reading import ReadOptions, read_log
 from cyp_trainer.reading.workspace import Workspace
-from tests.trainer.aggregation.logs import NEXT, one_day, request, run, stored
+from tests.trainer.aggregation.logs import NEXT, one_day, request, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
 
 
@@ -89,6 +89,23 @@ def test_urls_keep_their_partition_columns_and_count_once(spark, tmp_path):
     write(out, rows)
     run(out, f"file://{logs}", f"file://{logs}", engine=spark)
     assert stored(out) == reference([rows[0] | {"device": device} for device in ("smart tv", "a/b")])
+
+
+def test_one_file_of_sums_counts_no_overlap_twice_and_notices_reach_the_user(spark, tmp_path):
+    rows = without_ids(one_day(60))
+    morning = write(tmp_path / "morning.csv", rows[:40])
+    morning.write_bytes(morning.read_text().encode("cp1252"))
+    notices = []
+    options = ReadOptions(warn=notices.append)
+    with pytest.raises(CypError, match="may repeat a part of"):
+        run(
+            tmp_path / "x.parquet",
+            morning,
+            write(tmp_path / "b.csv", rows[30:]),
+            engine=spark,
+            options=options,
+        )
+    assert "morning.csv is not UTF-8" in notices[0]
 
 
 def test_a_bad_row_is_one_line(spark, tmp_path):

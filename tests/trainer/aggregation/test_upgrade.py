@@ -76,3 +76,11 @@ def test_a_corrected_export_replaces_an_old_day(tmp_path, name):
     assert_refused(out, corrected, cause="--replace 2024-01-01")
     run(out, corrected, replace=["2024-01-01"])
     assert stored(out) == reference([*FIRST[5:], CLICKED_OVERNIGHT, *SECOND])
+
+
+def test_a_day_whose_old_state_was_deleted_is_not_cut_to_its_strays(tmp_path):
+    out = old_folder(tmp_path, "default")
+    (out / "_state" / "2024-01-01.parquet").unlink()
+    shard = one_day(5, seed=3)
+    run(out, write(tmp_path / "late.csv", shard), add=True)
+    assert stored(out) == reference(COUNTED + shard)

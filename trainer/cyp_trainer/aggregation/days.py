@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import cache
 
 from cyp_trainer.reading.values import DAY
 
@@ -18,6 +19,7 @@ def day_name(day: int) -> str:
     return "undated" if day == UNDATED else str(EPOCH + timedelta(days=day))
 
 
+@cache  # Each look at a folder's state asks it of every file.
 def day_named(name: str) -> int:
     """Raises ValueError for a name that `day_name` does not give."""
     return UNDATED if name == "undated" else (date.fromisoformat(name) - EPOCH).days

@@ -3,10 +3,12 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from cyp_model.errors import CypError
+from cyp_trainer.aggregation import overlaps
 from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading import bad_rows, impressions, rows
@@ -32,6 +34,9 @@ class Engine(Protocol):
 
     def sources(self, work: Workspace) -> dict[int, Source]:
         """The files, by their numbers."""
+
+    def refuse_overlapping_files(self, work: Workspace) -> None:
+        """Compares the files' rows without an id, of which there must be some."""
 
     def sum_lists(self, work: Workspace, survey: Survey) -> None:
         """Makes the view `impressions` in `work`, and reports the bad rows."""
@@ -64,16 +69,28 @@ def identify(path: Path, name: str, options: ReadOptions) -> Source:
     return Source(int.from_bytes(digest.digest()[:8], signed=True), name)
 
 
+@dataclass
 class LocalEngine:
+    _sources: dict[int, Source] = field(default_factory=dict)
+
     def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
         work.files = number_files(without_copies(find_inputs(names, out), work.options))
+        self._identify(work)  # If a file grows from here on, the next run must not take it for read.
         return rows.open_log(work)
 
     def sources(self, work: Workspace) -> dict[int, Source]:
-        return {
-            number: identify(file.path, str(Path(file.name).absolute()), work.options)
-            for number, file in work.files.items()
-        }
+        self._identify(work)  # A pipe has been copied to a file by now.
+        return self._sources
+
+    def _identify(self, work: Workspace) -> None:
+        for number, file in work.files.items():
+            if number not in self._sources and file.path.is_file():
+                self._sources[number] = identify(file.path, str(Path(file.name).absolute()), work.options)
+
+    def refuse_overlapping_files(self, work: Workspace) -> None:
+        names = {number: file.name for number, file in work.files.items()}
+        if len(names) > 1:
+            overlaps.refuse_overlapping_files(work, overlaps.FINGERPRINTS, names)
 
     def sum_lists(self, work: Workspace, survey: Survey) -> None:
         faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))

@@ -2,6 +2,7 @@
 
 2024-01-01.parquet     the day's sums, which training reads
 _state/2024-01-01.*    the requests that they came from
+_state/files.json      the names of those files, by which a missing one shows
 _state/_drafts/        what the current run has written, and once it is complete, the journal of its changes
 """
 
@@ -9,7 +10,7 @@ import fcntl
 import json
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from cyp_trainer.aggregation.days import day_name, day_named
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.files import STATE
 
+INDEX = "files.json"
 DAY_NAME = r"(\d{4}-\d\d-\d\d|undated)"
 
 
@@ -42,8 +44,13 @@ class Folder:
         return {day_named(path.stem) for path in _named(self.path, rf"{DAY_NAME}\.parquet")}
 
     def state(self) -> FolderState:
-        """Deleting a day's file drops the day, so its state no longer counts."""
-        return FolderState(frozenset(self._state_files())).on(self.days())
+        """Deleting a day's file drops the day. Deleting any of a day's state leaves only its sums."""
+        index = self.path / STATE / INDEX
+        present = FolderState(frozenset(self._state_files()))
+        listed = present
+        if index.exists():
+            listed = FolderState(frozenset(index.with_name(name) for name in json.loads(index.read_text())))
+        return listed.on(self.days() - (listed - present).days)
 
     def old_state_files(self) -> list[Path]:
         """Those that release 0.1.0 wrote. Its files of clicks come after the requests that they join."""
@@ -53,10 +60,12 @@ class Folder:
     def _state_files(self) -> list[Path]:
         return _named(self.drafts.parent, rf"{DAY_NAME}\.\w+\.\w+\.parquet")
 
-    def commit(self, state: FolderState, sums: Iterable[Path]) -> None:
+    def commit(self, state: FolderState, sums: dict[int, Path]) -> None:
         """Makes `state` the folder's state, and moves the drafts of days' sums into place."""
         moves = {path.name: f"{STATE}/{path.name}" for path in state.files if path.parent == self.drafts}
-        moves |= {path.name: path.name for path in sums}
+        moves |= {path.name: self.day_file(day).name for day, path in sums.items()}
+        (self.drafts / INDEX).write_text(json.dumps(sorted(path.name for path in state.files)))
+        moves[INDEX] = f"{STATE}/{INDEX}"
         unused = {*self._state_files(), *self.old_state_files()} - state.files
         journal = self.drafts / "unfinished.json"
         journal.write_text(json.dumps({"move": moves, "delete": [path.name for path in unused]}))

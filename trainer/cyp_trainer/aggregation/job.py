@@ -71,7 +71,7 @@ def aggregate(
         rows.check(work, survey)
         work.run("SET preserve_insertion_order = false")  # Rows are numbered by now, and order costs memory.
         if out.suffix == ".parquet" and not out.is_dir():
-            summary = _into_file(work, engine, survey, out)
+            summary = _into_file(work, engine, survey, out, add)
         else:
             with open_folder(out) as folder:
                 summary = _into_folder(work, engine, survey, folder, replaced, force, add)
@@ -88,8 +88,14 @@ def _day_to_replace(name: str) -> int:
         raise CypError(f"--replace {name!r} is not a day. Write it like 2024-01-31, or undated.") from None
 
 
-def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path) -> Summary:
+def _all_have_ids(survey: Survey) -> bool:
+    return survey.counts["in_requests"] + survey.counts["bad_rows"] == survey.counts["rows"]
+
+
+def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path, add: bool) -> Summary:
     rows.refuse_clicks_only(work, survey)
+    if not (add or _all_have_ids(survey)):
+        engine.refuse_overlapping_files(work)
     engine.sum_lists(work, survey)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
@@ -112,8 +118,8 @@ def _into_folder(
     add: bool,
 ) -> Summary:
     (stored,) = engine.map(work, read_state, [folder])
-    has_ids = survey.counts["in_requests"] + survey.counts["bad_rows"] == survey.counts["rows"]
-    if replaced or force or not (stored.files and (has_ids or add)):  # Otherwise, these may be late clicks.
+    may_be_late_clicks = stored.files and (add or _all_have_ids(survey))
+    if replaced or force or not may_be_late_clicks:
         rows.refuse_clicks_only(work, survey)
     sources = engine.sources(work)
     ids = {number: source.id for number, source in sources.items()}
@@ -131,9 +137,10 @@ def _into_folder(
     state = stored | merged.added
     days = sorted((merged.days | around(replaced) | (state.days - folder.days())) & state.days)
     results = engine.map(work, partial(sum_day, state=state, drafts=folder.drafts), days)
-    folder.commit(state, [Path(written.path) for written, _ in results])
+    folder.commit(state, {day: Path(written.path) for day, (written, _) in zip(days, results, strict=True)})
     summary = Summary(already_stored=merged.repeats)
-    for written, waiting in results:
+    for day, (written, waiting) in zip(days, results, strict=True):
+        written.path = str(folder.day_file(day))
         summary.waiting += waiting
         if written.lists:
             summary.files.append(written)

@@ -97,7 +97,7 @@ def _unseen_with_ids(work: Workspace, day: int, add: bool, result: Merge) -> str
 
 def _unseen_without_ids(work: Workspace, day: int, add: bool, result: Merge) -> str:
     """SQL for the new rows without an id that are to be stored."""
-    is_concurrent = not add and overlaps.has_concurrent_files(work)
+    is_concurrent = not add and overlaps.has_concurrent_files(work, ALL_WITHOUT_IDS)
     if not (is_concurrent or work.has_rows("SELECT source FROM known_sources UNION FROM copied_sources")):
         return ALL_WITHOUT_IDS
     (rows,) = work.one(f"SELECT count(*) {ALL_WITHOUT_IDS}")

@@ -1,8 +1,11 @@
 """Rows without a request_id, such as sums: only their content and their files tell whether they are stored.
 
-The functions read the views that `merging` makes for one day.
+All but the last function read the views that `merging` makes for one day.
 """
 
+import pyarrow as pa
+
+from cyp_model.errors import CypError
 from cyp_trainer.aggregation.days import day_of
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.impressions import window
@@ -10,8 +13,12 @@ from cyp_trainer.reading.requests import PERIOD
 from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace
 
-STEPS = (DAY, PERIOD, HOUR, HOUR // 4)  # by which reports are summed
-STEPS_OF_A_SERIES = tuple(hours * HOUR for hours in (12, 8, 4, 3, 2))  # believed only of several stamps
+# The parsed rows without an id, with a hash for all that they say.
+FINGERPRINTS = """
+    SELECT file AS source, coalesce(time, 0) AS time,
+        hash(*COLUMNS(* EXCLUDE (file, record, fault, request_id))) AS content
+    FROM per_list WHERE request_id IS NULL AND fault IS NULL
+"""
 
 
 def find_copies(work: Workspace, drafted: FolderState) -> None:
@@ -82,18 +89,19 @@ def find_unseen_rows(work: Workspace, day: int) -> int:
 
 def find_doubt(work: Workspace) -> str | None:
     """Names a new and a stored file that may or may not hold the same traffic."""
-    # A sum stands for more time than its stamp: the longest step that fits its file's stamps, or, if it was
-    # written by this job, its period so far.
-    steps = " ".join(
-        f"WHEN bool_and(time % {step} = 0) AND ({step in STEPS} OR min(time) < max(time)) THEN {step}"
-        for step in sorted(STEPS + STEPS_OF_A_SERIES, reverse=True)
-    )
+    # A sum stands for more time than its stamp: until its file's next stamp would come. One stamp does not
+    # say when that is. Sums that this job wrote bear their latest time, so they also reach back.
+    stamps = """
+        SELECT source, has_id, time, max(impressions) AS impressions, sum(copies) AS copies,
+            time - lag(time) OVER (PARTITION BY source, has_id ORDER BY time) AS step
+        FROM {0}_rows GROUP BY source, has_id, time
+    """
     spans = f"""(
         SELECT source, name, has_id, max(impressions) > 1 AS is_summed, sum(copies) AS rows,
             is_summed AND bool_or(time % {HOUR // 4} > 0) AS is_summed_by_period,
             if(is_summed_by_period, min(time) // {PERIOD} * {PERIOD}, min(time)) AS first,
-            max(time) + if(is_summed, CASE {steps} ELSE 1 END - 1, 0) AS last
-        FROM {{0}}_rows JOIN {{0}}_sources USING (source) GROUP BY source, name, has_id
+            max(time) + if(is_summed, coalesce(min(step), {DAY}) - 1, 0) AS last
+        FROM ({stamps}) JOIN {{0}}_sources USING (source) GROUP BY source, name, has_id
     )"""
     # Naming a stored file beside a new one says that they differ, unless most of their rows are the same.
     found = work.run(f"""
@@ -113,10 +121,10 @@ def find_doubt(work: Workspace) -> str | None:
     return "without request ids, {} may repeat what is stored from {}".format(*found) if found else None
 
 
-def has_concurrent_files(work: Workspace) -> bool:
-    """Whether two of the run's files have rows without an id for the same time."""
-    return work.has_rows("""
-        SELECT source FROM new_requests WHERE request_id IS NULL GROUP BY source
+def has_concurrent_files(work: Workspace, rows: str) -> bool:
+    """Whether two sources of these rows cover the same time."""
+    return work.has_rows(f"""
+        SELECT source FROM ({rows}) GROUP BY source
         QUALIFY min(coalesce(time, 0)) <= max(max(coalesce(time, 0))) OVER (
             ORDER BY min(coalesce(time, 0)) ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
     """)
@@ -140,3 +148,22 @@ def find_doubt_within_run(work: Workspace) -> str | None:
         GROUP BY part, whole.source, whole.name, common HAVING sum(copies) = common ORDER BY ALL LIMIT 1
     """).fetchone()
     return "without request ids, {} may repeat a part of {}".format(*found) if found else None
+
+
+def refuse_overlapping_files(work: Workspace, fingerprints: str, names: dict[int, str]) -> None:
+    """For a run that writes one file. Takes SQL for its `FINGERPRINTS`, and the files' names by number."""
+    if not has_concurrent_files(work, fingerprints):
+        return
+    work.database.register("names", pa.table({"source": list(names), "name": list(names.values())}))
+    work.run(f"""
+        CREATE TABLE new_rows AS
+        SELECT source, time, content, false AS has_id, count(*) AS copies FROM ({fingerprints}) GROUP BY ALL;
+
+        CREATE TABLE new_spans AS
+        SELECT source, name, min(time) AS first, max(time) AS last, sum(copies) AS rows
+        FROM new_rows JOIN names USING (source) GROUP BY ALL
+    """)
+    doubt = find_doubt_within_run(work)
+    if doubt:
+        raise CypError(f"Cannot tell what to count: {doubt}. Leave one out, or pass --add to count both.")
+    work.run("DROP TABLE new_rows")

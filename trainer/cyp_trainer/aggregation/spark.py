@@ -2,7 +2,7 @@
 
 Tasks parse the files and send their rows to buckets by request_id, as Parquet bytes that the JVM never
 converts. For a folder of days, each bucket's task then writes its requests into the folder. For one file,
-the buckets' sums are added up by query and sent to the driver. No request ever goes to the driver.
+the buckets' sums are added up by list and sent to the driver. No request ever goes to the driver.
 """
 
 import itertools
@@ -52,6 +52,8 @@ class SparkEngine:
         first_copies = {source.id: number for number, source in reversed(sources)}
         self._sources = {number: source for number, source in sources if first_copies[source.id] == number}
         wanted = set(self._sources)
+        if len(wanted) < len(sources):
+            work.options.warn(f"Files left out as copies of others: {len(sources) - len(wanted):,}")
         self._files = files.map(lambda group: [file for file in group if file.number in wanted]).filter(len)
         self._parsed = _stage(work, self._files, partial(spark_tasks.parse, buckets=self._buckets))
         return sum(_results(work, self._parsed), Survey())
@@ -59,11 +61,20 @@ class SparkEngine:
     def sources(self, work: Workspace) -> dict[int, Source]:
         return self._sources
 
+    def refuse_overlapping_files(self, work: Workspace) -> None:
+        names = {number: source.name for number, source in self._sources.items()}
+        if len(names) > 1:
+            sent = _stage(work, self._shuffled(self._parsed), spark_tasks.send_fingerprints)
+            _results(work, sent)
+            _results(
+                work, _stage(work, self._shuffled(sent), partial(spark_tasks.compare_files, names=names))
+            )
+
     def sum_lists(self, work: Workspace, survey: Survey) -> None:
         step = partial(spark_tasks.group, survey=survey, buckets=self._buckets)
         grouped = _stage(work, self._shuffled(self._parsed), step)
         self._report(work, _results(work, grouped))
-        sums = _stage(work, self._shuffled(grouped), spark_tasks.add_up)
+        sums = _stage(work, self._shuffled(grouped), partial(spark_tasks.add_up, depth=survey.depth))
         _results(work, sums)
         if not spark_tasks.receive(work, sums.filter(is_parcel).values().toLocalIterator()):
             raise CypError(NOTHING_LEFT)
@@ -144,6 +155,8 @@ def _results(work: Workspace, stage: Any) -> list[Any]:
     for report in reports:
         if report.error:
             raise CypError(report.error)
+        for notice in report.notices:
+            work.options.warn(notice)
         work.counts += report.counts
         work.ignored_columns |= report.ignored_columns
     return [report.result for report in reports]

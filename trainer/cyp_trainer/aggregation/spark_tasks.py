@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from cyp_model.errors import CypError
+from cyp_trainer.aggregation import overlaps
 from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.engines import Source, identify
 from cyp_trainer.aggregation.state import FolderState, read_parquet
@@ -42,6 +43,7 @@ class TaskReport:
     result: Any = None
     counts: Counter[str] = field(default_factory=Counter)
     ignored_columns: set[str] = field(default_factory=set)
+    notices: list[str] = field(default_factory=list)
     error: str | None = None  # Raised here, it would be retried, and reach the user as a Java stack trace.
 
 
@@ -52,15 +54,18 @@ def is_parcel(item: tuple[int | None, Any]) -> bool:
 def run(options: ReadOptions, step: Step, item: Any) -> Output:
     """Runs a step in a database of its own, on one core."""
     pa.set_cpu_count(1)
+    notices: list[str] = []
     try:
-        with open_workspace(replace(options, memory_limit=_task_memory(options))) as work:
+        with open_workspace(
+            replace(options, memory_limit=_task_memory(options), warn=notices.append)
+        ) as work:
             work.run("SET threads = 1")
             result = step(work, item)
             for path in work.scratch.glob("parcels/*/*/*.parquet"):
                 bucket = int(path.parent.name.removeprefix("bucket="))
                 view = path.parent.parent.name
                 yield bucket, (view, path.read_bytes())
-            yield None, TaskReport(result, work.counts, work.ignored_columns)
+            yield None, TaskReport(result, work.counts, work.ignored_columns, notices)
     except (CypError, FileNotFoundError, PermissionError) as error:
         yield None, TaskReport(error=str(error))
 
@@ -90,7 +95,7 @@ def parse(work: Workspace, files: list[InputFile], buckets: int) -> Survey:
     for shape in survey.shapes:
         # One file's ids may be numbers and another's text.
         as_text = f"SELECT * REPLACE (request_id::VARCHAR AS request_id, file::INTEGER AS file) FROM {shape}"
-        _send(work, shape, as_text, "coalesce(request_id, query)", buckets)
+        _send(work, shape, as_text, "coalesce(request_id, record::VARCHAR)", buckets)
     return survey
 
 
@@ -102,25 +107,36 @@ def draft(
     return drafted, _fetch(work, faulty)
 
 
+def send_fingerprints(work: Workspace, parcels: Iterable[Parcel]) -> None:
+    if "per_list" in receive(work, parcels):
+        _send(work, "fingerprints", overlaps.FINGERPRINTS, "0", 1)
+
+
+def compare_files(work: Workspace, parcels: Iterable[Parcel], names: dict[int, str]) -> None:
+    receive(work, parcels)
+    overlaps.refuse_overlapping_files(work, "FROM fingerprints", names)
+
+
 def group(work: Workspace, parcels: Iterable[Parcel], survey: Survey, buckets: int) -> pa.Table | None:
-    """Sends a bucket's sums on by query. Returns the bad rows."""
+    """Sends a bucket's sums on by list. Returns the bad rows."""
     survey = replace(survey, shapes=receive(work, parcels))
     faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))
-    _send(work, "impressions", "FROM impressions", "query", buckets)
+    _send(work, "impressions", "FROM impressions", "query, ads", buckets)
     return _fetch(work, faulty)
 
 
-def add_up(work: Workspace, parcels: Iterable[Parcel]) -> None:
+def add_up(work: Workspace, parcels: Iterable[Parcel], depth: int) -> None:
     receive(work, parcels)
-    _send(work, "impressions", impressions.summed(work, "impressions"), "0", 1)
+    _send(work, "impressions", impressions.summed(work, "impressions", depth), "0", 1)
 
 
 def locate(work: Workspace, files: list[InputFile], faulty: pa.Table) -> list[bad_rows.BadRow]:
     """Finds the lines of the bad rows that are in these files."""
     with_bad_rows = set(faulty["file"].to_pylist())
     _open(work, [file for file in files if file.number in with_bad_rows])
+    work.options = replace(work.options, warn=print)  # The first reading gave the notices and the counts.
     list(open_cells(work, log_layout(work.options)))
-    work.counts.clear()  # The first reading counted these.
+    work.counts.clear()
     work.database.register("bad", faulty)
     return list(bad_rows.locate(work, f"FROM bad WHERE file IN {list(work.files)}"))
 

@@ -1,9 +1,10 @@
 """A day's sums, which follow from the state alone."""
 
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from cyp_trainer.aggregation.days import around, day_name, day_of
+from cyp_trainer.aggregation.days import around, day_of
 from cyp_trainer.aggregation.state import IS_WHOLE, KEY, PARQUET, FolderState, read_parquet, setting_struct
 from cyp_trainer.reading.impressions import summed
 from cyp_trainer.reading.requests import PERIOD
@@ -59,7 +60,8 @@ def sum_day(work: Workspace, day: int, state: FolderState, drafts: Path) -> tupl
     """)
     is_complete = f"{IS_WHOLE} AND NOT is_late"
     complete = f"(SELECT time, setting.*, ads, clicks, impressions FROM counted WHERE {is_complete})"
-    written = write_sums(work, summed(work, complete, depth), drafts / f"{day_name(day)}.parquet")
+    draft = drafts / uuid.uuid4().hex  # Spark may run two attempts of a task at once.
+    written = write_sums(work, summed(work, complete, depth), draft)
     (waiting,) = work.one(f"SELECT coalesce(sum(impressions), 0) FROM counted WHERE NOT ({is_complete})")
     return written, waiting
 

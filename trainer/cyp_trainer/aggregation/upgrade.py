@@ -4,11 +4,14 @@ import secrets
 from pathlib import Path
 
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation.days import UNDATED
+from cyp_trainer.aggregation.days import day_name
 from cyp_trainer.aggregation.folder import Folder
 from cyp_trainer.aggregation.merging import merge
 from cyp_trainer.aggregation.state import FolderState, read_parquet, setting_struct, write_rows, write_state
+from cyp_trainer.aggregation.sums import sum_day
 from cyp_trainer.reading.workspace import Workspace, identifier, literal
+
+LEAST_SHARE_KEPT = 0.9  # Less than 1, as a click that was counted as a list may now find its impression.
 
 
 def read_state(work: Workspace, folder: Folder) -> FolderState:
@@ -18,18 +21,29 @@ def read_state(work: Workspace, folder: Folder) -> FolderState:
             f"The executors cannot see {folder.path}. Mount it on them, or write one .parquet file."
         )
     state = folder.state()
-    oldest_day = min(folder.days(), default=UNDATED)
-    for path in folder.old_state_files():
+    old_files = folder.old_state_files()
+    for path in old_files:
         drafted = _draft(work, path, "time", folder)
         # An old file could hold a request's impression and its click as two rows, so the days go one by one.
         for day in sorted(drafted.days):
-            if day < oldest_day:  # It was dropped, and these are its rows from the next day's files.
-                continue
             state |= merge(work, drafted.on({day}), state, folder.drafts, add=True).added
+    if old_files:
+        names = {path.stem for path in old_files}
+        in_doubt = [day for day in state.days if day_name(day) not in names or day not in folder.days()]
+        state -= state.on([day for day in in_doubt if not _accounts_for(work, state, day, folder)])
     # A day whose state was deleted, or that was copied here alone, still has its sums.
     for day in folder.days() - state.days:
         state |= _draft(work, folder.day_file(day), "epoch_us(time)", folder)
     return state
+
+
+def _accounts_for(work: Workspace, state: FolderState, day: int, folder: Folder) -> bool:
+    """Old files also held strays of other days, which are all that is left where a day's own was deleted."""
+    written, _ = sum_day(work, day, state, folder.drafts)
+    if day not in folder.days():
+        return not written.lists  # Clicks may be waiting there.
+    (summed,) = work.one(f"SELECT sum(impressions) FROM {read_parquet([folder.day_file(day)])}")
+    return written.impressions >= LEAST_SHARE_KEPT * (summed or 0)
 
 
 def _draft(work: Workspace, path: Path, time: str, folder: Folder) -> FolderState:
