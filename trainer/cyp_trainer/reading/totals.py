@@ -34,13 +34,15 @@ def total_rows(work: Workspace, staged: str, cells: list[str], picked: Mapping[s
     """The rowids of the totals in the table `staged`, whose columns are `cells`."""
     ad = _text(picked.get("ads") or picked.get("ad_id"))
     query = _text(picked.get("query"))
+    if not work.has_rows(f"FROM {staged} WHERE {ad} = '' OR {query} = ''"):
+        return []  # The SQL below takes longer to plan than a small file takes to read.
     request = _text(picked.get("request_id"))
     clicks = values.count(_text(picked.get("clicks")), "VARCHAR")
     row = f"[{', '.join(f'trim({cell})' for cell in cells)}]"
     label = f"list_filter({row}, lambda cell: regexp_full_match(cell, {LABEL}))[1]"
-    has_no_ad = f"CASE WHEN {ad} = '' THEN true WHEN {query} = '' THEN regexp_full_match({ad}, {LABEL}) END"
+    has_no_ad = f"CASE WHEN {ad} = '' THEN true WHEN {query} = '' THEN regexp_full_match(trim({ad}), {LABEL}) END"
     is_suspect = (
-        f"coalesce(CASE WHEN {has_no_ad} THEN {label} IS NOT NULL AND {request} IN ('', {label}) END, false)"
+        f"coalesce(CASE WHEN {has_no_ad} THEN {label} IS NOT NULL AND trim({request}) IN ('', {label}) END, false)"
     )
     found = work.run(
         f"SELECT rowid, {ad}, {clicks}, {label}, {row} FROM {staged} WHERE {is_suspect}"
@@ -65,7 +67,7 @@ def total_rows(work: Workspace, staged: str, cells: list[str], picked: Mapping[s
 def _text(cell: Field | None) -> str:
     if cell is None:
         return "''"
-    return values.text(f"{cell.sql}[1]" if cell.is_list else cell.sql, "VARCHAR")
+    return f"coalesce({cell.sql}{'[1]' if cell.is_list else ''}, '')"
 
 
 def _is_total(row: Suspect, is_last: bool, has_lists: bool) -> bool:
