@@ -9,6 +9,7 @@ import sys
 import typer
 
 from cyp_cli import commands
+from cyp_cli.config import add_config_option
 from cyp_model.errors import CypError
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
 
 for module in pkgutil.iter_modules(commands.__path__):
     app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+add_config_option(app)
 
 
 def main() -> None:

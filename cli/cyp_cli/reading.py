@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from cyp_cli import config
 from cyp_model.errors import CypError
 
 if TYPE_CHECKING:  # `cyp serve` and `cyp --help` load no training library.
@@ -23,6 +24,7 @@ Command = Callable[..., None]
 
 
 def _read_options(
+    context: typer.Context,
     column: Annotated[
         list[str] | None,
         typer.Option(
@@ -61,8 +63,11 @@ def _read_options(
 ) -> "ReadOptions":
     from cyp_trainer.reading import ReadOptions
 
+    given = _renames(column or [])
+    standing = _renames(config.columns_of(context))
     return ReadOptions(
-        columns=_renames(column or []),
+        columns=standing | given,
+        standing_columns=tuple(standing.keys() - given.keys()),
         skip_bad_rows=skip_bad_rows,
         bad_rows_file=bad_rows_file,
         date_order=date_order,
@@ -88,7 +93,9 @@ def with_read_options(without: Collection[str] = ()) -> Callable[[Command], Comm
 
         own = dict(inspect.signature(command).parameters)
         del own["read_options"]
-        signature = inspect.Signature([*own.values(), *added])
+        signature = inspect.Signature(
+            [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *added)]
+        )
         run.__signature__ = signature  # type: ignore[attr-defined]
         run.__annotations__ = {name: option.annotation for name, option in signature.parameters.items()}
         return run
