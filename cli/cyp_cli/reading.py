@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # `cyp serve` and `cyp --help` load no training library.
     from cyp_trainer.reading import ReadOptions
 
 MIN_MEMORY_LIMIT = 500 * 10**6
-FOR_LOGS_ONLY = ("since", "until", "memory_limit", "trust_log")
+FOR_LOGS_ONLY = ("since", "until", "memory_limit", "trust_log", "conversions")
 
 Command = Callable[..., None]
 
@@ -31,6 +31,16 @@ def _read_options(
             metavar="OURS=THEIRS",
             help="What the files call a column. Name one again to join text, or to fill blanks from another.",
         ),
+    ] = None,
+    feature: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:KIND]",
+            help="A column of the log or the ads file to learn from. Repeat, or use commas.",
+        ),
+    ] = None,
+    conversions: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that counts each ad's conversions.")
     ] = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Count bad rows and write them to a file, and go on.")
@@ -68,6 +78,8 @@ def _read_options(
     return ReadOptions(
         columns=standing | given,
         standing_columns=tuple(standing.keys() - given.keys()),
+        features=tuple(feature or ()),
+        conversions=conversions,
         skip_bad_rows=skip_bad_rows,
         bad_rows_file=bad_rows_file,
         date_order=date_order,
@@ -104,15 +116,31 @@ def with_read_options(without: Collection[str] = ()) -> Callable[[Command], Comm
 
 
 def ads_for(log: "ClickLog", path: str | None, options: "ReadOptions") -> "dict[str, Ad]":
-    """A file whose ids are spelled another way, or are stale, would otherwise go unnoticed."""
+    """The ads for a log that was read with a model's columns."""
     from cyp_trainer.reading import read_ads
 
     ads = read_ads(path, options)
+    _notice_missing_ads(log, ads, path)
+    return ads
+
+
+def log_and_ads(
+    logs: list[str], path: str | None, options: "ReadOptions"
+) -> "tuple[ClickLog, dict[str, Ad]]":
+    """What a model is trained on. `--feature` may name columns of either."""
+    from cyp_trainer.reading import read_log_and_ads
+
+    log, ads = read_log_and_ads(logs, path, options)
+    _notice_missing_ads(log, ads, path)
+    return log, ads
+
+
+def _notice_missing_ads(log: "ClickLog", ads: Collection[str], path: str | None) -> None:
+    """A file whose ids are spelled another way, or are stale, would otherwise go unnoticed."""
     logged = log.lists.ad_ids
     missing = [ad_id for ad_id in logged if ad_id not in ads]
     if path and missing:
         warn(f"{path} lacks {len(missing):,} of the log's {len(logged):,} ads, such as {missing[0]!r}.")
-    return ads
 
 
 def warn(line: str) -> None:
@@ -127,13 +155,9 @@ def _renames(pairs: list[str]) -> dict[str, list[str]]:
 
 
 def _rename(pair: str) -> tuple[str, str]:
-    from cyp_model.schema import DEFAULT_SCHEMA
-    from cyp_trainer.reading.columns import LOG_COLUMNS
-
     ours, _, theirs = (part.strip() for part in pair.partition("="))
-    known = [*LOG_COLUMNS, *(column.name for column in DEFAULT_SCHEMA.columns)]
-    if ours not in known or not theirs:
-        raise CypError(f"--column {pair!r} is not OURS=THEIRS. OURS is one of {', '.join(known)}.")
+    if not ours or not theirs:
+        raise CypError(f"--column {pair!r} is not OURS=THEIRS. Write it like query=search_term.")
     return ours, theirs
 
 

@@ -38,7 +38,11 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
     yield f"Data      {counts}"
     if data.get("ignored_columns"):
         yield f"Ignored   columns {', '.join(data['ignored_columns'])}"
-    for name in ("repeated_events", "capped_clicks"):
+    if data.get("ignored_ad_columns"):
+        yield f"Ignored   columns of the ads file {', '.join(data['ignored_ad_columns'])}"
+    if data.get("cut_slots"):
+        yield f"Cut       {data['cut_slots']:,} shown ads, from the ends of long lists"
+    for name in ("repeated_events", "capped_clicks", "capped_conversions"):
         if data.get(name):
             yield f"Mended    {data[name]:,} {name.replace('_', ' ')}"
     for cause, count in data.get("skipped_rows", {}).items():

@@ -2,16 +2,28 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cyp_model.lists import Lists
 
 
+class Conversions(NamedTuple):
+    """What came of each slot's clicks. A click that is recent at `known_until` may still convert."""
+
+    counts: np.ndarray  # float64 a slot: the clicks that converted
+    values: np.ndarray  # float64 a slot: their total value; 0 with no conversion, NaN if one has no value
+    delays: np.ndarray  # float64 a slot: their total seconds since the impression; 0 and NaN as for `values`
+    known_until: int | None  # epoch seconds: the log's latest time; None unless it dates its conversions
+
+    def take(self, slots: np.ndarray) -> "Conversions":
+        return Conversions(self.counts[slots], self.values[slots], self.delays[slots], self.known_until)
+
+
 @dataclass(frozen=True, eq=False)
 class ClickLog:
-    """A row for each period, context, normalised query and list that was shown."""
+    """A row for each period, context, normalised query and list that was shown, with its own columns."""
 
     lists: Lists  # `time` is the start of the period
     impressions: np.ndarray  # float64 a list
@@ -19,6 +31,7 @@ class ClickLog:
     slot_clicks: np.ndarray  # float64 a slot; NaN where the log gave only the list's total
     source: dict[str, Any] = field(default_factory=dict)  # what was read, for the summary and the manifest
     last_time: np.ndarray | None = None  # int64 a list: the exact time of its latest impression, if known
+    conversions: Conversions | None = None  # if they were asked for
 
     def __len__(self) -> int:
         return len(self.lists)
@@ -43,13 +56,15 @@ class ClickLog:
         }
 
     def take(self, rows: np.ndarray) -> "ClickLog":
+        slots = self.lists.slots_of(rows)
         return replace(
             self,
             lists=self.lists.take(rows),
             impressions=self.impressions[rows],
             clicks=self.clicks[rows],
-            slot_clicks=self.slot_clicks[self.lists.slots_of(rows)],
+            slot_clicks=self.slot_clicks[slots],
             last_time=None if self.last_time is None else self.last_time[rows],
+            conversions=None if self.conversions is None else self.conversions.take(slots),
         )
 
 

@@ -1,6 +1,5 @@
 import json
 import sys
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import typer
@@ -36,7 +35,7 @@ def evaluate(
     from cyp_trainer.reading import read_events, read_log
 
     ranker = Ranker(open_store(store, name).load(version), warm_options=False)
-    read_options = replace(read_options, schema=ranker.model.schema)
+    read_options = read_options.for_model(ranker.model)
     log = read_log(logs, read_options)
     events = None
     if "propensity" in log.source["columns"] and log.impressions.sum() <= log.source["rows"]:

@@ -1,10 +1,10 @@
 import sys
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cyp_cli import options, reading
+from cyp_model.errors import CypError
 from cyp_model.startup import leave_out_scipy
 
 if TYPE_CHECKING:
@@ -18,7 +18,8 @@ app = typer.Typer()
 @reading.with_read_options(without=reading.FOR_LOGS_ONLY)
 def score(
     read_options: "ReadOptions",
-    lists: Annotated[str, typer.Argument(metavar="LISTS", help="A file with a query and ads in each row.")],
+    lists: Annotated[str, typer.Argument(metavar="LISTS", help="A log of any shape. It needs no clicks.")],
+    slots: Annotated[bool, typer.Option("--slots", help="Print each shown ad's click rate.")] = False,
     ads: options.AdsFile = None,
     model: options.Version = None,
     store: options.Store = options.DEFAULT_STORE,
@@ -28,7 +29,7 @@ def score(
     from concurrent.futures import ThreadPoolExecutor
 
     from cyp_model.stores import open_store
-    from cyp_trainer.reading import read_ads, read_lists, write_scores
+    from cyp_trainer.reading import read_ads, read_lists, read_slots, write_scores, write_slot_scores
 
     def load() -> "Ranker":
         from cyp_model import Ranker
@@ -37,9 +38,18 @@ def score(
 
     leave_out_scipy()
     stored = open_store(store, name).load(model)
-    read_options = replace(read_options, schema=stored.schema)
+    read_options = read_options.for_model(stored)
     with ThreadPoolExecutor(1) as aside:  # Starting Numba takes as long as reading a million lists.
         ranker = aside.submit(load)
-        rows = read_lists(lists, read_options)
+        shown = read_slots(lists, read_options) if slots else None
+        rows = shown.lists if shown else read_lists(lists, read_options)
         given = read_ads(ads, read_options)
-    write_scores(rows, ranker.result().score(rows, given).click_yields, sys.stdout.buffer)
+    scores = ranker.result().score(rows, given)
+    if shown is None:
+        write_scores(rows, scores.click_yields, sys.stdout.buffer)
+    elif scores.click_rates is None:
+        raise CypError(
+            "This model scores whole lists only. Leave --slots out, or train on clicks by position."
+        )
+    else:
+        write_slot_scores(shown.ids, shown.slot, {"click_rate": scores.click_rates}, sys.stdout.buffer)

@@ -10,13 +10,17 @@ import typer
 from cyp_cli import model_options, options, reading
 from cyp_cli.training import progress_bar, summary_lines
 from cyp_model.errors import ModelError
+from cyp_model.limits import MAX_DEPTH
 
 if TYPE_CHECKING:
     from cyp_model.stores import Store
+    from cyp_trainer.clicklog import ClickLog
     from cyp_trainer.gate import Gate
     from cyp_trainer.reading import ReadOptions
 
 app = typer.Typer()
+
+MAX_SKIPPED_SHARE = 0.05  # of a log's rows
 
 Force = Annotated[bool, typer.Option("--force", help="Publish a model that would be refused.")]
 Activate = Annotated[bool, typer.Option(help="With --no-activate, publish the model as the candidate.")]
@@ -48,7 +52,6 @@ def train(
 ) -> None:
     """Fit a model to click logs, and publish it. Exits with 3 if it is refused."""
     from cyp_model.stores import open_store
-    from cyp_trainer.reading import read_log
     from cyp_trainer.train import train as fit
 
     settings = model_options.model_settings(
@@ -65,13 +68,17 @@ def train(
         rank=rank,
         epochs=epochs,
     )
-    read_options = replace(read_options, trust_log=read_options.trust_log or force)
+    read_options = replace(
+        read_options, trust_log=read_options.trust_log or force, max_depth=max_depth or MAX_DEPTH
+    )
     models = open_store(store, name)
     gate = _gate(models, enforced=activate and not force)
     with progress_bar() as progress:
         progress("Reading", 0)
-        log = read_log(logs, read_options)
-        model = fit(log, reading.ads_for(log, ads, read_options), settings, gate, progress)
+        log, described = reading.log_and_ads(logs, ads, read_options)
+        if not force:
+            _refuse_many_skipped(log, read_options)
+        model = fit(log, described, settings, gate, progress)
     published = models.publish(model, activate)
 
     if as_json:
@@ -85,6 +92,20 @@ def train(
         print(f"Warning   {objection}")
     role = "active" if published.active else f"the candidate, because {published.reason}"
     print(f"Published {published.version} to {models.location}; it is {role}")
+
+
+def _refuse_many_skipped(log: "ClickLog", read_options: "ReadOptions") -> None:
+    """Bad rows are seldom a fair sample, so the rest of the log would mislead."""
+    from cyp_trainer.gate import Refused
+
+    causes = log.source["skipped_rows"]
+    skipped = sum(causes.values())
+    if skipped > MAX_SKIPPED_SHARE * log.source["rows"]:
+        raise Refused(
+            f"Not published: {skipped:,} of the log's {log.source['rows']:,} rows were skipped, most often "
+            f"because {max(causes, key=causes.get)}. "
+            f"Mend those in {read_options.bad_rows_file}, or pass --force."
+        )
 
 
 def _gate(models: "Store", enforced: bool) -> "Gate":

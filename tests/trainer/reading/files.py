@@ -59,10 +59,11 @@ def random_requests(count, days=1, seed=0):
 
 def per_ad(requests, first=1):
     return [
-        {name: value for name, value in request.items() if name != "ads"}
-        | {"position": position, "ad_id": ad, "clicks": clicks}
+        {name: value for name, value in request.items() if name not in ("ads", "positions")}
+        | {"position": request["positions"][n] if "positions" in request else n + first}
+        | {"ad_id": ad, "clicks": request["clicks"][n]}
         for request in requests
-        for position, (ad, clicks) in enumerate(zip(request["ads"], request["clicks"], strict=True), first)
+        for n, ad in enumerate(request["ads"])
     ]
 
 

@@ -19,13 +19,12 @@ BAD_LISTS = {
     "q,a,1,5,452": "not a known spelling of a time",
     "q,1.23457E+18,1,5,": "rounded",
     "q,,1,5,": "clicks but no ads",
-    "q," + "|".join("abcdefghijk") + ",0,5,": "over 10 ads",
     "q,r,a,1,5,x": "more cells",
     '"q,a,1,5,': "quote is not closed",
 }
 EVENTS = "request_id,query,position,ad_id,clicks\n" + "".join(f"{n},q,1,a,0\n" for n in range(9))
 BAD_EVENTS = {
-    "x,q,1,a,0\nx,q,3,b,0": "lacks a row",
+    "x,q,2,a,1\nx,q,3,b,1": "lacks the rows above",
     "y,q,1,a,0\ny,q,1,b,0": "two ads at one position",
     "z,q,1,a,0\nz,r,2,b,0": "differ in query",
     "v,q,1,a,0\nv,q,2,a,0": "in the list twice",
@@ -47,7 +46,7 @@ def skipped(tmp_path):
     ("text", "message"),
     [
         (LISTS + "q,a|a,0|0,5,\n", "row 5: an ad is in the list twice: 'q,a|a,0|0,5,'"),
-        (EVENTS + "x,q,1,a,0\nx,q,3,b,0\n", "row 11: the request lacks a row"),
+        (EVENTS + "x,q,3,b,1\n", "row 11: the request has only clicks"),
         (
             '{"query":"q","ads":["a"],"clicks":0,"impressions":2}\n\n{"query":\n',
             "row 3: the line is not a JSON",

@@ -142,7 +142,7 @@ def test_a_file_that_is_no_log_is_refused(tmp_path, text, message):
 
 def test_ids_match_whether_a_file_has_them_as_numbers_or_as_text(tmp_path):
     shown = {"request_id": 7, "query": "q", "position": 1, "ad_id": 1, "clicks": 0}
-    write(tmp_path / "in" / "a.parquet", [shown, shown | {"request_id": 8, "position": 2}])
+    write(tmp_path / "in" / "a.parquet", [shown, shown | {"request_id": 8, "position": 2, "clicks": 1}])
     write(tmp_path / "in" / "b.csv", "request_id,query,ads,clicks\n7,q,1,1\n007,q,1,0\nx,q,1,0\n")
     options = ReadOptions(skip_bad_rows=True, bad_rows_file=tmp_path / "bad.csv")
     assert contents(read_log(tmp_path / "in", options)) == {("q", "1"): ([1], 3)}
@@ -213,18 +213,3 @@ def test_a_trusted_log_passes_every_check_of_plausibility(tmp_path, text):
     with pytest.raises(CypError):
         read_log(path)
     assert len(read_log(path, ReadOptions(trust_log=True))) == 2
-
-
-@pytest.mark.parametrize("shape", [list, per_ad])
-def test_lists_of_32_ads_are_read_whole_once_the_limit_allows_them(tmp_path, shape):
-    rng = random.Random(0)
-    requests = []
-    for request in random_requests(20):
-        ads = [f"a{ad}" for ad in rng.sample(range(99), rng.choice([31, 32]))]
-        requests.append(request | {"ads": ads, "clicks": [rng.randrange(2) for _ in ads]})
-    last_differs = {"ads": [*requests[0]["ads"][:-1], "other"], "clicks": [0] * len(requests[0]["ads"])}
-    requests.append(requests[0] | last_differs | {"time": requests[0]["time"] + 1})
-    path = write(tmp_path / "log.parquet", shape(requests))
-    assert contents(read_log(path, ReadOptions(max_depth=32))) == reference(requests)
-    with pytest.raises(CypError, match="over 31 ads"):
-        read_log(path, ReadOptions(max_depth=31))

@@ -8,10 +8,9 @@ import pytest
 from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.lists import NO_TIME
-from cyp_model.schema import DEFAULT_SCHEMA, Column
 from cyp_trainer.reading import ReadOptions, read_ads, read_events, read_lists, read_log, write_scores
 from tests.builders import make_lists
-from tests.trainer.reading.files import MIDNIGHT, iso, per_ad, write
+from tests.trainer.reading.files import MIDNIGHT, iso, write
 
 
 def rows_of(lists):
@@ -51,7 +50,7 @@ def test_clean_and_untidy_lists_are_read_alike(tmp_path, ads):
 
 
 @pytest.mark.parametrize(
-    "row", ["q,a|b|a,", "q,a|,", "q,a,soon", "q,1E+18,", "q," + "|".join("abcdefghijk") + ","]
+    "row", ["q,a|b|a,", "q,a|,", "q,a,soon", "q,1E+18,", "q," + "|".join("abcdefghijka") + ","]
 )
 def test_a_bad_list_is_found_among_clean_ones(tmp_path, row):
     with pytest.raises(CypError, match="row 3: "):
@@ -125,40 +124,6 @@ def test_a_responses_log_is_a_row(tmp_path, suffix):
 def test_counts_are_not_events(tmp_path):
     with pytest.raises(CypError, match="holds counts"):
         read_events(write(tmp_path / "log.csv", "query,ads,clicks,impressions\nq,a,1,5\n"))
-
-
-OWN_COLUMNS = DEFAULT_SCHEMA.plus(
-    Column("order", "request"),
-    Column('user "id"', "request", "id", max_length=5),
-    Column("total", "request"),
-    Column("brand name", "ad"),
-)
-
-
-@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-@pytest.mark.parametrize("shape", [list, per_ad])
-def test_a_schemas_own_request_columns_need_no_code(tmp_path, shape, suffix):
-    request = {"request_id": 1, "query": "q", "Order": "NEW", "ads": ["a", "b"], "clicks": [0, 0]}
-    requests = [request | {"user": "Ab", "total": 3}, request | {"request_id": 2, "user": "ab", "total": 4}]
-    path = write(tmp_path / f"log.{suffix}", shape(requests))
-    options = ReadOptions(schema=OWN_COLUMNS, columns={'user "id"': "user"})
-    for lists in (read_log(path, options).lists, read_events(path, options).log.lists):
-        assert lists.schema == OWN_COLUMNS
-        assert lists.contexts == [("", "", "", "new", "Ab", "3"), ("", "", "", "new", "ab", "4")]
-    assert read_lists(path, options).context_values("order") == ["NEW", "NEW"]
-    write(path, shape([requests[0] | {"user": "too long"}]))
-    with pytest.raises(CypError, match='user "id" is over 5 characters'):
-        read_log(path, options)
-
-
-def test_a_schemas_own_ad_columns_need_no_code(tmp_path):
-    path = write(tmp_path / "ads.csv", "ad_id,title,Brand name\na,Kettle,Acme\nb,Pot,\n")
-    assert read_ads(path, ReadOptions(schema=OWN_COLUMNS)) == {
-        "a": Ad(title="Kettle", features={"brand name": "Acme"}),
-        "b": Ad(title="Pot"),
-    }
-    with pytest.raises(CypError, match="cannot have a column named 'File'"):
-        read_ads(path, ReadOptions(schema=DEFAULT_SCHEMA.plus(Column("File", "ad"))))
 
 
 def test_lists_of_several_files_keep_their_order_without_the_skipped_ones(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_events, read_lists, read_log
+from cyp_trainer.reading.requests import STRAY_CLICK
 from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
 
 HOUR = 3600
@@ -124,12 +125,12 @@ def test_a_clicked_list_of_one_ad_is_not_the_start_of_a_later_list(tmp_path, sha
 def test_a_bad_row_spoils_only_its_own_use_of_the_id(tmp_path):
     requests = [request(1, day * DAY, "abc") for day in range(3)]
     rows = per_ad(requests)
-    del rows[4]
+    rows[4]["ad_id"] = "a"
     stray_click = rows[1] | {"time": MIDNIGHT - 20 * HOUR, "clicks": 1}
     options = ReadOptions(skip_bad_rows=True, bad_rows_file=tmp_path / "bad.csv")
     log = read_log(write(tmp_path / "log.csv", [*rows, stray_click]), options)
     assert contents(log) == reference(requests[::2])
-    assert log.source["skipped_rows"] == {"the request lacks a row for a position": 3}
+    assert log.source["skipped_rows"] == {"an ad is in the list twice": 3, STRAY_CLICK: 1}
 
 
 def test_ids_that_restart_without_times_are_refused(tmp_path):

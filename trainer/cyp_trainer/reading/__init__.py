@@ -5,7 +5,26 @@ Each step builds SQL for one DuckDB database, and `readers` turns the result int
 """
 
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.readers import Events, read_ads, read_events, read_lists, read_log
-from cyp_trainer.reading.writing import write_scores
+from cyp_trainer.reading.readers import (
+    Events,
+    read_ads,
+    read_events,
+    read_lists,
+    read_log,
+    read_log_and_ads,
+    read_slots,
+)
+from cyp_trainer.reading.writing import write_scores, write_slot_scores
 
-__all__ = ["Events", "ReadOptions", "read_ads", "read_events", "read_lists", "read_log", "write_scores"]
+__all__ = [
+    "Events",
+    "ReadOptions",
+    "read_ads",
+    "read_events",
+    "read_lists",
+    "read_log",
+    "read_log_and_ads",
+    "read_slots",
+    "write_scores",
+    "write_slot_scores",
+]

@@ -1,17 +1,12 @@
 """Which of a file's columns is which of ours."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from cyp_model.errors import CypError
-from cyp_model.schema import DEFAULT_SCHEMA, Level
+from cyp_model.schema import DEFAULT_SCHEMA
+from cyp_trainer.reading.names import CONVERSIONS, LOG_COLUMNS, NESTED, SHOWN, Renames, name_key, their_names
 from cyp_trainer.reading.options import ReadOptions
-
-SHOWN = ("request_id", "time", "query", "ads", "position", "ad_id")
-DECISION = ("model_version", "lists", "candidates", "bids", "objective", "constraints", "auction")
-LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)
-RESERVED = (*LOG_COLUMNS, "file", "record", "fault", "last_time", "features")  # beside a schema's
 
 
 @dataclass(frozen=True)
@@ -20,15 +15,13 @@ class Layout:
 
     known: tuple[str, ...]
     needs: Callable[[Collection[str]], Sequence[str]]  # given the columns that it has
-    renames: Mapping[str, str | Sequence[str]]  # our name for a column: the file's, or several
+    renames: Renames
 
     def missing(self, found: Collection[str]) -> list[str]:
         return [name for name in self.needs(found) if name not in found]
 
     def theirs(self, ours: str) -> Sequence[str]:
-        """The names that --column gives for one of our columns, in order."""
-        names = self.renames.get(ours, ())
-        return [names] if isinstance(names, str) else names
+        return their_names(ours, self.renames)
 
     def is_taken(self, ours: str) -> bool:
         """Whether a file's column of this name was given for another of ours, and so is not this one."""
@@ -48,20 +41,27 @@ class Layout:
 
 
 def log_layout(options: ReadOptions) -> Layout:
-    return Layout((*LOG_COLUMNS, *_schema_names(options, "request")), _log_needs, options.columns)
+    known = (*LOG_COLUMNS, *_logged_names(options))
+    if options.conversions is None:
+        return Layout(known, _log_needs, options.columns)
+    renames = {**options.columns, "conversions": options.conversions}
+    return Layout((*known, *CONVERSIONS), lambda found: [*_log_needs(found), "conversions"], renames)
 
 
 def lists_layout(options: ReadOptions) -> Layout:
-    return Layout((*SHOWN, *_schema_names(options, "request")), _lists_need, options.columns)
+    return Layout((*SHOWN, *_logged_names(options)), _lists_need, options.columns)
 
 
 def ads_layout(options: ReadOptions) -> Layout:
-    return Layout(("ad_id", *_schema_names(options, "ad")), lambda found: ["ad_id"], options.columns)
+    own = [column.name for column in options.own_columns if column.level != "request"]
+    return Layout(("ad_id", *DEFAULT_SCHEMA.names("ad"), *own), lambda found: ["ad_id"], options.columns)
 
 
-def name_key(name: str) -> str:
-    """The same for `Ad ID` and `ad_id`."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
+def shape_of(found: Collection[str]) -> Literal["per_list", "per_ad", "lone_ad"]:
+    """Rows of single ads make lists only if each has its request and its position."""
+    if "ads" in found or not ("ad_id" in found or "position" in found):
+        return "per_list"
+    return "per_ad" if "request_id" in found and "position" in found else "lone_ad"
 
 
 def splits(name: str) -> list[tuple[str, list[str]]]:
@@ -71,22 +71,18 @@ def splits(name: str) -> list[tuple[str, list[str]]]:
     return [(name_key(".".join(parts[:end])), parts[end:]) for end in ends if all(parts[end:])]
 
 
-def has_row_per_ad(found: Collection[str]) -> bool:
-    return "ads" not in found and ("ad_id" in found or "position" in found)
-
-
-def _schema_names(options: ReadOptions, level: Level) -> tuple[str, ...]:
-    names = options.schema.names(level)
-    for name in names:
-        if name.lower() in RESERVED:
-            raise CypError(f"A schema cannot have a column named {name!r}. Rename it, and use --column.")
-    return (*names, "features") if options.schema.added else names
+def _logged_names(options: ReadOptions) -> tuple[str, ...]:
+    return (
+        *DEFAULT_SCHEMA.names("request"),
+        *options.logged_features,
+        *(NESTED if options.own_columns else ()),
+    )
 
 
 def _lists_need(found: Collection[str]) -> list[str]:
-    return ["request_id", "query", "position", "ad_id"] if has_row_per_ad(found) else ["query", "ads"]
+    return {"per_list": ["query", "ads"], "per_ad": ["query", "ad_id"], "lone_ad": ["ad_id"]}[shape_of(found)]
 
 
 def _log_needs(found: Collection[str]) -> list[str]:
-    single = has_row_per_ad(found) or "request_id" in found or "time" in found
+    single = shape_of(found) != "per_list" or "request_id" in found or "time" in found
     return [*_lists_need(found), "clicks", *([] if single else ["impressions"])]

@@ -14,12 +14,12 @@ import duckdb
 import pyarrow as pa
 
 from cyp_model.errors import CypError
-from cyp_model.schema import Schema
 from cyp_trainer.reading import charsets, mapping, spreadsheets
-from cyp_trainer.reading.columns import Layout, name_key
+from cyp_trainer.reading.columns import Layout
 from cyp_trainer.reading.compression import compression_of, open_bytes
 from cyp_trainer.reading.files import File, TextRow, folder_values
 from cyp_trainer.reading.mapping import FileColumns
+from cyp_trainer.reading.names import name_key
 from cyp_trainer.reading.nested import Field, pointer
 from cyp_trainer.reading.totals import total_rows
 from cyp_trainer.reading.workspace import Workspace, identifier, literal, path_literal, text_arguments
@@ -45,25 +45,6 @@ class Cells:
 
 def open_cells(work: Workspace, layout: Layout) -> Iterator[Cells]:
     """Parquet files with the same columns come as one. An empty file, as a job's part may be, is left out."""
-    return (_with_features(cells, layout, work.options.schema) for cells in _open_files(work, layout))
-
-
-def _with_features(cells: Cells, layout: Layout, schema: Schema) -> Cells:
-    """A response's log row has the schema's added columns inside `features`."""
-    if "features" in cells.types:
-        del cells.types["features"]
-        names = [column.name for column in schema.added if column.name in layout.known]
-        names = [name for name in names if name not in cells.types]
-        nested = [
-            f"json_extract_string(try(features::JSON), {pointer(name)}) AS {identifier(name)}"
-            for name in names
-        ]
-        cells.sql = f"SELECT {', '.join(['* EXCLUDE features', *nested])} FROM ({cells.sql})"
-        cells.types |= dict.fromkeys(names, "VARCHAR")
-    return cells
-
-
-def _open_files(work: Workspace, layout: Layout) -> Iterator[Cells]:
     parquet: dict[str, dict[int, Path]] = {}  # the files of each set of columns
     for file in work.files.values():
         if not file.path.is_file():

@@ -4,11 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from cyp_trainer.reading import rows
+from cyp_trainer.reading.names import CONVERSIONS
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.requests import IS_SINGLE, PERIOD, Grouping, group_requests
 from cyp_trainer.reading.rows import CAP, Survey
 from cyp_trainer.reading.values import MICROSECONDS
-from cyp_trainer.reading.workspace import Workspace, identifiers
+from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 
 # A list without one of its rows would be a list that was never shown, so a bad request's rows all go.
 WITH_BAD_REQUESTS = """
@@ -19,8 +20,14 @@ WITH_BAD_REQUESTS = """
 
 
 def list_columns(work: Workspace) -> str:
-    """The columns of a row per list, for SQL."""
-    return f"time, {identifiers(work.setting)}, ads, clicks, impressions"
+    """The columns of the view `impressions` that make a row per list, for SQL."""
+    return identifiers(_having(work, "impressions", ["time", "ads", "clicks", "impressions", *CONVERSIONS]))
+
+
+def _having(work: Workspace, source: str, others: Collection[str] = ()) -> list[str]:
+    """The columns of `source` that tell lists apart, and those that it has of `others`."""
+    wanted = {*work.setting, "ads", "positions", "depth", *work.options.logged_features, *others}
+    return [name for name in work.database.sql(f"FROM {source}").columns if name in wanted]
 
 
 def window(options: ReadOptions, since_of: str = "time") -> str:
@@ -34,7 +41,9 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
     """Makes the view `impressions`, and returns SQL for the bad rows if there are any.
 
     The view has `list_columns`, and request_id and last_time if the grouping keeps ids. `clicks` has
-    a count for each ad, or one total. With `extras`, rows that have no request_id are not summed either.
+    a count for each ad, or one total. Only where the log has them, there are `positions` (from 1, or NULL
+    for 1, 2, 3...), `depth`, and a list with an item for each ad in each of `Survey.slot_values`.
+    With `extras`, rows that have no request_id are not summed either.
     """
     # Undated impressions pass here, to be counted before they are left out.
     grouping = replace(grouping, wanted=f"({grouping.wanted}) IS NOT false")
@@ -50,14 +59,18 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
     if "per_list" in survey.shapes:
         no_times = "list_transform(ads, lambda ad: NULL::BIGINT) AS click_time"
         others = "".join(f", {no_times if name == 'click_time' else name}" for name in extras)
+        kept = identifiers([*work.setting, *survey.list_details(work.options)])
         counted = f"""(
             FROM (
-                SELECT time, time AS last_time, {identifiers(work.setting)} {others}, ads, impressions,
+                SELECT time, time AS last_time, {kept} {others}, ads, impressions,
                     list_transform(clicks[:len(ads)], lambda n: least(n, {CAP})) AS clicks
                 FROM per_list WHERE fault IS NULL AND NOT ({IS_SINGLE}) AND impressions > 0
             ) WHERE {grouping.wanted}
         )"""
-        parts.append(f"FROM {counted}" if extras else summed(work, counted, survey.depth))
+        keeps_rows = extras or "conversions" in survey.columns
+        parts.append(
+            f"FROM {counted}" if keeps_rows else summed(work, counted, survey.deepest["per_list"] or 1)
+        )
     # Sums have neither of these columns.
     parts.append("SELECT NULL::VARCHAR AS request_id, NULL::BIGINT AS last_time WHERE false")
     united = " UNION ALL BY NAME ".join(f"({part})" for part in parts)
@@ -71,10 +84,35 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
 
 def summed(work: Workspace, source: str, depth: int | None = None) -> str:
     """A row for each period and list of at most `depth` ads. Its `time` is that of its latest impression."""
-    keys = identifiers(work.setting)
-    sums = ", ".join(f"sum(clicks[{n + 1}])::BIGINT" for n in range(depth or work.options.max_depth))
+    keys = identifiers(_having(work, source))
+    depth = depth or work.one(f"SELECT greatest(max(len(clicks)), 1) FROM {source}")[0]
+    sums = ", ".join(f"sum(clicks[{n + 1}])::BIGINT" for n in range(depth))
     return f"""
-        SELECT max(time) AS time, {keys}, ads, [{sums}][:len(clicks)] AS clicks,
+        SELECT max(time) AS time, {keys}, [{sums}][:len(clicks)] AS clicks,
             sum(impressions)::BIGINT AS impressions
-        FROM {source} GROUP BY time // {PERIOD}, {keys}, ads, len(clicks)
+        FROM {source} GROUP BY time // {PERIOD}, {keys}, len(clicks)
     """
+
+
+def cut(work: Workspace, survey: Survey) -> None:
+    """Cuts the lists in `impressions` to the greatest depth allowed, and counts the slots that go."""
+    limit = work.options.max_depth
+    if max(survey.deepest["per_list"], survey.last_position) <= limit:
+        return
+    work.run("CREATE TABLE uncut AS FROM impressions")
+    is_total = "len(clicks) < len(ads)"
+    # A total cannot say which clicks the slots that stay had. A plain 0 can, but is no fair sample of totals.
+    has_totals = work.has_rows(f"FROM uncut WHERE {is_total} AND clicks[1] > 0")
+    is_lost = f"({has_totals} AND {is_total} AND len(ads) > {limit})"
+    by_ad = ["ads", "positions", "click_time", *survey.slot_values(work.options)]
+    shorter = [
+        f"{identifier(name)}[:{limit}] AS {identifier(name)}"
+        for name in _having(work, "uncut", by_ad)
+        if name in by_ad
+    ]
+    work.run(f"""
+        CREATE OR REPLACE VIEW impressions AS
+        SELECT * REPLACE (clicks[:{limit}] AS clicks, {", ".join(shorter)}) FROM uncut WHERE NOT {is_lost}
+    """)
+    lost_slots = f"if({is_lost}, len(ads), greatest(len(ads) - {limit}, 0))"
+    work.counts["cut_slots"] += work.one(f"SELECT coalesce(sum({lost_slots} * impressions), 0) FROM uncut")[0]

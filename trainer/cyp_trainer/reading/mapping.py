@@ -8,10 +8,12 @@ import duckdb
 
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_QUERY_LENGTH
-from cyp_model.schema import DEFAULT_SCHEMA, Schema
+from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.reading import values
-from cyp_trainer.reading.columns import Layout, name_key, splits
+from cyp_trainer.reading.columns import Layout, splits
+from cyp_trainer.reading.names import name_key
 from cyp_trainer.reading.nested import TEXT, Field, has_value, reach
+from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.workspace import Workspace, identifier, literal
 
 IDS = ("request_id", "ad_id", "ads")
@@ -39,7 +41,7 @@ def pick(work: Workspace, layout: Layout, table: FileColumns) -> tuple[dict[str,
         parts = _parts(work, layout, table, ours)
         if parts:
             faults += [fault for name, part in parts.items() for fault in _faults(table, ours, name, part)]
-            picked[ours] = _combined(list(parts.values()), ours in _texts(work.options.schema))
+            picked[ours] = _combined(list(parts.values()), ours in _texts(work.options))
     work.ignored_columns |= {
         name.strip()
         for place, (name, _) in enumerate(table.header)
@@ -59,8 +61,9 @@ def pick(work: Workspace, layout: Layout, table: FileColumns) -> tuple[dict[str,
     return picked, faults
 
 
-def _texts(schema: Schema) -> list[str]:
-    return [column.name for column in schema.columns if column.kind == "text"]
+def _texts(options: ReadOptions) -> list[str]:
+    named = [column.name for column in options.named_features if column.kind == "text"]
+    return [*(column.name for column in options.schema.columns if column.kind == "text"), *named]
 
 
 def _parts(work: Workspace, layout: Layout, table: FileColumns, ours: str) -> dict[str, Field]:
@@ -174,7 +177,7 @@ def report(work: Workspace, layout: Layout) -> None:
     pairs = [(ours, name) for ours in layout.known for name in layout.theirs(ours)]
     matched = {ours for ours, name in pairs if work.counts[f"column {ours}={name}"]}
     # The log and the ads file are read apart, and these may be in either.
-    in_either = {"ad_id", *(column.name for column in options.schema.added)}
+    in_either = {"ad_id", *(column.name for column in options.own_columns)}
     has_our_names = work.counts["column ads"] and not matched  # as `cyp aggregate` writes them
     for ours, name in pairs:
         is_standing = ours in options.standing_columns and (has_our_names or work.counts[f"column {ours}"])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from cyp_trainer.reading.columns import name_key
+from cyp_trainer.reading.names import name_key
 from cyp_trainer.reading.workspace import literal
 
 TEXT = duckdb.sqltypes.VARCHAR

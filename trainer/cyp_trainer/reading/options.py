@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from cyp_model.errors import CypError
+from cyp_model.format.model import Model
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
+from cyp_trainer.reading import names
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,10 @@ class ReadOptions:
     encoding: str | None = None  # of text that is not Unicode; detected by default
     trust_log: bool = False  # passes every check of a log's plausibility
     schema: Schema = DEFAULT_SCHEMA  # the columns of requests and ads
-    max_depth: int = MAX_DEPTH  # A longer list is a bad row.
+    max_depth: int = MAX_DEPTH  # A log's longer lists are cut.
+    features: Sequence[str] = ()  # more columns, as `--feature` names them; the data decides their kinds
+    conversions: str | None = None  # the column that counts them
+    trained_on: tuple[str, ...] = ()  # A log that lacks one of these features gets a notice.
     standing_columns: Collection[str] = ()  # those of `columns` that files with our own names may lack
 
     def __post_init__(self) -> None:
@@ -41,6 +47,29 @@ class ReadOptions:
     @property
     def has_window(self) -> bool:
         return self.since is not None or self.until is not None
+
+    @cached_property
+    def own_columns(self) -> list[names.OwnColumn]:
+        """Every feature to read that is not a default column."""
+        features = [self.features] if isinstance(self.features, str) else self.features
+        renames = {**self.columns, "conversions": self.conversions or "conversions"}
+        return names.own_columns(self.schema, features, renames)
+
+    @property
+    def named_features(self) -> list[names.OwnColumn]:
+        """Those that the schema lacks."""
+        return self.own_columns[len(self.schema.added) :]
+
+    @property
+    def logged_features(self) -> list[str]:
+        """The names of those that a log may have. Text comes only from the ads file."""
+        return [column.name for column in self.own_columns if column.kind != "text"]
+
+    def for_model(self, model: Model) -> "ReadOptions":
+        """To read the columns that a model learned from, each with the level and kind that it had."""
+        logged = model.manifest.get("data", {}).get("columns", ())
+        trained_on = tuple(column.name for column in model.schema.added if column.name in logged)
+        return replace(self, schema=model.schema, features=(), trained_on=trained_on)
 
     def again(self) -> "ReadOptions":
         """For a second reading of the first files, which meets their bad rows again and replaces them."""

@@ -1,16 +1,16 @@
 """One table's cells as values, with the first fault of each row."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from cyp_model.errors import CypError
-from cyp_model.limits import MAX_ID_LENGTH, MAX_QUERY_LENGTH
-from cyp_model.schema import Column
-from cyp_model.schema.kinds import LARGEST_NUMBER, Encoding
+from cyp_model.limits import MAX_ID_LENGTH, MAX_POSITION, MAX_QUERY_LENGTH
+from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.reading import values
 from cyp_trainer.reading.bad_rows import Checks, first_fault
-from cyp_trainer.reading.columns import DECISION, has_row_per_ad
+from cyp_trainer.reading.columns import shape_of
 from cyp_trainer.reading.formats import Cells
+from cyp_trainer.reading.names import DECISION
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 
 NOT_A_COUNT = "is not a whole number, or is ambiguous as 1.000 is"
@@ -24,6 +24,8 @@ AD_ID_CHECKS = [
     ("coalesce(ad_id, '') = ''", BLANK_AD_ID),
     (values.is_longer("ad_id", MAX_ID_LENGTH), f"an ad id is over {MAX_ID_LENGTH} characters"),
 ]
+FEW_ADS = 8  # Up to here, looking for each ad is several times quicker than list_unique().
+ID_SEPARATOR = "\x1f"  # between the request and the ad, in the id of a lone ad's impression
 ROUNDED_AD_ID = (values.is_rounded("ad_id"), f"an ad id {values.ROUNDED}")
 
 
@@ -40,6 +42,10 @@ class Parser:
     @property
     def types(self) -> dict[str, str]:
         return self.cells.types
+
+    @property
+    def shape(self) -> str:
+        return shape_of(self.types)
 
     def flag(self, name: str, condition: str) -> str:
         """Returns the flag's name in SQL. The question mark keeps it apart from a schema's columns."""
@@ -60,6 +66,17 @@ class Parser:
         else:
             self.fields[name] = values.text(cell, self.types[name], blank)
             self.checks += checks
+
+    def feature(self, name: str) -> None:
+        """As it is written, because only the whole log shows its kind. Floats are spared becoming text."""
+        kind = self.types.get(name)
+        cell = identifier(name)
+        if kind is None:
+            self.fields[name] = "NULL::VARCHAR"
+        elif kind == "DOUBLE" and self.shape == "per_ad" and not self.cells.staged:
+            self.fields[name] = cell
+        else:
+            self.fields[name] = values.written(cell, kind)
 
     def _is_clean(self, name: str, checks: Checks) -> bool:
         """Parquet is read several times. One look at a column spares tidying and checking it each time."""
@@ -93,8 +110,10 @@ def parse_log(work: Workspace, cells: Cells, extras: Collection[str] = ()) -> st
     """
     parser = Parser(work, cells)
     parser.text("query", [_length_check("query", MAX_QUERY_LENGTH)])
-    for column in work.options.schema.at("request"):
-        parser.text(column.name, _column_checks(column))
+    for column in DEFAULT_SCHEMA.at("request"):
+        parser.text(column.name, [_length_check(column.name, column.max_length)])
+    for name in work.options.logged_features:
+        parser.feature(name)
     _request_id(parser)
     _time(parser, "time")
     if "click_time" in extras:
@@ -102,11 +121,12 @@ def parse_log(work: Workspace, cells: Cells, extras: Collection[str] = ()) -> st
     _impressions(parser)
     if "propensity" in extras:
         _decision(parser)
-    if has_row_per_ad(cells.types):
+    if parser.shape == "per_ad":
         _shown_ad(parser)
     else:
-        _ads(parser)
-        _clicks_by_list(parser)
+        _list(parser)
+    if "conversions" in cells.types:
+        _conversions(parser)
     return parser.sql()
 
 
@@ -114,25 +134,17 @@ def parse_ads(work: Workspace, cells: Cells) -> str:
     """SQL for the rows of an ads file, with file, record and fault. A blank or absent column is NULL."""
     parser = Parser(work, cells)
     parser.text("ad_id", [*AD_ID_CHECKS, ROUNDED_AD_ID])
-    for column in work.options.schema.at("ad"):
+    for column in DEFAULT_SCHEMA.at("ad"):
         parser.fields[column.name] = "NULL::VARCHAR"
         if column.name in cells.types:
             cell = identifier(column.name)
             parser.fields[column.name] = values.text(cell, cells.types[column.name], blank="NULL")
-            parser.checks += _column_checks(column)
-            if column.is_label and column.encoding != Encoding.NUMBER:
+            parser.checks.append(_length_check(column.name, column.max_length))
+            if column.is_label:
                 parser.checks.append((values.is_rounded(cell), f"{column.name} {values.ROUNDED}"))
+    for own in work.options.own_columns:
+        parser.feature(own.name)
     return parser.sql()
-
-
-def _column_checks(column: Column) -> Checks:
-    checks = [_length_check(column.name, column.max_length)]
-    if column.encoding == Encoding.NUMBER:
-        cell = identifier(column.name)
-        number = f"TRY_CAST({cell} AS DOUBLE)"
-        is_number = f"coalesce(isnan({number}) OR abs({number}) <= {LARGEST_NUMBER}, false)"
-        checks.append((f"{cell} <> '' AND NOT {is_number}", f"{column.name} is not a number"))
-    return checks
 
 
 def _length_check(name: str, limit: int) -> tuple[str, str]:
@@ -141,10 +153,15 @@ def _length_check(name: str, limit: int) -> tuple[str, str]:
 
 def _request_id(parser: Parser) -> None:
     kind = parser.types.get("request_id", "")
-    checks = [("request_id IS NULL", "request_id is blank")] if has_row_per_ad(parser.types) else []
+    checks = [("request_id IS NULL", "request_id is blank")] if parser.shape == "per_ad" else []
     if parser.cells.is_spreadsheet or values.is_fraction(kind):
         checks.append((values.is_rounded("request_id"), f"request_id {values.ROUNDED}"))
-    if values.is_integer(kind):
+    if parser.shape == "lone_ad" and kind and "clicks" in parser.types:
+        # With no positions the request's list is unknown, but a click's row still joins its ad's.
+        request = values.text("request_id", kind, blank="NULL")
+        ad = values.text("ad_id", parser.types["ad_id"])
+        parser.fields["request_id"] = f"{request} || '{ID_SEPARATOR}' || {ad}"
+    elif values.is_integer(kind):
         parser.fields["request_id"] = "request_id"  # Numbers are quicker to group by than their digits.
         parser.checks += checks
     else:
@@ -200,11 +217,6 @@ def _decision(parser: Parser) -> None:
         parser.fields[name] = values.json_text(name, types[name]) if name in types else "NULL::VARCHAR"
 
 
-def _depth_check(parser: Parser, depth: str) -> tuple[str, str]:
-    limit = parser.work.options.max_depth
-    return f"{depth} > {limit}", f"the list has over {limit} ads"
-
-
 def _shown_ad(parser: Parser) -> None:
     types = parser.types
     parser.text("ad_id", [*AD_ID_CHECKS, ROUNDED_AD_ID])
@@ -212,10 +224,57 @@ def _shown_ad(parser: Parser) -> None:
     parser.fields["clicks"] = values.count("clicks", types["clicks"]) if "clicks" in types else "0::BIGINT"
     parser.checks += [
         ("position IS NULL", "position is not a whole number"),
-        _depth_check(parser, "position"),
+        (f"position > {MAX_POSITION}", f"a position is over {MAX_POSITION:,}"),
         ("clicks IS NULL", "clicks is not a whole number, true or false"),
-        ("impressions > 1", "a row per shown ad is one impression; for counts, write a row per list"),
+        ("impressions > 1", "a row per shown ad is one impression; for counts, leave request_id out"),
     ]
+
+
+def _list(parser: Parser) -> None:
+    """A lone ad is a list of one."""
+    if parser.shape == "lone_ad":
+        parser.fields["ads"] = f"[{values.text('ad_id', parser.types['ad_id'])}]"
+        for condition, cause in [*AD_ID_CHECKS, ROUNDED_AD_ID]:
+            parser.checks.append((condition.replace("ad_id", "ads[1]"), cause))
+    else:
+        _ads(parser)
+    _positions(parser)
+    _depth(parser)
+    _clicks_by_list(parser)
+
+
+def _for_each_ad(parser: Parser, name: str, read: Callable[[str, str], str]) -> str:
+    """SQL for a cell as a list. `read` gives SQL for a value, from SQL for an item and the item's type."""
+    if parser.shape == "lone_ad":
+        return f"[{read(name, parser.types[name])}]"
+    items, kind = values.items(name, parser.types[name])
+    return f"list_transform({items}, lambda item: {read('item', kind)})"
+
+
+def _positions(parser: Parser) -> None:
+    """NULL stands for 1, 2, 3..."""
+    name = "position" if parser.shape == "lone_ad" else "positions"
+    if name not in parser.types:
+        parser.fields["positions"] = "NULL::BIGINT[]"
+        return
+    stated = _for_each_ad(parser, name, values.count)
+    parser.fields["positions"] = f"if(len({stated}) > 0, {stated}, NULL)"
+    parser.checks.append(("list_count(positions) < len(positions)", "position is not a whole number"))
+    parser.checks.append((f"positions[-1] > {MAX_POSITION}", f"a position is over {MAX_POSITION:,}"))
+    if name == "positions":
+        falls = "len(list_filter(positions, lambda place, n: n > 1 AND place <= positions[n - 1])) > 0"
+        is_unread = f"{parser.filled(name)} AND positions IS NULL AND len(ads) > 0"
+        unfit = f"{is_unread} OR len(positions) <> len(ads) OR {falls}"
+        parser.checks.append((unfit, "positions is not a rising number for each ad"))
+
+
+def _depth(parser: Parser) -> None:
+    """Only a list of one may stand for a longer one."""
+    parser.fields["depth"] = "NULL::BIGINT"
+    if "depth" in parser.types:
+        parser.fields["depth"] = values.count("depth", parser.types["depth"])
+        unread = f"len(ads) = 1 AND {parser.filled('depth')} AND coalesce(depth, 0) = 0"
+        parser.checks.append((unread, "depth is not a whole number above 0"))
 
 
 def _ads(parser: Parser) -> None:
@@ -227,12 +286,14 @@ def _ads(parser: Parser) -> None:
         parser.checks.append(("list_contains(ads, '')", BLANK_AD_ID))
     else:
         _ads_one_by_one(parser, kind)
-    # This is several times quicker than list_unique().
     twice = " ".join(
         f"WHEN len(ads) < {n} THEN false WHEN list_position(ads, ads[{n}]) < {n} THEN true"
-        for n in range(1, parser.work.options.max_depth + 1)
+        for n in range(2, FEW_ADS + 1)
     )
-    parser.checks += [_depth_check(parser, "len(ads)"), (f"CASE {twice} END", "an ad is in the list twice")]
+    parser.checks += [
+        (f"len(ads) > {MAX_POSITION}", f"the list has over {MAX_POSITION:,} ads"),
+        (f"CASE {twice} ELSE list_unique(ads) < len(ads) END", "an ad is in the list twice"),
+    ]
 
 
 def _ads_one_by_one(parser: Parser, kind: str) -> None:
@@ -272,16 +333,57 @@ def _clicks_by_list(parser: Parser) -> None:
     if "clicks" not in parser.types:
         parser.fields["clicks"] = "[0::BIGINT]"
         return
-    clicks, kind = values.items("clicks", parser.types["clicks"])
-    parser.fields["clicks"] = f"list_transform({clicks}, lambda click: {values.count('click', kind)})"
+    parser.fields["clicks"] = _for_each_ad(parser, "clicks", values.count)
     uncounted = f"NOT {parser.filled('impressions')} AND request_id IS NULL"
     parser.checks += [
         ("clicks IS NULL OR list_count(clicks) < len(clicks)", f"clicks {NOT_A_COUNT}"),
         ("len(clicks) = 0 AND len(ads) > 0", "clicks is blank; write 0 for none"),
         ("len(clicks) NOT IN (1, len(ads))", "clicks is neither one total nor a count for each ad"),
         ("len(ads) = 0 AND clicks[1] > 0", "there are clicks but no ads"),
-        (f"{uncounted} AND NOT {parser.filled('time')}", "the row has no impressions, request_id or time"),
     ]
+    is_undated = f"NOT {parser.filled('time')}"
+    if parser.shape == "per_list":
+        parser.checks.append(
+            (f"{uncounted} AND {is_undated}", "the row has no impressions, request_id or time")
+        )
     if "impressions" in parser.types:
-        is_a_days_count = f"(time % {values.DAY} = 0 OR list_max(clicks) > len(ads))"
-        parser.checks.append((f"{uncounted} AND {is_a_days_count}", "impressions is blank"))
+        is_a_count = f"({is_undated} OR time % {values.DAY} = 0 OR list_max(clicks) > len(ads))"
+        parser.checks.append((f"{uncounted} AND {is_a_count}", "impressions is blank"))
+
+
+def _conversions(parser: Parser) -> None:
+    """A blank is no conversion, as a join with a table of orders leaves it."""
+    order = _date_order(parser, "conversion_time") if "conversion_time" in parser.types else None
+
+    def moment(cell: str, kind: str) -> str:
+        return f"list_filter([{values.time(cell, kind, order)}], lambda us: {values.is_plausible('us')})[1]"
+
+    _outcome(parser, "conversions", values.count, "BIGINT", "a whole number")
+    _outcome(parser, "conversion_value", values.amount, "DOUBLE", "a number such as 19.90")
+    _outcome(parser, "conversion_time", moment, "BIGINT", "a known spelling of a time")
+
+
+def _outcome(parser: Parser, name: str, read: Callable[[str, str], str], result: str, expected: str) -> None:
+    """A value for each ad, which is NULL for a blank or a plain 0."""
+
+    def is_given(cell: str, kind: str) -> str:
+        return f"({values.is_filled(cell, kind)} AND {cell}::VARCHAR <> '0')"
+
+    def value(cell: str, kind: str) -> str:
+        return f"if({is_given(cell, kind)}, {read(cell, kind)}, NULL)::{result}"
+
+    def is_unread(cell: str, kind: str) -> str:
+        return f"({is_given(cell, kind)} AND {read(cell, kind)} IS NULL)"
+
+    cause = f"{name} is not {expected}"
+    if name not in parser.types:
+        parser.fields[name] = f"NULL::{result}" if parser.shape == "per_ad" else f"[]::{result}[]"
+    elif parser.shape == "per_ad":
+        parser.fields[name] = value(name, parser.types[name])
+        parser.checks.append((parser.flag(f"{name} is unread", is_unread(name, parser.types[name])), cause))
+    else:
+        parser.fields[name] = _for_each_ad(parser, name, value)
+        unread = parser.flag(f"{name} is unread", f"list_bool_or({_for_each_ad(parser, name, is_unread)})")
+        is_misfit = f"len({name}) <> len(ads) AND list_max({name}) > 0"
+        parser.checks.append((f"{unread} OR {name} IS NULL", cause))
+        parser.checks.append((is_misfit, f"{name} needs a value for each ad"))

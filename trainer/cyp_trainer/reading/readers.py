@@ -1,9 +1,9 @@
-"""The four things that are read: a click log, its single impressions, lists to score, and ads."""
+"""What is read: a click log, its single impressions, lists or slots to score, and ads."""
 
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,15 @@ import pyarrow.compute as pc
 from cyp_model.ads import Ad, ads_from
 from cyp_model.errors import CypError
 from cyp_model.lists import Lists
+from cyp_model.schema import Schema
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading import arrays, bad_rows, files, impressions, mapping, rows
-from cyp_trainer.reading.columns import DECISION, ads_layout, lists_layout
+from cyp_trainer.reading import arrays, bad_rows, features, files, impressions, mapping, rows, to_score
+from cyp_trainer.reading.columns import ads_layout
 from cyp_trainer.reading.files import Paths
 from cyp_trainer.reading.formats import open_cells
+from cyp_trainer.reading.names import DECISION
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing import parse_ads
+from cyp_trainer.reading.parsing import ID_SEPARATOR, parse_ads
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.values import MICROSECONDS
 from cyp_trainer.reading.workspace import identifiers, open_workspace
@@ -51,25 +53,51 @@ def _decoded(name: str, text: str) -> Any:
     return {key: item for key, item in value.items() if item is not None}
 
 
+class _AdsFile(NamedTuple):
+    table: pa.Table  # a row an ad, in order of id, with the columns that the file has
+    ignored_columns: set[str]
+
+
 def read_log(paths: Paths, options: ReadOptions | None = None) -> ClickLog:
-    """Sums by period, context, query and list, the same whatever the rows' order, files, format or shape."""
+    """Sums of the lists that are equal in a period, the same whatever the rows' order, files or format."""
+    log, _ = read_log_and_ads(paths, None, options)
+    return log
+
+
+def read_log_and_ads(
+    paths: Paths, ads: Paths | None, options: ReadOptions | None = None
+) -> tuple[ClickLog, dict[str, Ad]]:
+    """As `read_log` and `read_ads`, where `options.features` may name columns of either."""
     options = options or ReadOptions()
-    _, log = _read_impressions(paths, options)
-    log = arrays.sum_by_period(log)
+    table, survey, source = _read_impressions(paths, options)
+    ads_file = _read_ads_file(ads, options)
+    of_ads = features.cells_by_ad(ads_file.table, options)
+    unused = {*source["ignored_columns"], *ads_file.ignored_columns}
+    where = "the log" if ads is None else "the log or of the ads file"
+    features.require_named(options, {*survey.columns, *of_ads}, unused, where)
+    if ads is not None:
+        source["ignored_ad_columns"] = sorted(ads_file.ignored_columns)
+    log = arrays.sum_by_period(_to_log(table, survey, source, of_ads, options))
     shown = log.lists.depth > 0
     if shown.any() and (log.clicks >= log.impressions)[shown].all() and not options.trust_log:
         raise CypError(rows.CLICKS_ONLY)
-    return log
+    return log, _to_ads(ads_file.table, of_ads, log.lists.schema, options)
 
 
 def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
     """Single impressions, for the temporal click model and off-policy evaluation."""
-    table, log = _read_impressions(paths, options or ReadOptions(), ("click_time", "propensity", *DECISION))
+    options = replace(options or ReadOptions(), trained_on=())  # The sums come first, with those notices.
+    table, survey, source = _read_impressions(paths, options, ("click_time", "propensity", *DECISION))
+    features.require_named(options, survey.columns, source["ignored_columns"], "the log")
+    log = _to_log(table, survey, source, {}, options)
     if log.impressions.max() != 1:
         raise CypError("The log holds counts, not single impressions. Give the log that they came from.")
+    request_ids = table["request_id"]
+    if "ads" not in survey.columns and "position" not in survey.columns:
+        request_ids = pc.list_element(pc.split_pattern(request_ids, ID_SEPARATOR), 0)
     return Events(
         log,
-        request_ids=table["request_id"].to_pylist(),
+        request_ids=request_ids.to_pylist(),
         click_time=pc.list_flatten(table["click_time"]).to_numpy() / MICROSECONDS,
         propensity=table["propensity"].to_numpy(),
         fields={name: table[name].to_pylist() for name in DECISION},
@@ -78,8 +106,8 @@ def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
 
 def _read_impressions(
     paths: Paths, options: ReadOptions, extras: Collection[str] = ()
-) -> tuple[pa.Table, ClickLog]:
-    """The same rows in both forms. With `extras`, they are single impressions in order of time."""
+) -> tuple[pa.Table, rows.Survey, dict[str, Any]]:
+    """A row for each list, and a `ClickLog.source`. With `extras`, single impressions in order of time."""
     found = files.without_copies(files.in_window(files.find_files(paths), options), options)
     with open_workspace(options, found) as work:
         survey = rows.open_log(work, extras)
@@ -87,6 +115,7 @@ def _read_impressions(
         rows.refuse_clicks_only(work, survey)
         grouping = Grouping(impressions.window(options), keeps_ids=bool(extras))
         bad_rows.report(work, impressions.gather(work, survey, grouping, extras))
+        impressions.cut(work, survey)
         if extras:
             table = work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
         else:
@@ -97,41 +126,47 @@ def _read_impressions(
         raise CypError(rows.NOTHING_LEFT)
     latest = pc.max(table["time"]).as_py()
     source |= {"latest_log_time": None if latest is None else latest // MICROSECONDS}
-    return table, replace(arrays.to_log(table, options.schema), source=source)
+    return table, survey, source
+
+
+def _to_log(
+    table: pa.Table,
+    survey: rows.Survey,
+    source: dict[str, Any],
+    of_ads: features.CellsByName,
+    options: ReadOptions,
+) -> ClickLog:
+    log = arrays.to_log(table)
+    logged = features.cells_by_slot(table, options)
+    lists = features.with_features(log.lists, log.impressions, logged, of_ads, survey, options)
+    log = replace(log, lists=lists, source=source)
+    return log if options.conversions is None else arrays.with_conversions(log, table)
 
 
 def read_lists(paths: Paths, options: ReadOptions | None = None) -> Lists:
     """Lists to score, in the order of the input, with queries and contexts not yet normalised."""
-    options = options or ReadOptions()
-    with open_workspace(options, files.find_files(paths)) as work:
-        tables = list(open_cells(work, lists_layout(options)))
-        is_per_list = all("ads" in cells.types for cells in tables)
-        survey = rows.open_rows(work, tables, read_once=is_per_list)
-        if len(survey.shapes) != 1:
-            problem = "have different shapes. Score each alone" if survey.shapes else "are empty. Name others"
-            raise CypError(f"The files of lists {problem}.")
-        mapping.report(work, lists_layout(options))
-        picked = identifiers(["time", "ads", *(name for name in work.setting if name in survey.columns)])
-        if is_per_list:
-            # Rows that share a request_id are the candidates of one request, and each gets its score.
-            in_order = "ORDER BY file, record" if len(tables) > 1 else ""
-            table = work.arrow(f"SELECT {picked}, fault FROM per_list {in_order}")
-            if table["fault"].null_count < len(table):
-                bad_rows.report(work, rows.faulty(survey.shapes))
-                table = table.filter(table["fault"].is_null())
-        else:
-            rows.survey_rows(work, survey)
-            faulty = impressions.gather(work, survey, Grouping(keeps_ids=True), ["input_order"])
-            bad_rows.report(work, faulty)
-            table = work.arrow(f"SELECT {picked} FROM impressions ORDER BY input_order")
-    return arrays.to_lists(table, options.schema)
+    with open_workspace(options or ReadOptions(), files.find_files(paths)) as work:
+        return to_score.lists_of(work, to_score.open_lists(work))
+
+
+def read_slots(paths: Paths, options: ReadOptions | None = None) -> to_score.Slots:
+    """As `read_lists`, with the way from each shown ad of the input to its slot."""
+    with open_workspace(options or ReadOptions(), files.find_files(paths)) as work:
+        return to_score.slots_of(work, to_score.open_lists(work))
 
 
 def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[str, Ad]:
     """By id, in its order. A blank field is None. An ad may be listed again, but not differently."""
-    if paths is None:
-        return {}
     options = options or ReadOptions()
+    table = _read_ads_file(paths, options).table
+    cells = features.cells_by_ad(table, options)
+    named = [features.typed(own, cells[own.name]) for own in options.named_features if own.name in cells]
+    return _to_ads(table, cells, options.schema.plus(*named), options)
+
+
+def _read_ads_file(paths: Paths | None, options: ReadOptions) -> _AdsFile:
+    if paths is None:
+        return _AdsFile(pa.table({"ad_id": []}), set())
     with open_workspace(options, files.find_files(paths)) as work:
         tables = list(open_cells(work, ads_layout(options)))
         if not tables:
@@ -147,7 +182,14 @@ def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[st
                 WINDOW same_ad AS (PARTITION BY ad_id ORDER BY fault IS NOT NULL, file, record)
             """)
         bad_rows.report(work, "SELECT file, record, fault, ad_id AS content FROM ads WHERE fault IS NOT NULL")
-        ads = work.arrow(f"SELECT {present} FROM ads WHERE fault IS NULL ORDER BY ad_id")
-    columns = {name: column.to_pylist() for name, column in zip(ads.column_names, ads.columns, strict=True)}
+        table = work.arrow(f"SELECT {present} FROM ads WHERE fault IS NULL ORDER BY ad_id")
+        return _AdsFile(table, work.ignored_columns)
+
+
+def _to_ads(
+    table: pa.Table, cells: features.CellsByName, schema: Schema, options: ReadOptions
+) -> dict[str, Ad]:
+    columns = {name: table[name].to_pylist() for name in table.column_names if name not in cells}
+    columns |= features.values_by_ad(cells, schema, options)
     ids = columns.pop("ad_id")
     return dict(zip(ids, ads_from(columns, len(ids)), strict=True))

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import bad_rows, mapping
-from cyp_trainer.reading.columns import has_row_per_ad, log_layout
+from cyp_trainer.reading import bad_rows, mapping, spreading
+from cyp_trainer.reading.columns import log_layout, shape_of
 from cyp_trainer.reading.formats import Cells, open_cells
+from cyp_trainer.reading.names import CONVERSIONS
+from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import parse_log
 from cyp_trainer.reading.workspace import Workspace
 
@@ -22,6 +24,12 @@ NOTHING_LEFT = "No impressions are left to read. Check --since, --until and any 
 LIKE_IMPRESSIONS = re.compile(
     r"(?i)(n|num|total)?[ _]?(imps?|imprs?|impressions?|views|shows|count)\.?([ _]?count)?"
 )
+LIKE_REQUEST_ID = re.compile(r"(?i)(request|req|search|srch|auction|page[ _]?view)[ _]?id")
+OF_OTHER_SHAPES = {
+    "per_list": {"ad_id", "position"},
+    "per_ad": {"positions", "depth"},
+    "lone_ad": {"positions"},
+}
 MIN_MISSED_ROWS = 10  # Where ten rows without clicks are expected, one log in 20,000 has none by chance.
 MIN_SHARE_FOUND = 0.05  # of those expected
 TALLIED = (
@@ -32,12 +40,15 @@ TALLIED = (
     "reused_ids",
     "undated_rows",
     "cut_texts",
+    "cut_slots",
 )
-# A row's depth, whether it shows an ad going unclicked, its clicks past the cap, and whether it has an id.
-# Last come its clicks, up to 3. A clicked single impression tells nothing of missing rows, so it has NULL.
+# A row's depth and last position, whether it shows an ad going unclicked, its clicks past the cap, and
+# whether it has an id. Last come its clicks, up to 3, or NULL for a clicked single impression, which tells
+# nothing of missing rows.
 TRAITS = {
-    "per_ad": "position, clicks = 0, greatest(clicks - 1, 0), true, if(clicks = 0, 0, NULL)",
-    "per_list": f"""len(ads), list_sum(clicks) < impressions * len(ads),
+    "per_ad": "position, position, clicks = 0, greatest(clicks - 1, 0), true, if(clicks = 0, 0, NULL)",
+    "per_list": f"""len(ads), coalesce(positions[-1], len(ads)),
+        list_sum(clicks) < impressions * len(ads),
         list_sum(list_transform(clicks, lambda n: greatest(n - {CAP}, 0))), request_id IS NOT NULL,
         if(len(ads) > 0 AND impressions > least(list_sum(clicks), 1), least(list_sum(clicks), 3), NULL)""",
 }
@@ -51,6 +62,9 @@ class Survey:
     columns: set[str] = field(default_factory=set)  # those that any file has
     counts: Counter[str] = field(default_factory=Counter)
     deepest: Counter[str] = field(default_factory=Counter)  # by shape
+    # Features that a row per list gives once, and that a response's log row has under `ad_features`.
+    of_requests: set[str] = field(default_factory=set)
+    of_ads: set[str] = field(default_factory=set)
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -58,16 +72,29 @@ class Survey:
             self.columns | other.columns,
             self.counts + other.counts,
             self.deepest | other.deepest,
+            self.of_requests | other.of_requests,
+            self.of_ads | other.of_ads,
         )
 
     @property
     def first_position(self) -> int:
-        """A stray 0 among positions that count from 1 is a bad row, not a change of custom."""
-        return 0 if self.counts["per_ad 0"] > self.counts["per_ad 1"] / 2 else 1
+        return spreading.first_position(self.counts["per_ad 0"], self.counts["per_ad 1"])
 
     @property
-    def depth(self) -> int:
-        return max(self.deepest["per_list"], self.deepest["per_ad"] + 1 - self.first_position, 1)
+    def last_position(self) -> int:
+        """Counted from 1, among the rows that have a request_id."""
+        return max(self.deepest["listed"], self.deepest["per_ad"] + 1 - self.first_position, 1)
+
+    def list_details(self, options: ReadOptions) -> list[str]:
+        """The columns of `per_list` that only some logs fill."""
+        positions = ["positions"] if {"positions", "position"} & self.columns else []
+        depth = ["depth"] if "depth" in self.columns else []
+        return [*positions, *depth, *self.slot_values(options)]
+
+    def slot_values(self, options: ReadOptions) -> list[str]:
+        """The columns, besides its clicks, that go with each ad of a list."""
+        features = [name for name in options.logged_features if name in self.columns]
+        return [*features, *(CONVERSIONS if "conversions" in self.columns else ())]
 
 
 def open_log(work: Workspace, extras: Collection[str] = ()) -> Survey:
@@ -80,11 +107,16 @@ def open_rows(
 ) -> Survey:
     """Makes the views. The survey has only their shapes and columns so far."""
     parts: dict[str, list[str]] = {}
-    columns: set[str] = set()
+    survey = Survey()
     for cells in tables:
-        shape = "per_ad" if has_row_per_ad(cells.types) else "per_list"
-        columns |= set(cells.types)
+        shape = "per_ad" if shape_of(cells.types) == "per_ad" else "per_list"
+        survey.of_ads |= spreading.take_out_features(work, cells)
+        if shape_of(cells.types) == "per_list":
+            survey.of_requests |= set(cells.types) & set(work.options.logged_features)
+        survey.columns |= _used_columns(work, cells)
         sql = parse_log(work, cells, extras)
+        if shape == "per_list":
+            sql = f"SELECT *, {shape_of(cells.types) == 'lone_ad'} AS {spreading.IS_LONE} FROM ({sql})"
         work.distinct = {} if parts else cells.distinct
         sources = parts.setdefault(shape, [])
         if cells.staged is None or read_once:
@@ -98,8 +130,20 @@ def open_rows(
             sources.append(f"FROM {shape}_text")
         work.run(f"DROP TABLE {cells.staged}")
     for shape, sources in parts.items():
-        work.run(f"CREATE VIEW {shape} AS {' UNION ALL '.join(f'({sql})' for sql in sources)}")
-    return Survey(set(parts), columns)
+        united = " UNION ALL ".join(f"({sql})" for sql in sources)
+        if shape == "per_list":
+            united, by_ad = spreading.spread(work, united, survey.columns, survey.of_ads)
+            survey.of_requests -= by_ad
+        work.run(f"CREATE VIEW {shape} AS {united}")
+    survey.shapes = set(parts)
+    return survey
+
+
+def _used_columns(work: Workspace, cells: Cells) -> set[str]:
+    """Those of another shape are noted as ignored."""
+    unused = set(cells.types) & OF_OTHER_SHAPES[shape_of(cells.types)]
+    work.ignored_columns |= unused
+    return set(cells.types) - unused
 
 
 def survey_rows(work: Workspace, survey: Survey) -> Survey:
@@ -108,7 +152,7 @@ def survey_rows(work: Workspace, survey: Survey) -> Survey:
     for shape in survey.shapes:
         kinds = f"SELECT time IS NULL, fault IS NOT NULL, {TRAITS[shape]}, count(*) FROM {shape}"
         found = work.run(f"{kinds} GROUP BY ALL").fetchall()
-        for is_undated, is_bad, depth, is_unclicked, excess, has_id, clicks, rows in found:
+        for is_undated, is_bad, depth, last_position, is_unclicked, excess, has_id, clicks, rows in found:
             counts["rows"] += rows
             if is_bad:
                 counts["bad_rows"] += rows
@@ -120,6 +164,8 @@ def survey_rows(work: Workspace, survey: Survey) -> Survey:
             counts[f"{shape} {depth}"] += rows
             counts[f"{clicks} clicks"] += rows
             survey.deepest[shape] = max(survey.deepest[shape], depth)
+            if shape == "per_list" and has_id:
+                survey.deepest["listed"] = max(survey.deepest["listed"], last_position)
     if counts["bad_rows"] and not work.options.skip_bad_rows:
         bad_rows.report(work, faulty(survey.shapes))
     return survey
@@ -184,6 +230,12 @@ def refuse_clicks_only(work: Workspace, survey: Survey) -> None:
         raise CypError(CLICKS_ONLY)
 
 
+def notice_cut_slots(work: Workspace) -> None:
+    if work.counts["cut_slots"]:
+        limit = work.options.max_depth
+        work.options.warn(f"Shown ads cut from lists of over {limit}: {work.counts['cut_slots']:,}")
+
+
 def tally(work: Workspace, survey: Survey) -> dict[str, Any]:
     """What was read, for a summary, with notices of what a user may not expect. It holds no user's text."""
     counts = work.counts + survey.counts
@@ -195,6 +247,10 @@ def tally(work: Workspace, survey: Survey) -> dict[str, Any]:
         work.options.warn(notice + left_out if work.options.has_window else notice)
     if counts["reused_ids"]:
         work.options.warn(f"Impressions that use an earlier one's request_id again: {counts['reused_ids']:,}")
+    notice_cut_slots(work)
+    theirs = min(filter(LIKE_REQUEST_ID.fullmatch, work.ignored_columns), default=None)
+    if theirs and "position" in survey.columns and "request_id" not in survey.columns:
+        work.options.warn(f"Each ad was read alone. To read lists, pass --column request_id={theirs}.")
     return {
         "columns": sorted(survey.columns),
         "ignored_columns": sorted(work.ignored_columns),

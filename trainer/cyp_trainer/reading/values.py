@@ -17,6 +17,11 @@ COUNT_SPELLINGS = {
     "(?i)true|t|yes|y": "1",
     "(?i)false|f|no|n": "0",
 }
+AMOUNT_SPELLINGS = {
+    r"-?\d+(\.\d*([Ee][+-]?\d\d?)?|,\d\d?)?": "{0}",
+    r"-?\d+(,\d{3})+\.\d+": "replace({0}, ',', '')",
+    r"-?\d+(\.\d{3})+,\d+": "replace({0}, '.', '')",
+}
 
 MICROSECONDS = 1_000_000
 HOUR = 3600 * MICROSECONDS
@@ -59,6 +64,10 @@ def is_text(kind: str) -> bool:
 
 def is_list(kind: str) -> bool:
     return kind.endswith("]")
+
+
+def is_nested(kind: str) -> bool:
+    return is_list(kind) or kind.startswith(("STRUCT", "MAP"))
 
 
 def text(cell: str, kind: str, blank: str = "''") -> str:
@@ -115,6 +124,25 @@ def fraction(cell: str) -> str:
     return f"TRY_CAST(replace({cell}::VARCHAR, ',', '.') AS DOUBLE)"
 
 
+def amount(cell: str, kind: str) -> str:
+    """Money. 1,234 is not read, because its comma may mark decimals or thousands."""
+    if is_integer(kind) or is_fraction(kind):
+        return f"if(isfinite({cell}::DOUBLE), {cell}::DOUBLE, NULL)"
+    cell = f"trim({cell}::VARCHAR)"
+    spellings = " ".join(
+        f"WHEN regexp_full_match({cell}, '{pattern}') THEN {fraction(value.format(cell))}"
+        for pattern, value in AMOUNT_SPELLINGS.items()
+    )
+    return f"CASE {spellings} END"
+
+
+def written(cell: str, kind: str) -> str:
+    """As a text file would have it, with a list as JSON."""
+    if kind.endswith("[]") and not is_nested(kind[:-2]):
+        return f"to_json({cell}::VARCHAR[])::VARCHAR"  # JSON would add digits to a 32-bit float.
+    return f"to_json({cell})::VARCHAR" if is_nested(kind) else f"{cell}::VARCHAR"
+
+
 def items(cell: str, kind: str) -> tuple[str, str]:
     """The cell as a list, and the type of its items. Text may be a|b, JSON, or a list as Python prints it."""
     if is_list(kind):
@@ -129,8 +157,7 @@ def items(cell: str, kind: str) -> tuple[str, str]:
 
 
 def json_text(cell: str, kind: str) -> str:
-    nested = is_list(kind) or kind.startswith(("STRUCT", "MAP"))
-    return f"to_json({cell})::VARCHAR" if nested else text(cell, kind, blank="NULL")
+    return f"to_json({cell})::VARCHAR" if is_nested(kind) else text(cell, kind, blank="NULL")
 
 
 def time(cell: str, kind: str, order: str | None = None) -> str:

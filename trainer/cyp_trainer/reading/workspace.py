@@ -14,7 +14,9 @@ import duckdb
 import pyarrow as pa
 
 from cyp_model.errors import CypError
+from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.reading.files import File
+from cyp_trainer.reading.names import check_renames
 from cyp_trainer.reading.options import ReadOptions
 
 # DuckDB's limit covers its buffers. The rest is for its readers and writers.
@@ -64,8 +66,8 @@ class Workspace:
 
     @property
     def setting(self) -> tuple[str, ...]:
-        """The columns that say what a list was shown for: the query, and the schema's request columns."""
-        return ("query", *self.options.schema.names("request"))
+        """The columns that say what a list was shown for: the query and its context."""
+        return ("query", *DEFAULT_SCHEMA.names("request"))
 
     def new_name(self, stem: str) -> str:
         return f"{stem}_{next(self._serial)}"
@@ -89,6 +91,7 @@ def number_files(paths: Iterable[Path]) -> dict[int, File]:
 
 @contextmanager
 def open_workspace(options: ReadOptions, paths: Iterable[Path] = ()) -> Iterator[Workspace]:
+    check_renames(options.columns, options.own_columns)
     with tempfile.TemporaryDirectory(prefix="cyp-") as scratch:
         config: dict[str, Any] = {"temp_directory": f"{scratch}/spill", "autoinstall_known_extensions": False}
         if options.memory_limit:
