@@ -419,6 +419,17 @@ components:
             maxProperties: 200
           - type: 'null'
           default: null
+        positions:
+          description: Each slot's place on the page; 1, 2, 3... by default.
+          anyOf:
+          - type: array
+            items:
+              type: integer
+              minimum: 1
+              maximum: 1000
+            maxItems: 32
+          - type: 'null'
+          default: null
         bucket_key:
           description: Keeps a user on one arm of a traffic split.
           anyOf:
@@ -499,7 +510,7 @@ components:
           - type: 'null'
           default: 0
         max_depth:
-          description: The most ads to show; never more than the model's.
+          description: The most ads to show, within `positions` or else the model's.
           anyOf:
           - type: integer
             minimum: 0
@@ -523,7 +534,7 @@ components:
           - type: 'null'
           default: null
         pinned:
-          description: The position, from 1, that a candidate must have, by ad id.
+          description: The slot, from 1, that a candidate must have, by ad id.
           anyOf:
           - type: object
             propertyNames:
@@ -566,6 +577,28 @@ components:
           type: integer
         unseen_query:
           type: boolean
+        unseen_placement:
+          description: The placement, if training never saw it.
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        unknown_features:
+          description: Those that were sent, and ignored.
+          anyOf:
+          - type: array
+            items:
+              type: string
+          - type: 'null'
+          default: null
+        missing_features:
+          description: The model's, that the request or any ad lacks.
+          anyOf:
+          - type: array
+            items:
+              type: string
+          - type: 'null'
+          default: null
         model_version:
           type: string
         arm:
@@ -823,6 +856,21 @@ components:
           type: array
           items:
             type: string
+        positions:
+          anyOf:
+          - type: array
+            items:
+              type: integer
+          - type: 'null'
+          default: null
+        ad_features:
+          description: What was sent for each of `ads`.
+          anyOf:
+          - type: array
+            items:
+              type: object
+          - type: 'null'
+          default: null
         propensity:
           type: number
         model_version:
@@ -841,6 +889,20 @@ components:
           - type: array
             items:
               type: string
+          - type: 'null'
+          default: null
+        offered_features:
+          description: And for the other ads, by id.
+          anyOf:
+          - type: object
+          - type: 'null'
+          default: null
+        offered_positions:
+          description: The request's, if some stayed empty.
+          anyOf:
+          - type: array
+            items:
+              type: integer
           - type: 'null'
           default: null
         bids:
@@ -1036,6 +1098,17 @@ components:
             maxProperties: 200
           - type: 'null'
           default: null
+        positions:
+          description: Each slot's place on the page; 1, 2, 3... by default.
+          anyOf:
+          - type: array
+            items:
+              type: integer
+              minimum: 1
+              maximum: 1000
+            maxItems: 32
+          - type: 'null'
+          default: null
         bucket_key:
           description: Keeps a user on one arm of a traffic split.
           anyOf:
@@ -1133,6 +1206,28 @@ components:
           type: integer
         unseen_query:
           type: boolean
+        unseen_placement:
+          description: The placement, if training never saw it.
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        unknown_features:
+          description: Those that were sent, and ignored.
+          anyOf:
+          - type: array
+            items:
+              type: string
+          - type: 'null'
+          default: null
+        missing_features:
+          description: The model's, that the request or any ad lacks.
+          anyOf:
+          - type: array
+            items:
+              type: string
+          - type: 'null'
+          default: null
         model_version:
           type: string
         arm:

@@ -61,18 +61,18 @@ def value_of(holder: Any, name: str) -> Any:
     return holder.features.get(name) if isinstance(holder.features, dict) else None
 
 
-def values_reader(schema: Schema, level: Level) -> Callable[[Any], tuple[Any, ...]]:
-    """A function from an ad or a request to a hashable value, or None, for each column of that level."""
-    read_defaults = attrgetter(*DEFAULT_SCHEMA.names(level))
-    added = [column for column in schema.added if column.level == level]
+def description_reader(schema: Schema) -> Callable[[Ad], tuple[Any, ...]]:
+    """A function from an ad to a hashable value, or None, for each column of `schema.ad_description`."""
+    read_defaults = attrgetter(*DEFAULT_SCHEMA.names("ad"))
+    added = [column for column in schema.ad_description if column in schema.added]
     if not added:
         return read_defaults
-    return lambda holder: (*read_defaults(holder), *(_checked_value(holder, column) for column in added))
+    return lambda ad: (*read_defaults(ad), *(_checked_text(ad, column) for column in added))
 
 
-def _checked_value(holder: Any, column: Column) -> str | None:
+def _checked_text(ad: Ad, column: Column) -> str | None:
     """Only a model knows its own columns, so decoding cannot check these."""
-    value = value_of(holder, column.name)
+    value = value_of(ad, column.name)
     if isinstance(value, str) and len(value) > column.max_length:
         message = f"{column.name} is over {column.max_length} characters"
         raise RequestError("invalid_request", message, f"features.{column.name}")

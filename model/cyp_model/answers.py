@@ -112,6 +112,7 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
 
 def _add_reports(encoded: EncodedRequest, response: RankResponse | ComposeResponse) -> None:
     request = encoded.request
+    encoded.name_surprises(response)
     if request.log:
         response.log = log_row(encoded, response.best, response.propensity or 1.0)
     if request.explain:

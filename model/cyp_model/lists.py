@@ -18,6 +18,13 @@ class FeatureColumn(NamedTuple):
     values: np.ndarray  # float64 for numbers and booleans, NaN if missing; otherwise int32 places in `labels`
     labels: list[str] | None = None  # Empty if missing. A list of categories has a line for each.
 
+    @property
+    def present(self) -> np.ndarray:
+        """For each value, whether it is not missing."""
+        if self.labels is None:
+            return ~np.isnan(self.values)
+        return np.array(list(map(bool, self.labels)), bool)[self.values]
+
     def take(self, rows: np.ndarray) -> "FeatureColumn":
         return FeatureColumn(self.values[rows], self.labels)
 
@@ -64,6 +71,14 @@ class Lists:
     def page_depth(self) -> np.ndarray:
         """How many ads were shown with each list, its own included."""
         return self.depth if self.stated_depth is None else self.stated_depth.astype(np.int64)
+
+    @property
+    def page_rank(self) -> np.ndarray:
+        """How many ads were shown before each slot, whether or not its list has them."""
+        if self.stated_depth is None:
+            return self.rank
+        unlisted = (self.page_depth - self.depth)[self.list_of_slot]
+        return np.minimum(self.position, self.rank + unlisted)
 
     def context_values(self, name: str) -> list[str]:
         """The placement, device or location of each of `contexts`."""

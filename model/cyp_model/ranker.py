@@ -14,6 +14,7 @@ from cyp_model.features.statistics import SEEN_QUERY, statistic_keys
 from cyp_model.format.model import Model
 from cyp_model.kernels.hashing import keys_of
 from cyp_model.kernels.index import find_all
+from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import Lists, Scores
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
@@ -85,17 +86,13 @@ class Ranker:
 
     def score(self, lists: Lists, ads: Mapping[str, Ad] | None = None) -> Scores:
         """Scores many searches' lists at once. A list with no time is scored as of now."""
-        deep = np.flatnonzero(lists.depth > self.max_depth)
+        deep = np.flatnonzero(lists.depth > MAX_DEPTH)
         if len(deep):
-            raise CypError(
-                f"list {deep[0] + 1} has {lists.depth[deep[0]]} ads and the model's maximum depth is "
-                f"{self.max_depth}; shorten it, or retrain with --max-depth"
-            )
+            raise CypError(f"list {deep[0] + 1} has over {MAX_DEPTH} ads; shorten it")
         repeating = first_with_a_repeat(lists.ad.astype(np.int64), lists.starts.astype(np.int64))
         if repeating >= 0:
             raise CypError(f"list {repeating + 1} has an ad twice; remove one")
-        records = self.encoder.records(lists.ad_ids, ads)
-        click_yields, rates = score_batch(self.snapshot, records, lists, int(time.time()))
+        click_yields, rates = score_batch(self.snapshot, lists, ads or {}, int(time.time()))
         return Scores(click_yields, rates if self.has_click_rates else None)
 
     def cold(self, ad_ids: Sequence[str]) -> np.ndarray:

@@ -20,7 +20,8 @@ ADS = {
 IDS = list(ADS)
 BIDS = dict(zip(IDS, _rng.lognormal(0, 0.6, len(IDS)).tolist(), strict=True))
 
-_SPREADS = {Target.SLOT: 0.5, Target.POSITION: 0.3, Target.DEPTH: 0.3, Target.PAIR: 0.3, Target.RIVALRY: 1.0}
+_BETWEEN_ADS = {Target.PAIR: 0.3, Target.RIVALRY: 1.0, Target.ADJACENT: 0.2, Target.CONTRAST: 0.2}
+_SPREADS = {Target.SLOT: 0.5, Target.POSITION: 0.3, Target.DEPTH: 0.3} | _BETWEEN_ADS
 _LEFT_OUT = {"rivals": (), "separable": set(_SPREADS) - {Target.SLOT}}
 
 
@@ -34,7 +35,7 @@ def made_up(kind):
     log = make_log([("q", ["a0", "a1"], [3, 1], 30), ("q", ["a2"], [2], 10)])
     catalogue, builder = Catalogue.of(log, ADS), ModelBuilder(depth, link=Link(logistic=kind != "paper"))
     for target, spread in _SPREADS.items():
-        if target not in _LEFT_OUT.get(kind, (Target.PAIR, Target.RIVALRY)):
+        if target not in _LEFT_OUT.get(kind, _BETWEEN_ADS):
             family = Family(f"ad {target}", ("ad.id",), target)
             weights = rng.normal(-spread / 2, spread, (len(IDS), target.width(depth)))
             builder.weights[family] = KeyedRows(family.keys(catalogue.keys), weights)

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError, ModelError, RequestError
-from cyp_model.features.fields import recorded_columns
+from cyp_model.features.fields import RECORDED_NAMES
 from cyp_model.features.records import RECORD
 from cyp_model.format.model import Model
-from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_model.scoring import encoder
 from tests.builders import make_lists
 
@@ -73,7 +72,8 @@ def test_the_python_api_refuses_what_http_refuses(ranker, lists):
 
 
 @pytest.mark.parametrize(
-    ("ads", "cause"), [(["a", "a"], "list 2 has an ad twice"), (list("abcde"), "list 2 has 5")]
+    ("ads", "cause"),
+    [(["a", "a"], "list 2 has an ad twice"), (list(map(str, range(33))), "list 2 has over 32")],
 )
 def test_a_batch_names_its_bad_list(ranker, ads, cause):
     with pytest.raises(CypError, match=cause):
@@ -127,7 +127,7 @@ def _set_in_first_record(offset, value):
     return damage
 
 
-FIRST_TERM = RECORD.fields["codes"][1] + 8 * len(recorded_columns(DEFAULT_SCHEMA))
+FIRST_TERM = RECORD.fields["rewritten"][1] + 1 + 8 * len(RECORDED_NAMES)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ FIRST_TERM = RECORD.fields["codes"][1] + 8 * len(recorded_columns(DEFAULT_SCHEMA
         (_set("dictionary", 0), "no probability"),
         (lambda arrays, _: arrays.update(weights=arrays["weights"].astype(float)), "wrong type"),
         (lambda arrays, _: arrays.pop("statistics"), "malformed"),
-        (lambda _, manifest: manifest["settings"].update(max_depth=11), "depth"),
+        (lambda _, manifest: manifest["settings"].update(max_depth=33), "depth"),
         (lambda _, manifest: manifest["schema"][0].update(kind="smell"), "malformed"),
         (lambda _, manifest: manifest["families"][0].update(fields=["colour"]), "malformed"),
         (lambda _, manifest: manifest["factors"].update(free=99), "rank"),

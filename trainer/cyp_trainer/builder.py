@@ -11,17 +11,21 @@ from cyp_model.errors import CypError
 from cyp_model.features import statistics
 from cyp_model.features.arrays import Factors, Link, ModelArrays
 from cyp_model.features.families import Family
-from cyp_model.features.fields import advertiser_places
+from cyp_model.features.fields import ADVERTISER_PLACES
 from cyp_model.features.lines import Lines
+from cyp_model.features.own_values import ValueEncoder, width_of
 from cyp_model.features.records import AdRecords
 from cyp_model.features.terms import cells_of, term_count
+from cyp_model.features.trees import NO_TREES
 from cyp_model.format.loading import load_arrays
 from cyp_model.format.model import Model
+from cyp_model.format.precisions import encode_precisions
 from cyp_model.format.stored_ads import ad_arrays
 from cyp_model.kernels.box import box
 from cyp_model.kernels.hashing import keys_of, mix_all
 from cyp_model.kernels.index import build_index, number_keys
 from cyp_model.limits import MAX_DEPTH
+from cyp_model.lists import Lists
 from cyp_model.ranker import Ranker
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
 from cyp_model.scoring.ads import encode_ads
@@ -29,12 +33,15 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.topics import NO_TOPICS, TopicModel
 
 MIN_MAX_DEPTH = 4
+MAX_POSITION_COUNT = 40  # Each costs every stored ad four bytes, and past these a smooth decay does as well.
+_MAX_PLACEMENTS = 10_000
 _PROBED_ADS = 8
 
 
 class KeyedRows(NamedTuple):
     keys: np.ndarray  # uint64 (rows,)
     values: np.ndarray  # (rows, numbers in a row)
+    precisions: np.ndarray | None = None  # of the same shape, for weights that clicks can still move
 
 
 class Catalogue(NamedTuple):
@@ -44,6 +51,7 @@ class Catalogue(NamedTuple):
     ids: list[str]
     keys: np.ndarray
     texts: list[bytes]  # from `Lines.of_ad`
+    values: np.ndarray  # (ads, width): of the user's own columns
 
     @classmethod
     def of(cls, log: ClickLog, ads: Mapping[str, Ad]) -> "Catalogue":
@@ -51,11 +59,25 @@ class Catalogue(NamedTuple):
         lines = Lines(log.lists.schema)
         blank = lines.of_ad(Ad())
         texts = [lines.of_ad(ads[ad_id]) if ad_id in ads else blank for ad_id in ids]
-        return cls(log.lists.schema, ids, keys_of(ids), texts)
+        return cls(log.lists.schema, ids, keys_of(ids), texts, _stored_values(log.lists, ids, ads))
 
     def records(self) -> AdRecords:
         """The ads' records under an empty model, which is enough to read their values and brands."""
         return encode_ads(box(ModelBuilder(MIN_MAX_DEPTH, self.schema).arrays()), self.keys, self.texts)
+
+
+def _stored_values(lists: Lists, ids: list[str], ads: Mapping[str, Ad]) -> np.ndarray:
+    """The ads file's values and, where it has none, the log's for the columns that belong to the ad."""
+    encoder = ValueEncoder(lists.schema)
+    stored = encoder.of_ads([ads.get(ad_id) for ad_id in ids])
+    logged = encoder.of_lists(lists)
+    for column, start in zip(encoder.ad.columns, encoder.ad.starts, strict=True):
+        if column.level == "ad" and column.name in lists.features:
+            slots = np.flatnonzero(lists.features[column.name].present & np.isnan(stored[lists.ad, start]))
+            slots = slots[np.unique(lists.ad[slots], return_index=True)[1]]
+            places = slice(start, start + width_of(column))
+            stored[lists.ad[slots], places] = logged.of_slots(slots, stored[lists.ad[slots]])[:, places]
+    return stored
 
 
 @dataclass
@@ -70,6 +92,14 @@ class ModelBuilder:
     edges: dict[str, list[float]] = field(default_factory=dict)
     histories: Sequence[Family] = ()
     mixture: np.ndarray | None = None
+    deepest_position: int = 0  # from 1
+    scales: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the user's numbers
+    compared: list[str] = field(default_factory=list)  # the user's categories that are a record's labels
+    trees: dict[str, np.ndarray] = field(default_factory=NO_TREES.copy)
+
+    @property
+    def position_count(self) -> int:
+        return max(self.max_depth, min(self.deepest_position, MAX_POSITION_COUNT))
 
     def arrays(self, families: Sequence[Family] | None = None) -> ModelArrays:
         """The model so far as kernels read it, with its own families or with these."""
@@ -83,17 +113,22 @@ class ModelBuilder:
             "mixture": np.empty((3, 0, len(self.histories)), "f4") if self.mixture is None else self.mixture,
             "ad_index": np.zeros((1, 2), np.uint32),
             "ad_records": np.empty(0, np.uint8),
+            "ad_values": ValueEncoder(self.schema).of_ads([None]),
+            **self.trees,
         }
         arrays["weight_index"], arrays["weights"] = self._indexed(list(self.weights.values()))
         arrays["statistic_index"], arrays["statistics"] = self._indexed(list(self.statistics.values()))
         manifest = {
             "settings": {"max_depth": self.max_depth},
+            "position_count": self.position_count,
             "schema": self.schema.to_json(),
             "link": self.link._asdict(),
             "factors": self.factors._asdict(),
             "families": [family.to_json() for family in self.weights],
             "histories": [history.to_json() for history in self.histories],
             "edges": self.edges,
+            "scales": self.scales,
+            "compared": self.compared,
         }
         return Model(arrays, manifest)
 
@@ -103,7 +138,7 @@ class ModelBuilder:
         shown = np.flatnonzero(np.bincount(lists.ad))
         query_keys = keys_of(lists.queries)[lists.query]
         ad_keys = ads.records["key"]
-        advertisers = ads.values[shown][:, advertiser_places(self.schema)]
+        advertisers = ads.values[shown][:, ADVERTISER_PLACES]
         self.statistics["queries"] = key_set(statistics.SEEN_QUERY, query_keys)
         self.statistics["ads"] = key_set(statistics.SEEN_AD, ad_keys[shown])
         self.statistics["advertisers"] = key_set(statistics.SEEN_ADVERTISER, advertisers[advertisers != 0])
@@ -124,10 +159,20 @@ class ModelBuilder:
         unknown_ad = Lines(self.schema).of_ad(Ad())
         ads = encode_ads(box(loaded), np.append(np.uint64(0), catalogue.keys), [unknown_ad, *catalogue.texts])
         arrays = draft.arrays | ad_arrays(loaded.layout, ads, catalogue.ids, catalogue.texts)
+        arrays["ad_values"] = np.vstack([arrays["ad_values"], catalogue.values])
+        arrays["weight_precisions"] = self._precisions()
         manifest = {**draft.manifest, **_describe(log), "topics": self.topics.top_words(), **described}
         manifest["settings"] = described["settings"] | draft.manifest["settings"]
         probes = _probes(Model(arrays, manifest | {"probes": []}), catalogue.ids, self.topics.vocabulary)
         return Model(arrays, manifest | {"probes": probes})
+
+    def _precisions(self) -> np.ndarray:
+        """A code for each weight, in the order of `weights`."""
+        precisions = [
+            np.full(rows.values.size, np.inf) if rows.precisions is None else rows.precisions.ravel()
+            for rows in self.weights.values()
+        ]
+        return encode_precisions(np.concatenate([np.empty(0), *precisions]))
 
     def _indexed(self, tables: list[KeyedRows]) -> tuple[np.ndarray, np.ndarray]:
         """An index of all the rows, and their numbers end to end."""
@@ -138,7 +183,7 @@ class ModelBuilder:
             starts.append(size + width * np.arange(len(rows.keys)))
             size += rows.values.size
         keys = np.concatenate([np.empty(0, np.uint64), *(rows.keys for rows in tables)])
-        padding = np.zeros(term_count(self.max_depth))
+        padding = np.zeros(term_count(self.position_count))
         values = np.concatenate([*(rows.values.ravel() for rows in tables), padding], dtype=np.float32)
         return build_index(keys, np.concatenate(starts)), values
 
@@ -155,7 +200,7 @@ def max_depth_for(log: ClickLog, asked: int | None) -> int:
     if deepest > limit:
         remedy = "raise --max-depth" if deepest <= MAX_DEPTH else f"keep the top {MAX_DEPTH} positions"
         raise CypError(f"the log has a list of {deepest} ads, past the maximum depth of {limit}; {remedy}")
-    return asked or max(deepest, MIN_MAX_DEPTH)
+    return asked or int(np.clip(log.lists.page_depth.max(), MIN_MAX_DEPTH, MAX_DEPTH))
 
 
 def _probes(model: Model, ad_ids: list[str], vocabulary: list[str]) -> list[dict[str, Any]]:
@@ -177,8 +222,10 @@ def _probes(model: Model, ad_ids: list[str], vocabulary: list[str]) -> list[dict
 def _describe(log: ClickLog) -> dict[str, Any]:
     lists = log.lists
     of_slot = lists.list_of_slot
-    cells = np.bincount(cells_of(lists.rank, lists.depth[of_slot]), log.impressions[of_slot])
+    cells = np.bincount(cells_of(lists.page_rank, lists.page_depth[of_slot]), log.impressions[of_slot])
+    placements = sorted(set(lists.context_values("placement")))
     return {
+        "placements": placements if len(placements) <= _MAX_PLACEMENTS else None,
         "inputs": log.source.get("inputs", []),
         "latest_log_time": log.source.get("latest_log_time"),
         "cell_shares": (cells / cells.sum()).tolist(),

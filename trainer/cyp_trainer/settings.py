@@ -22,6 +22,8 @@ class Feature(StrEnum):
     MIXTURE = "mixture"
     CONJUNCTIONS = "conjunctions"
     RECENCY = "recency"
+    CROSSES = "crosses"
+    TREES = "trees"
 
 
 DEFAULT_FEATURES = frozenset(Feature) - {Feature.SEGMENTS, Feature.COEC, Feature.MIXTURE}

@@ -82,6 +82,8 @@ def _start(
 ) -> Fit:
     if isinstance(settings, Settings):
         return DefaultFit(log, ads, settings, held_out, progress)
+    if log.lists.schema.features:
+        raise CypError("the paper's model has no place for your own columns; leave out --feature or --preset")
     from cyp_trainer.paper.fitting import PaperPreset  # Its optimiser takes a while to import.
 
     return PaperPreset(log, ads, settings, held_out, progress)

@@ -21,7 +21,7 @@ def alternatives(encoded: EncodedRequest, rules: Rules, found: SearchResult) -> 
     """The best list, then others that meet the rules."""
     ads = encoded.ads
     boxed = encoded.snapshot.boxed
-    return Choices(*_alternatives(boxed, ads.records, ads.terms, rules, found.by_depth, len(found.best)))
+    return Choices(*_alternatives(boxed, *ads, rules, found.by_depth, len(found.best)))
 
 
 @kernel
@@ -51,9 +51,15 @@ def _add_moves(
 
 @kernel
 def _alternatives(
-    boxed: Any, records: np.ndarray, terms: np.ndarray, rules: Rules, by_depth: np.ndarray, winner: int
+    boxed: Any,
+    records: np.ndarray,
+    terms: np.ndarray,
+    positions: np.ndarray,
+    rules: Rules,
+    by_depth: np.ndarray,
+    winner: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    scorer = new_scorer(boxed.content, records, terms)
+    scorer = new_scorer(boxed.content, records, terms, positions)
     table = new_table(rules, 2 + rules.max_depth + 3 * (winner + 1) * (2 * REACH + 2))
     add_list(scorer, rules, table, by_depth[winner, :winner])
     promise = fill_by_assignment(scorer, rules, np.zeros(winner, np.int64), np.zeros(winner))

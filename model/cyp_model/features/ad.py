@@ -6,19 +6,34 @@ import numpy as np
 
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import Bag, clear, entries, put
-from cyp_model.features.columns import MISSING, encode_value, put_value
-from cyp_model.features.fields import MAX_RANK, Field, built_in_fields
+from cyp_model.features.columns import MISSING, key_or_missing, put_key
+from cyp_model.features.fields import (
+    ADVERTISER_PLACES,
+    FIRST_AD_FIELD,
+    MAX_RANK,
+    VALUE_COUNT,
+    Field,
+    built_in_fields,
+)
 from cyp_model.features.records import COLD, UNKNOWN, WARM, AdRecords, repeat_values
 from cyp_model.features.scratch import MAX_PHRASE, Scratch, put_topics
-from cyp_model.features.statistics import AD_CODE, AD_FACTORS, SEEN_AD, SEEN_ADVERTISER, find_statistic
-from cyp_model.features.text import finish_text, put_text
+from cyp_model.features.statistics import (
+    AD_CODE,
+    AD_FACTORS,
+    BRAND_SITE,
+    SEEN_AD,
+    SEEN_ADVERTISER,
+    find_statistic,
+)
+from cyp_model.features.text import finish_text, put_text, short_key
 from cyp_model.features.tokens import line_end, tokenise
 from cyp_model.jit import ZERO, leaf
-from cyp_model.kernels.hashing import SEED, extend, key_of, mix
+from cyp_model.kernels.hashing import SEED, extend, mix
 from cyp_model.schema.kinds import Encoding
 
 _TEXT_FIELDS = built_in_fields("text")
 _AD_FIELDS = built_in_fields("ad")
+_NO_QUERY_SPELLS = np.uint64(1)
 
 
 @leaf
@@ -52,11 +67,21 @@ def _status(model: ModelArrays, record: Any, values: np.ndarray) -> int:
     if find_statistic(model, SEEN_AD, record.key) >= 0:
         return WARM
     known = record.word_count > 0
-    for place in model.advertiser_places:
+    for place in ADVERTISER_PLACES:
         known = known or (
             values[place] != MISSING and find_statistic(model, SEEN_ADVERTISER, values[place]) >= 0
         )
     return COLD if known else UNKNOWN
+
+
+@leaf
+def _mark_as_irrelevant(model: ModelArrays, record: Any) -> None:
+    """An ad with no text matches a query as the average ad does. Text with no words must not get that."""
+    if record.word_count == 0:
+        record.words[0] = short_key(_NO_QUERY_SPELLS)
+        record.word_count = 1
+    if record.topic_count == 0 and model.dictionary.shape[1] > 1:
+        record.topic_count = 1  # with a code of zero
 
 
 @leaf
@@ -71,16 +96,17 @@ def put_record(model: ModelArrays, bag: Bag, ads: AdRecords, row: int) -> None:
     record = ads.records[row]
     for field in _AD_FIELDS:
         clear(bag, field)
+    history_kept = 1 - record.rewritten / 100
     if record.key:
-        put(bag, Field.AD_ID, record.key, 1.0)
-    for place, encoding in enumerate(model.value_encodings):
-        put_value(bag, model.layout.first_ad_field + place, encoding, ads.values[row, place], model.edges)
+        put(bag, Field.AD_ID, record.key, history_kept)
+    for place in range(VALUE_COUNT):
+        put_key(bag, FIRST_AD_FIELD + place, ads.values[row, place])
     _put_code(bag, Field.AD_TOPICS, record)
     if model.wanted[Field.AD_FACTORS + 0]:
         own = find_statistic(model, AD_FACTORS, record.key)
         if own >= 0:
             for k in range(model.factors.free):
-                put(bag, Field.AD_FACTORS, np.uint64(k), float(model.statistics[own + k]))
+                put(bag, Field.AD_FACTORS, np.uint64(k), history_kept * model.statistics[own + k])
         elif model.factors.default_to_topics:
             _put_code(bag, Field.AD_FACTORS, record)
 
@@ -89,7 +115,7 @@ def put_record(model: ModelArrays, bag: Bag, ads: AdRecords, row: int) -> None:
 def describe_ad(
     model: ModelArrays, scratch: Scratch, key: np.uint64, text: np.ndarray, ads: AdRecords, row: int
 ) -> None:
-    """Fills the bag, and all of a zeroed row but its terms, from the bytes of `Lines.of_ad`."""
+    """Fills the bag's text fields, and all of a zeroed row but its terms, from the bytes of `Lines.of_ad`."""
     record = ads.records[row]
     record.key = key
     record.number = -1
@@ -102,7 +128,7 @@ def describe_ad(
         line = text[start : line_end(text, start)]
         start += len(line) + 1
         if encoding != Encoding.WORDS:
-            ads.values[row, place] = encode_value(encoding, line)
+            ads.values[row, place] = key_or_missing(line)
             place += 1
             continue
         is_title = title_length < 0
@@ -115,8 +141,11 @@ def describe_ad(
     _record_topics(model, scratch, words, record)
 
     end = line_end(text, start)
-    record.site = key_of(text[start:end]) if end > start else MISSING
+    record.site = key_or_missing(text[start:end])
     record.brand = _spelling(scratch, text[end + 1 :])
+    if record.brand and find_statistic(model, BRAND_SITE, record.site) < 0:
+        record.brand = _NO_QUERY_SPELLS  # Anyone can register a domain that spells a query.
     record.status = _status(model, record, ads.values[row])
-    repeat_values(model.layout, ads, row)
-    put_record(model, scratch.bag, ads, row)
+    if title_length + body_length > 0:
+        _mark_as_irrelevant(model, record)
+    repeat_values(ads, row)

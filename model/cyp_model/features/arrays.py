@@ -4,10 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.fields import BUILT_IN_NAMES, recorded_columns
-from cyp_model.features.terms import term_count
 from cyp_model.jit import leaf
-from cyp_model.schema import Schema
 
 MAX_TOPICS = 256
 
@@ -19,6 +16,7 @@ class Link(NamedTuple):
     scale: float = 1.0  # and g(f) = scale * softplus(slope * f + shift)
     slope: float = 1.0
     shift: float = 0.0
+    decay: float = 1.0  # Past the model's last position, odds fall as the position to this power.
 
 
 class Factors(NamedTuple):
@@ -30,43 +28,21 @@ class Factors(NamedTuple):
 
 
 class ModelLayout(NamedTuple):
-    """Sizes and places that follow from the schema and the maximum depth."""
+    """Sizes that follow from the schema and from the log's pages."""
 
     max_depth: int
+    position_count: int  # that the model tells apart; at least `max_depth`
     term_count: int
-    first_request_field: int
-    first_ad_field: int
-    first_history_field: int
-    value_count: int
-    domain_place: int
-    account_place: int
-    keyword_place: int
-
-
-def layout_of(schema: Schema, max_depth: int) -> ModelLayout:
-    values = [column.name for column in recorded_columns(schema)]
-    first_ad_field = len(BUILT_IN_NAMES) + len(schema.at("request"))
-    return ModelLayout(
-        max_depth=max_depth,
-        term_count=term_count(max_depth),
-        first_request_field=len(BUILT_IN_NAMES),
-        first_ad_field=first_ad_field,
-        first_history_field=first_ad_field + len(values),
-        value_count=len(values),
-        domain_place=values.index("domain"),
-        account_place=values.index("account"),
-        keyword_place=values.index("keyword"),
-    )
+    request_features: int  # how many of the user's columns are the request's; they come first
+    request_width: int  # how many values those have
 
 
 class ModelArrays(NamedTuple):
     layout: ModelLayout
     link: Link
     factors: Factors
-    request_encodings: np.ndarray  # (request columns,)
-    ad_encodings: np.ndarray  # (ad columns,)
-    value_encodings: np.ndarray  # of those that are not text
-    advertiser_places: np.ndarray  # the values of a record that name the ad's owner
+    ad_encodings: np.ndarray  # of each line of an ad's text
+    feature_columns: np.ndarray  # the user's columns, as `own_columns.COLUMN`
     families: np.ndarray  # in order of stage
     stage_starts: np.ndarray  # where each stage's families start
     wanted: np.ndarray  # (fields,): whether any family reads the field
@@ -79,7 +55,12 @@ class ModelArrays(NamedTuple):
     dictionary: np.ndarray  # (words, topics + 1): the probability in each topic, then in the background
     ad_index: np.ndarray  # from an ad's key to the first byte of its record
     ad_records: np.ndarray  # packed; the first is that of an ad of which nothing is known
-    histories: np.ndarray  # These two are for `click_feedback.py`.
+    ad_values: (
+        np.ndarray
+    )  # float64 (ads + 1, values): the user's columns, of an unknown ad and then by number
+    tree_splits: np.ndarray  # These two are for `trees.py`,
+    tree_leaves: np.ndarray
+    histories: np.ndarray  # and these for `click_feedback.py`.
     mixture: np.ndarray
 
 

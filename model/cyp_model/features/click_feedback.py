@@ -9,14 +9,13 @@ import numpy as np
 
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import Bag, clear, cross, put, put_bin
-from cyp_model.features.fields import Field, built_in_fields
+from cyp_model.features.fields import FIRST_HISTORY_FIELD, MAX_HISTORIES, Field, built_in_fields
 from cyp_model.features.scratch import MAX_PHRASE, Scratch
 from cyp_model.features.statistics import find_statistic
 from cyp_model.jit import leaf
 from cyp_model.kernels.hashing import mix, salt_of
 from cyp_model.kernels.index import find
 
-MAX_HISTORIES = 24
 PRIOR_CLICKS = 2.0
 PHRASE = salt_of("phrase")  # the statistic that holds a phrase's probability
 MIN_CONFIDENCE = 0.05  # of a segment
@@ -26,7 +25,7 @@ _MIXTURE_FIELDS = built_in_fields("history")
 
 
 def history_fields(count: int) -> list[str]:
-    """The fields that follow those of the columns: each history's COEC, then each one's expected clicks."""
+    """Each history's COEC, then each one's expected clicks."""
     return [f"history.{name}_{n}" for name in ("coec", "expected_clicks") for n in range(count)]
 
 
@@ -45,8 +44,8 @@ def _put_histories(model: ModelArrays, bag: Bag, era: int) -> None:
                 weight += confidence
                 log_coec += confidence * np.log((clicks + PRIOR_CLICKS) / (expected + PRIOR_CLICKS))
                 total_expected += confidence * expected
-        coec_field = model.layout.first_history_field + n
-        expected_field = coec_field + len(model.histories)
+        coec_field = FIRST_HISTORY_FIELD + n
+        expected_field = coec_field + MAX_HISTORIES
         clear(bag, coec_field)
         clear(bag, expected_field)
         # Without history the weight is 0, and both numbers are NaN.
@@ -96,8 +95,7 @@ def put_click_feedback(model: ModelArrays, scratch: Scratch, era: int) -> None:
     """Puts the histories of the match that is in the bag, and what the mixture makes of them."""
     _put_histories(model, scratch.bag, era)
     if model.mixture.size:
-        first = model.layout.first_history_field
-        coecs = scratch.bag.numbers[first : first + len(model.histories)]
+        coecs = scratch.bag.numbers[FIRST_HISTORY_FIELD : FIRST_HISTORY_FIELD + len(model.histories)]
         _put_mixture(model.mixture, scratch.bag, coecs, scratch.floats[0, : model.mixture.shape[1]])
 
 

@@ -48,13 +48,15 @@ class Family:
         return cls(stored["name"], tuple(stored["fields"]), Target(stored["target"]), part)
 
 
-def compile_families(families: Sequence[Family], field_names: Sequence[str], max_depth: int) -> np.ndarray:
+def compile_families(
+    families: Sequence[Family], field_names: Sequence[str], position_count: int
+) -> np.ndarray:
     """A row for each family, as kernels read it."""
     rows = []
     for family in families:
         fields = [field_names.index(name) for name in _padded(family.fields, "constant")]
-        target = family.target
-        rows.append((salt_of(family.name), fields, target.start(max_depth), target.width(max_depth)))
+        start = family.target.start(position_count)
+        rows.append((salt_of(family.name), fields, start, family.target.width(position_count)))
     return np.array(rows, _COMPILED)
 
 

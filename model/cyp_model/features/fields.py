@@ -1,8 +1,9 @@
 """The fields that describe a slot. Each holds some (key, value) entries; most hold one, or none.
 
 Families and stored models refer to fields by name. A built-in field is named after its member of `Field`, as
-`query.words` is after QUERY_WORDS. Each column of the schema adds a field, such as `request[device]` or
-`ad[campaign]`. The first word of a name says at which stage the field is known.
+`query.words` is after QUERY_WORDS. Each default column has a field, such as `request[device]` or
+`ad[campaign]`, and each of a user's columns has four, such as `slot[price]` and `slot[price].fine`. The first
+word of a name says at which stage the field is known.
 """
 
 import re
@@ -11,12 +12,13 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from cyp_model.schema import ADVERTISER_COLUMNS, Column, Schema
+from cyp_model.limits import MAX_COLUMNS, MAX_ITEMS
+from cyp_model.schema import ADVERTISER_COLUMNS, DEFAULT_SCHEMA, Column
 from cyp_model.schema.kinds import Encoding
 
 MAX_RANK = 16  # The most topics, or free factors, that one ad holds.
 MAX_BINS = 12
-MAX_FIELDS = 320  # The built-in fields, and room for a schema's columns and for click histories.
+MAX_HISTORIES = 24
 
 
 class Stage(IntEnum):
@@ -62,18 +64,40 @@ class Field(IntEnum):
     MATCH_KEYWORD = auto()
     MATCH_WORDS = auto()
     MATCH_UNSEEN = auto()  # Which of the query, the ad and the two together training never saw.
+    MATCH_TREES = auto()  # The boosted trees' score.
 
     HISTORY_POSTERIOR = auto()
     HISTORY_IMPUTED_MEAN = auto()
     HISTORY_IMPUTED_VARIANCE = auto()
 
 
+class View(IntEnum):
+    """The fields of one of a user's columns. Only a number fills the last three."""
+
+    PLAIN = 0  # a category, the items of a list, or a number on its scale
+    COARSE = 1  # a curve through the number's quartiles
+    FINE = 2  # one through all its knots
+    EXACT = 3  # the number as a category
+
+
 BUILT_IN_NAMES = [field.name.lower().replace("_", ".", 1) for field in Field]
+CONTEXT_NAMES = DEFAULT_SCHEMA.names("request")
+# The default ad columns that have a field, and a value in each ad's record.
+RECORDED_NAMES = [column.name for column in DEFAULT_SCHEMA.at("ad") if column.encoding != Encoding.WORDS]
+ADVERTISER_PLACES = np.array([RECORDED_NAMES.index(name) for name in ADVERTISER_COLUMNS])
+CONTEXT_COUNT = len(CONTEXT_NAMES)
+VALUE_COUNT = len(RECORDED_NAMES)
+
+FIRST_CONTEXT_FIELD = len(BUILT_IN_NAMES)
+FIRST_AD_FIELD = FIRST_CONTEXT_FIELD + CONTEXT_COUNT
+FIRST_HISTORY_FIELD = FIRST_AD_FIELD + VALUE_COUNT  # Each history's COEC, then each one's expected clicks.
+FIRST_FEATURE_FIELD = FIRST_HISTORY_FIELD + 2 * MAX_HISTORIES
+MAX_FIELDS = FIRST_FEATURE_FIELD + len(View) * MAX_COLUMNS
 
 _STAGES = {
     **dict.fromkeys(["constant", "query", "time", "request"], Stage.SEARCH),
     **dict.fromkeys(["text", "ad"], Stage.AD),
-    **dict.fromkeys(["match", "history"], Stage.MATCH),
+    **dict.fromkeys(["match", "history", "slot"], Stage.MATCH),
 }
 _USUAL_CAPACITY = 2
 _CAPACITIES: dict[int, int] = {
@@ -91,6 +115,7 @@ _CAPACITIES: dict[int, int] = {
     Field.HISTORY_POSTERIOR: MAX_RANK,
     Field.HISTORY_IMPUTED_MEAN: 32,
     Field.HISTORY_IMPUTED_VARIANCE: 32,
+    **dict.fromkeys(range(FIRST_FEATURE_FIELD, MAX_FIELDS, len(View)), MAX_ITEMS),
 }
 # Where each field's entries start in a bag.
 FIELD_STARTS = np.cumsum([0] + [_CAPACITIES.get(field, _USUAL_CAPACITY) for field in range(MAX_FIELDS)])
@@ -117,19 +142,23 @@ def stage_of(names: Sequence[str]) -> Stage:
     return Stage.MATCH
 
 
-def field_of(column: Column) -> str:
-    return f"{column.level}[{column.name}]"
+def field_of(column: Column, view: View = View.PLAIN) -> str:
+    """Of one of a user's columns. A request may replace any value of an ad, so those wait for the match."""
+    name = f"{'request' if column.level == 'request' else 'slot'}[{column.name}]"
+    return name if view == View.PLAIN else f"{name}.{view.name.lower()}"
 
 
-def recorded_columns(schema: Schema) -> list[Column]:
-    """The ad columns that have a field of their own, and a value in each ad's record: all but the text."""
-    return [column for column in schema.at("ad") if column.encoding != Encoding.WORDS]
+def column_of(field: str) -> str | None:
+    """The name of the column that a field reads, if it reads one."""
+    return field.partition("[")[2].rpartition("]")[0] or None
 
 
-def advertiser_places(schema: Schema) -> list[int]:
-    return [n for n, column in enumerate(recorded_columns(schema)) if column.name in ADVERTISER_COLUMNS]
-
-
-def column_fields(schema: Schema) -> list[str]:
-    """The fields that follow the built-in ones: those of the request's columns, and then of the ad's."""
-    return [field_of(column) for column in (*schema.at("request"), *recorded_columns(schema))]
+def field_names(features: Sequence[Column]) -> list[str]:
+    """In the order of the numbers that kernels know them by."""
+    return [
+        *BUILT_IN_NAMES,
+        *(f"request[{name}]" for name in CONTEXT_NAMES),
+        *(f"ad[{name}]" for name in RECORDED_NAMES),
+        *(f"history.{name}_{n}" for name in ("coec", "expected_clicks") for n in range(MAX_HISTORIES)),
+        *(field_of(column, view) for column in features for view in View),
+    ]

@@ -8,11 +8,13 @@ from cyp_model.features.ad import put_record
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import Bag, clear, entries, put, put_bin
 from cyp_model.features.click_feedback import put_click_feedback
-from cyp_model.features.fields import FIELD_STARTS, Field, built_in_fields
+from cyp_model.features.fields import FIELD_STARTS, RECORDED_NAMES, Field, built_in_fields
+from cyp_model.features.own_columns import put_own_columns
 from cyp_model.features.records import WARM, AdRecords
 from cyp_model.features.scratch import Scratch
 from cyp_model.features.statistics import SEEN_MATCH, SEEN_QUERY, find_statistic, prefetch_statistic
 from cyp_model.features.text import short_key
+from cyp_model.features.trees import score_trees
 from cyp_model.jit import leaf
 from cyp_model.kernels.hashing import mix
 from cyp_model.kernels.intrinsics import equal_bits
@@ -21,6 +23,7 @@ NEW_MATCH = 1
 NEW_AD = 2
 NEW_QUERY = 4
 _FIELDS = built_in_fields("match")
+_KEYWORD = RECORDED_NAMES.index("keyword")
 
 
 @leaf
@@ -34,10 +37,10 @@ def query_is_unseen(model: ModelArrays, bag: Bag) -> bool:
 
 
 @leaf
-def prefetch_matches(model: ModelArrays, bag: Bag, records: np.ndarray, rows: np.ndarray) -> None:
+def prefetch_matches(model: ModelArrays, bag: Bag, records: np.ndarray) -> None:
     """Starts loading what `describe_match` will look up for these ads."""
     prefetch_statistic(model, SEEN_QUERY, _query_key(bag))
-    for row in rows:
+    for row in range(len(records)):
         prefetch_statistic(model, SEEN_MATCH, _query_key(bag) ^ mix(records[row].key))
 
 
@@ -91,9 +94,12 @@ def _query_names(scratch: Scratch, brand: np.uint64) -> bool:
 
 @leaf
 def describe_match(
-    model: ModelArrays, scratch: Scratch, ads: AdRecords, row: int, era: int
+    model: ModelArrays, scratch: Scratch, ads: AdRecords, row: int, values: np.ndarray, era: int
 ) -> tuple[bool, float]:
-    """Returns whether the query names the ad's brand, and the share of its words that the ad has."""
+    """Returns whether the query names the ad's brand, and the share of its words that the ad has.
+
+    `values` are the ad's in this request, after `complete_values`.
+    """
     bag = scratch.bag
     record = ads.records[row]
     put_record(model, bag, ads, row)
@@ -105,11 +111,19 @@ def describe_match(
     is_brand = _query_names(scratch, record.brand)
     if record.brand:  # An ad with no domain may be the brand's or a rival's.
         put(bag, Field.MATCH_BRAND, np.uint64(is_brand), 1.0)
-    keyword = ads.values[row, model.layout.keyword_place]
+    keyword = ads.values[row, _KEYWORD]
     if keyword:
         put(bag, Field.MATCH_KEYWORD, np.uint64(keyword == _query_key(bag)), 1.0)
     if model.wanted[Field.MATCH_UNSEEN + 0]:
         put(bag, Field.MATCH_UNSEEN, np.uint64(_what_is_unseen(model, bag, record)), 1.0)
+    put_own_columns(model, scratch, range(model.layout.request_features, len(model.feature_columns)), values)
+    if model.wanted[Field.MATCH_TREES + 0]:
+        put(
+            bag,
+            Field.MATCH_TREES,
+            np.uint64(0),
+            score_trees(model.tree_splits, model.tree_leaves, scratch.inputs),
+        )
     if len(model.histories):
         put_click_feedback(model, scratch, era)
     return is_brand, text_match

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.features.arrays import ModelLayout
-from cyp_model.features.fields import MAX_RANK
+from cyp_model.features.fields import MAX_RANK, RECORDED_NAMES, VALUE_COUNT
+from cyp_model.features.terms import LABEL_COUNT
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.intrinsics import copy_bytes
 
@@ -26,35 +27,42 @@ RECORD = np.dtype(
         ("topic_count", "u1"),
         ("word_count", "u1"),
         ("title_word_count", "u1"),
+        ("rewritten", "u1"),  # the percentage of its words that differ from those that earned its clicks
         ("codes", "f4", MAX_RANK),
         ("topics", "u1", MAX_RANK),
         ("words", "u2", MAX_WORDS),
         ("domain", "u8"),  # These two repeat values, for the pair terms.
         ("account", "u8"),
+        ("labels", "u4", LABEL_COUNT),  # for them too: some of the user's categories, as in this request
     ],
     align=True,
 )
-_HEADER, _TOPICS, _WORDS = (dict(RECORD.fields or {})[name][1] for name in ("codes", "topics", "words"))
-_CODES = _HEADER
+_OFFSETS = {name: field[1] for name, field in (RECORD.fields or {}).items()}
+_HEADER = _OFFSETS["rewritten"] + 1
+_CODES = _OFFSETS["codes"]
+_TOPICS = _OFFSETS["topics"]
+_WORDS = _OFFSETS["words"]
+_DOMAIN = RECORDED_NAMES.index("domain")
+_ACCOUNT = RECORDED_NAMES.index("account")
 _SIZE = RECORD.itemsize
 
 
 class AdRecords(NamedTuple):
     records: np.ndarray  # (ads,) of RECORD
-    values: np.ndarray  # uint64 (ads, values): one for each ad column that is not text
-    terms: np.ndarray  # float32 (ads, 1 + max_depth): the SLOT and POSITION terms that the ad alone decides
+    values: np.ndarray  # uint64 (ads, values): one for each default ad column that is not text
+    terms: np.ndarray  # float32 (ads, 1 + positions): the SLOT and POSITION terms that the ad alone decides
 
 
 @kernel
 def new_records(layout: ModelLayout, count: int) -> AdRecords:
-    values = np.zeros((count, layout.value_count), np.uint64)
-    terms = np.zeros((count, 1 + layout.max_depth), np.float32)
+    values = np.zeros((count, VALUE_COUNT), np.uint64)
+    terms = np.zeros((count, 1 + layout.position_count), np.float32)
     return AdRecords(np.zeros(count, RECORD), values, terms)
 
 
 def longest_packed(layout: ModelLayout) -> int:
     """In bytes. A model's records end in as many zeros, so that no read can pass the end."""
-    return _SIZE + 8 * layout.value_count + 4 * (1 + layout.max_depth)
+    return _SIZE + 8 * VALUE_COUNT + 4 * (1 + layout.position_count)
 
 
 @leaf
@@ -84,18 +92,18 @@ def _move_record(packing: bool, packed: Any, at: int, ads: AdRecords, row: int) 
 
 
 @leaf
-def repeat_values(layout: ModelLayout, ads: AdRecords, row: int) -> None:
-    ads.records[row].domain = ads.values[row, layout.domain_place]
-    ads.records[row].account = ads.values[row, layout.account_place]
+def repeat_values(ads: AdRecords, row: int) -> None:
+    ads.records[row].domain = ads.values[row, _DOMAIN]
+    ads.records[row].account = ads.values[row, _ACCOUNT]
 
 
 @leaf
-def unpack(layout: ModelLayout, packed: np.ndarray, at: int, ads: AdRecords, row: int) -> int:
+def unpack(packed: np.ndarray, at: int, ads: AdRecords, row: int) -> int:
     """Reads the record that starts at byte `at` into a row, and returns where it ends."""
     for n in range(MAX_WORDS):
         ads.records[row].words[n] = 0
     end = _move_record(False, packed, at, ads, row)
-    repeat_values(layout, ads, row)
+    repeat_values(ads, row)
     return end
 
 
@@ -115,5 +123,5 @@ def unpack_all(layout: ModelLayout, packed: np.ndarray, starts: np.ndarray) -> A
     """The records that start at these bytes."""
     ads = new_records(layout, len(starts))
     for row in range(len(starts)):
-        unpack(layout, packed, starts[row], ads, row)
+        unpack(packed, starts[row], ads, row)
     return ads

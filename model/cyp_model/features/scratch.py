@@ -10,6 +10,7 @@ from cyp_model.features.tokens import MAX_TOKENS, Tokens, new_tokens
 from cyp_model.features.topics import MIN_CODE, infer_code, largest
 from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.kernels.index import find
+from cyp_model.limits import MAX_COLUMNS
 
 MAX_PHRASE = 6  # words
 MAX_QUERY_WORDS = 32
@@ -22,6 +23,7 @@ class Scratch(NamedTuple):
     floats: np.ndarray
     spellings: np.ndarray  # The query's runs of words, hashed as one word, to compare with brands. Ends in 0.
     lattice: np.ndarray
+    inputs: np.ndarray  # the value of each of the user's columns
 
 
 @kernel
@@ -33,6 +35,7 @@ def new_scratch(field_count: int) -> Scratch:
         np.empty((2, MAX_TOPICS), np.float32),
         np.empty(MAX_QUERY_WORDS * MAX_PHRASE + 1, np.uint64),
         np.empty((MAX_PHRASE + 2, MAX_QUERY_WORDS + 1), np.float64),
+        np.empty(MAX_COLUMNS, np.float64),
     )
 
 

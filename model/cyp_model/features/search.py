@@ -5,8 +5,9 @@ import numpy as np
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.bag import clear, put, scale_to_unit_length
 from cyp_model.features.click_feedback import put_segments
-from cyp_model.features.columns import encode_value, put_value
-from cyp_model.features.fields import Field, built_in_fields
+from cyp_model.features.columns import key_or_missing, put_key
+from cyp_model.features.fields import CONTEXT_COUNT, FIRST_CONTEXT_FIELD, Field, built_in_fields
+from cyp_model.features.own_columns import put_own_columns
 from cyp_model.features.scratch import MAX_PHRASE, MAX_QUERY_WORDS, Scratch, put_topics
 from cyp_model.features.statistics import BRAND, find_statistic
 from cyp_model.features.tokens import line_end, tokenise
@@ -36,8 +37,10 @@ def _names_a_brand(model: ModelArrays, scratch: Scratch, text: np.ndarray, count
 
 
 @leaf
-def describe_search(model: ModelArrays, scratch: Scratch, text: np.ndarray, time: int) -> None:
-    """Fills the bag from the bytes of `Lines.of_search`, and a time in epoch seconds or NO_TIME."""
+def describe_search(
+    model: ModelArrays, scratch: Scratch, text: np.ndarray, time: int, values: np.ndarray
+) -> None:
+    """Fills the bag from `search_text`, epoch seconds or NO_TIME, and the request's own values."""
     bag = scratch.bag
     for field in _FIELDS:
         clear(bag, field)
@@ -58,11 +61,11 @@ def describe_search(model: ModelArrays, scratch: Scratch, text: np.ndarray, time
     if model.wanted[Field.QUERY_SEGMENTS + 0]:
         put_segments(model, scratch, count)
 
-    for column, encoding in enumerate(model.request_encodings):
+    for column in range(CONTEXT_COUNT):
         start = end + 1
         end = line_end(text, start)
-        encoded = encode_value(encoding, text[start:end])
-        put_value(bag, model.layout.first_request_field + column, encoding, encoded, model.edges)
+        put_key(bag, FIRST_CONTEXT_FIELD + column, key_or_missing(text[start:end]))
+    put_own_columns(model, scratch, range(model.layout.request_features), values)
     if time != NO_TIME:
         put(bag, Field.TIME_WEEKDAY, np.uint64(time // _DAY % 7), 1.0)
         put(bag, Field.TIME_DAYPART, np.uint64(time % _DAY // PERIOD_SECONDS), 1.0)

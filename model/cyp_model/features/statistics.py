@@ -12,7 +12,8 @@ SEEN_QUERY = salt_of("seen query")
 SEEN_AD = salt_of("seen ad")
 SEEN_MATCH = salt_of("seen match")  # keyed by query ^ mix(ad)
 SEEN_ADVERTISER = salt_of("seen advertiser")  # a domain, ad group, campaign or account
-BRAND = salt_of("brand")
+BRAND = salt_of("brand")  # its spelling
+BRAND_SITE = salt_of("brand site")  # a registrable domain that clicks have shown to be its brand's
 
 AD_CODE = salt_of("ad code")  # a topic code that clicks shaped; it replaces the inferred one
 AD_FACTORS = salt_of("ad factors")

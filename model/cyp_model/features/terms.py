@@ -6,6 +6,8 @@ Every feature adds its weights to one target in that row, and a list's score is 
 from enum import IntEnum, StrEnum
 from typing import Any
 
+import numpy as np
+
 from cyp_model.jit import leaf
 
 
@@ -22,19 +24,26 @@ class Pair(IntEnum):
 
 
 PAIR_COUNT = len(Pair)
+LABEL_COUNT = 3  # the most of a user's categories that are compared between ads
+ADJACENT_COUNT = 3 + LABEL_COUNT  # likeness, and whether the domain, the account and each label are the same
+DEEPEST_CELL = 10  # A longer list shares the cells of a list this deep.
 
 PAIR = 0
-RIVALRY = PAIR + 2 * PAIR_COUNT
-LIST = RIVALRY + 2
+SHARED = PAIR + 2 * PAIR_COUNT
+ADJACENT = SHARED + LABEL_COUNT
+CONTRAST = ADJACENT + 2 * ADJACENT_COUNT
+RIVALRY = CONTRAST + 1
+LIST = RIVALRY + 2  # The terms before this one are those by which ads affect each other.
 IS_BRAND = LIST + 1  # These two are measures, not weights: the pair terms read them.
 TEXT_MATCH = IS_BRAND + 1
 SLOT = TEXT_MATCH + 1
-POSITION = SLOT + 1  # From here on, the length of each target follows from the model's maximum depth.
+POSITION = SLOT + 1  # From here on, the length of each target follows from the model's count of positions.
 
 
-def cells_of(position: Any, depth: Any) -> Any:
-    """Numbers the places that a slot can have: this for arrays, and `cell` inside a kernel."""
-    return depth * (depth - 1) // 2 + position
+def cells_of(rank: Any, depth: Any) -> Any:
+    """Numbers the ranks at each depth: this for arrays, and `cell` inside a kernel."""
+    depth = np.minimum(depth, DEEPEST_CELL)
+    return depth * (depth - 1) // 2 + np.minimum(rank, depth - 1)
 
 
 cell = leaf(cells_of)
@@ -42,41 +51,47 @@ cell = leaf(cells_of)
 
 class Target(StrEnum):
     SLOT = "slot"  # one weight, wherever the ad is
-    POSITION = "position"  # a weight for each position
+    POSITION = "position"  # a weight for each position on the page
     DEPTH = "depth"  # for each depth
-    CELL = "cell"  # for each position at each depth
+    CELL = "cell"  # for each rank at each depth
     PAIR = "pair"  # for each Pair measure with the ads above, then with the ads below
+    SHARED = "shared"  # for each label, times the number of other ads that have the same
+    ADJACENT = "adjacent"  # for each measure with the ad just above, then with the ad just below
+    CONTRAST = "contrast"  # one weight, which counts by how far the ad's sum is above its list's mean
     RIVALRY = "rivalry"  # for the summed click rates of the ads above, then of the ads below
     LIST = "list"  # one weight, counted once for the whole list
 
-    def start(self, max_depth: int) -> int:
+    def start(self, position_count: int) -> int:
         """Where the target starts among an ad's terms."""
         return {
             "slot": SLOT,
             "position": POSITION,
-            "depth": POSITION + max_depth,
-            "cell": POSITION + 2 * max_depth,
+            "depth": POSITION + position_count,
+            "cell": POSITION + 2 * position_count,
             "pair": PAIR,
+            "shared": SHARED,
+            "adjacent": ADJACENT,
+            "contrast": CONTRAST,
             "rivalry": RIVALRY,
             "list": LIST,
         }[self.value]
 
-    def width(self, max_depth: int) -> int:
+    def width(self, position_count: int) -> int:
         """How many weights a feature has for it."""
         return {
-            "slot": 1,
-            "position": max_depth,
-            "depth": max_depth,
-            "cell": cells_of(0, max_depth + 1),
+            "position": position_count,
+            "depth": position_count,
+            "cell": int(cells_of(position_count, position_count)) + 1,
             "pair": 2 * PAIR_COUNT,
+            "shared": LABEL_COUNT,
+            "adjacent": 2 * ADJACENT_COUNT,
             "rivalry": 2,
-            "list": 1,
-        }[self.value]
+        }.get(self.value, 1)
 
 
 # An ad's record keeps these terms, which are next to each other, from the families that read the ad alone.
 RECORD_TARGETS = (Target.SLOT, Target.POSITION)
 
 
-def term_count(max_depth: int) -> int:
-    return Target.CELL.start(max_depth) + Target.CELL.width(max_depth)
+def term_count(position_count: int) -> int:
+    return Target.CELL.start(position_count) + Target.CELL.width(position_count)

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.features.arrays import layout_of
+from cyp_model.features.arrays import ModelLayout
 from cyp_model.features.lines import Lines
-from cyp_model.features.records import new_records
+from cyp_model.features.records import AdRecords, new_records
+from cyp_model.features.statistics import BRAND_SITE, statistic_keys
+from cyp_model.features.terms import term_count
+from cyp_model.features.trees import NO_TREES
+from cyp_model.format.precisions import FIXED
 from cyp_model.format.stored_ads import ad_arrays
 from cyp_model.kernels.hashing import keys_of
 from cyp_model.kernels.index import build_index
@@ -31,6 +35,7 @@ _RECORD = np.dtype(
     ],
     align=True,
 )
+_NO_KEYS = np.empty(0, np.uint64)
 _FIELD_NAMES = {
     "constant": "constant",
     "query": "query.id",
@@ -66,15 +71,23 @@ _FIELD_NAMES = {
 
 def migrate(arrays: dict[str, np.ndarray], manifest: dict[str, Any]) -> tuple[dict, dict[str, Any]]:
     """The arrays and the manifest of format 2."""
+    depth = manifest["settings"]["max_depth"]
+    layout = ModelLayout(depth, depth, term_count(depth), request_features=0, request_width=0)
+    ads, texts = _ads(arrays, layout)
+    # Every domain was taken to be a brand. Those of the stored ads still are, and that of the probes' ad.
+    sites = np.unique(np.append(ads.records["site"], keys_of(["probe.example"])))
     migrated = {
         "weight_index": _index(arrays["weight_index"]),
-        "weights": arrays["weights"],
-        "statistic_index": _index(arrays["fact_index"]),
-        "statistics": arrays["facts"],
+        "weights": np.pad(arrays["weights"], (0, layout.term_count)),
+        "weight_precisions": np.full(len(arrays["weights"]), FIXED, np.uint8),
+        "statistic_index": _index(arrays["fact_index"], statistic_keys(BRAND_SITE, sites)),
+        "statistics": np.pad(arrays["facts"], (0, layout.term_count)),
         "word_index": _index(arrays["word_index"]),
         "dictionary": arrays["dictionary"],
         "mixture": arrays["mixture"],
-        **_ads(arrays, manifest["settings"]["max_depth"]),
+        "ad_values": np.empty((len(ads.records), 0)),
+        **NO_TREES,
+        **ad_arrays(layout, ads, json.loads(arrays["ad_ids"].tobytes()), texts),
     }
     return migrated, _manifest(dict(manifest))
 
@@ -83,6 +96,9 @@ def _manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     form = manifest.pop("form")
     manifest["migrated_from_format"] = manifest.pop("format_version")
     manifest["schema"] = DEFAULT_SCHEMA.to_json()
+    manifest["position_count"] = manifest["settings"]["max_depth"]
+    manifest["scales"] = {}
+    manifest["compared"] = []
     manifest["has_click_rates"] = manifest.pop("tells_slots_apart")
     manifest["link"] = {name: form[name] for name in ("logistic", "scale", "slope", "shift")}
     manifest["factors"] = {
@@ -100,13 +116,14 @@ def _field(name: str) -> str:
     return _FIELD_NAMES.get(name, f"history.{name}")
 
 
-def _index(index: np.ndarray) -> np.ndarray:
+def _index(index: np.ndarray, added_keys: np.ndarray = _NO_KEYS) -> np.ndarray:
     """An entry had the low and the high half of its key, and its row plus one."""
     low, high, rows = index[index[:, 2] > 0].astype(np.uint64).T
-    return build_index(high << np.uint64(32) | low, rows.astype(np.int64) - 1)
+    keys = np.append(high << np.uint64(32) | low, added_keys)
+    return build_index(keys, np.pad(rows.astype(np.int64) - 1, (0, len(added_keys))))
 
 
-def _ads(arrays: dict[str, np.ndarray], max_depth: int) -> dict[str, np.ndarray]:
+def _ads(arrays: dict[str, np.ndarray], layout: ModelLayout) -> tuple[AdRecords, list[bytes]]:
     lines = Lines(DEFAULT_SCHEMA)
     data = arrays["ad_lines"].tobytes()
     spans = pairwise(arrays["ad_line_starts"][:-1].tolist())
@@ -114,7 +131,6 @@ def _ads(arrays: dict[str, np.ndarray], max_depth: int) -> dict[str, np.ndarray]
     sites = [registrable_domain(lines.to_ad(text).domain or "") for text in stored]
 
     old = np.roll(arrays["ad_records"].view(_RECORD), 1)  # The unknown ad's record was the last.
-    layout = layout_of(DEFAULT_SCHEMA, max_depth)
     ads = new_records(layout, len(old))
     # The brand stays as the old rule gave it, since the weights were fitted to that.
     for name in (
@@ -131,6 +147,5 @@ def _ads(arrays: dict[str, np.ndarray], max_depth: int) -> dict[str, np.ndarray]
     ads.records["key"] = old["labels"][:, 0]
     ads.records["site"][1:] = keys_of(sites) * np.array([bool(site) for site in sites], np.uint64)
     ads.values[:] = old["labels"][:, 1:]
-    ads.terms[:] = old["profile"][:, : 1 + max_depth]
-    texts = [lines.of_ad(Ad(), text) for text in stored]
-    return ad_arrays(layout, ads, json.loads(arrays["ad_ids"].tobytes()), texts)
+    ads.terms[:] = old["profile"][:, : 1 + layout.position_count]
+    return ads, [lines.of_ad(Ad(), text) for text in stored]

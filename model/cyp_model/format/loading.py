@@ -5,23 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from cyp_model.errors import ModelError
-from cyp_model.features.arrays import MAX_TOPICS, Factors, Link, ModelArrays, frozen, layout_of
-from cyp_model.features.click_feedback import MAX_HISTORIES, VARIANCE, history_fields
+from cyp_model.features import trees
+from cyp_model.features.arrays import MAX_TOPICS, Factors, Link, ModelArrays, ModelLayout, frozen
+from cyp_model.features.click_feedback import VARIANCE
 from cyp_model.features.families import Family, compile_families
-from cyp_model.features.fields import (
-    BUILT_IN_NAMES,
-    MAX_BINS,
-    MAX_RANK,
-    Stage,
-    advertiser_places,
-    column_fields,
-    recorded_columns,
-)
+from cyp_model.features.fields import MAX_BINS, MAX_HISTORIES, MAX_RANK, Stage, field_names
+from cyp_model.features.own_columns import compile_columns, rescale
+from cyp_model.features.own_values import width_of
 from cyp_model.features.records import UNKNOWN, longest_packed, unpack_all
-from cyp_model.features.terms import Target
+from cyp_model.features.terms import LABEL_COUNT, Target, term_count
 from cyp_model.format.model import Model
-from cyp_model.limits import MAX_DEPTH
-from cyp_model.schema import Column
+from cyp_model.limits import MAX_DEPTH, MAX_POSITION
+from cyp_model.schema import Schema
 
 # The type and the number of dimensions of each stored array that kernels read.
 _ARRAYS = {
@@ -33,6 +28,9 @@ _ARRAYS = {
     "dictionary": ("f4", 2),
     "ad_index": ("u4", 2),
     "ad_records": ("u1", 1),
+    "ad_values": ("f8", 2),
+    "tree_splits": ("f8", 3),
+    "tree_leaves": ("f4", 2),
     "mixture": ("f4", 3),
 }
 _RECORDS_AT_A_TIME = 10_000
@@ -42,26 +40,33 @@ def families_of(model: Model, key: str = "families") -> list[Family]:
     return [Family.from_json(stored) for stored in model.manifest[key]]
 
 
-def field_names(model: Model) -> list[str]:
-    """In the order of the numbers that kernels know them by."""
-    return [*BUILT_IN_NAMES, *column_fields(model.schema), *history_fields(len(model.manifest["histories"]))]
+def layout_of(schema: Schema, max_depth: int, position_count: int) -> ModelLayout:
+    _check(type(max_depth) is int and 1 <= max_depth <= MAX_DEPTH, "its maximum depth is out of range")
+    _check(type(position_count) is int and max_depth <= position_count <= MAX_POSITION, "it lacks positions")
+    of_request = [column for column in schema.features if column.level == "request"]
+    return ModelLayout(
+        max_depth=max_depth,
+        position_count=position_count,
+        term_count=term_count(position_count),
+        request_features=len(of_request),
+        request_width=sum(map(width_of, of_request)),
+    )
 
 
 def load_arrays(model: Model, families: Sequence[Family] | None = None) -> ModelArrays:
     """Views of the model's arrays, with its own families or only these. No array is copied or read."""
     manifest = model.manifest
     schema = model.schema
-    max_depth = manifest["settings"]["max_depth"]
-    _check(type(max_depth) is int and 1 <= max_depth <= MAX_DEPTH, "its maximum depth is out of range")
+    layout = layout_of(schema, manifest["settings"]["max_depth"], manifest["position_count"])
     for name, (dtype, dimensions) in _ARRAYS.items():
         array = model.arrays[name]
         _check(array.dtype == dtype and array.ndim == dimensions, f"{name} has the wrong type or shape")
 
-    names = field_names(model)
+    names = field_names(schema.features)
     ordered = sorted(families_of(model) if families is None else families, key=lambda family: family.stage)
     stage_starts = np.searchsorted([family.stage for family in ordered], np.arange(len(Stage) + 1))
-    compiled = compile_families(ordered, names, max_depth)
-    histories = compile_families(families_of(model, "histories"), names, max_depth)
+    compiled = compile_families(ordered, names, layout.position_count)
+    histories = compile_families(families_of(model, "histories"), names, layout.position_count)
     wanted = np.zeros(len(names), np.bool_)
     wanted[compiled["fields"]] = True
     wanted[histories["fields"]] = True
@@ -69,13 +74,11 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
     for name, borders in manifest["edges"].items():
         edges[names.index(name), : len(borders)] = borders
     return ModelArrays(
-        layout=layout_of(schema, max_depth),
+        layout=layout,
         link=Link(**_typed(manifest["link"], Link._field_defaults)),
         factors=Factors(**_typed(manifest["factors"], Factors._field_defaults)),
-        request_encodings=_encodings(schema.at("request")),
-        ad_encodings=_encodings(schema.at("ad")),
-        value_encodings=_encodings(recorded_columns(schema)),
-        advertiser_places=frozen(np.array(advertiser_places(schema), np.int64)),
+        ad_encodings=frozen(np.array([column.encoding for column in schema.ad_description], np.int64)),
+        feature_columns=frozen(compile_columns(schema.features, manifest["scales"], manifest["compared"])),
         families=frozen(compiled),
         stage_starts=frozen(stage_starts),
         wanted=frozen(wanted),
@@ -83,10 +86,6 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         histories=frozen(histories),
         **{name: frozen(model.arrays[name]) for name in _ARRAYS},
     )
-
-
-def _encodings(columns: Sequence[Column]) -> np.ndarray:
-    return frozen(np.array([column.encoding for column in columns], np.int64))
 
 
 def _typed(values: dict, defaults: dict) -> dict:
@@ -119,6 +118,27 @@ def verify_arrays(model: Model, arrays: ModelArrays) -> None:
     _check_index(model, "statistic_index", len(arrays.statistics) - arrays.layout.term_count)
     _check_index(model, "word_index", len(dictionary) - 1)
     _check_records(model, arrays)
+    _check_own_columns(model, arrays)
+
+
+def _check_own_columns(model: Model, arrays: ModelArrays) -> None:
+    columns = arrays.feature_columns
+    width = sum(map(width_of, model.schema.features)) - arrays.layout.request_width
+    _check(arrays.ad_values.shape[1] == width, "its ads' values are misshapen")
+    _check(columns["label"].max(initial=0) < LABEL_COUNT, "it compares too many columns")
+    for column in columns:
+        with np.errstate(all="ignore"):
+            ends = rescale(np.array([column["low"], column["high"]]), column["scale"], column["offset"])
+            scores = (ends - column["mean"]) / column["deviation"]
+        knots = column["knots"][: column["steps"] + 1]
+        is_sound = _is_finite(scores) and _is_finite(knots) and column["steps"] >= 0
+        _check(is_sound and bool((np.diff(knots) > 0).all()), "a number's scale is invalid")
+
+    count, leaves = arrays.tree_leaves.shape
+    is_complete = leaves.bit_count() == 1 and arrays.tree_splits.shape == (count, leaves - 1, 4)
+    _check(is_complete, "its trees are misshapen")
+    inputs = arrays.tree_splits[:, :, trees.INPUT]
+    _check(bool(((inputs >= 0) & (inputs < len(columns))).all()), "a tree reads a column that it lacks")
 
 
 def _check_records(model: Model, arrays: ModelArrays) -> None:
@@ -130,7 +150,9 @@ def _check_records(model: Model, arrays: ModelArrays) -> None:
     for first in range(0, len(starts), _RECORDS_AT_A_TIME):
         ads = unpack_all(arrays.layout, arrays.ad_records, starts[first : first + _RECORDS_AT_A_TIME])
         _check(ads.records["status"].max() <= UNKNOWN, "its ads are misshapen")
-        _check(ads.records["number"].max() < len(starts) - 1, "an ad's number is out of range")
+        numbers = ads.records["number"]
+        is_stored = numbers.min() >= -1 and numbers.max() + 1 < min(len(starts), len(arrays.ad_values))
+        _check(is_stored, "an ad's number is out of range")
         _check(_is_finite(ads.terms) and _is_finite(ads.records["codes"]), "an ad has a non-finite number")
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cyp_model.features.terms import cell
+from cyp_model.features.terms import DEEPEST_CELL, cell
 from cyp_model.jit import kernel
 from cyp_model.requests.encoded import EncodedRequest
-from cyp_model.scoring.ads import score_ads
+from cyp_model.scoring.ads import NO_GAPS, score_ads
 from cyp_model.scoring.lists import new_scorer, score_list
 
 _NO_AD = np.zeros(1, np.uint64)  # No ad has this key, so it gets the record for unknown ads.
@@ -20,22 +20,25 @@ def click_scores(encoded: EncodedRequest) -> dict[str, float]:
     """
     encoded.need_click_rates("click_scores")
     snapshot = encoded.snapshot
-    filler = score_ads(snapshot.boxed, _NO_AD, b"", encoded.search, encoded.time)
+    filler = score_ads(snapshot.boxed, _NO_AD, encoded.inputs, NO_GAPS)
     records = np.concatenate([encoded.ads.records, filler.records], dtype=filler.records.dtype)
     terms = np.concatenate([encoded.ads.terms[:-1], filler.terms])
     shares = np.array(snapshot.model.manifest["cell_shares"], float)
-    scores = _average_rates(snapshot.boxed, records, terms, shares)
+    positions = NO_GAPS[: min(snapshot.max_depth, DEEPEST_CELL)]
+    scores = _average_rates(snapshot.boxed, records, terms, positions, shares)
     return dict(zip(encoded.ids, scores.tolist(), strict=True))
 
 
 @kernel
-def _average_rates(boxed: Any, records: np.ndarray, terms: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    scorer = new_scorer(boxed.content, records, terms)
+def _average_rates(
+    boxed: Any, records: np.ndarray, terms: np.ndarray, positions: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    scorer = new_scorer(boxed.content, records, terms, positions)
     filler = len(records) - 1
     scores = np.zeros(filler)
-    ads = np.zeros(scorer.max_depth, np.int64)
+    ads = np.zeros(len(positions), np.int64)
     for ad in range(filler):
-        for depth in range(1, scorer.max_depth + 1):
+        for depth in range(1, len(positions) + 1):
             for position in range(depth):
                 place = cell(position, depth)
                 if place < len(shares) and shares[place] > 0:

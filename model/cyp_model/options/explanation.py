@@ -64,8 +64,10 @@ def _family_scores(encoded: EncodedRequest, shown: np.ndarray, texts: list[bytes
 
     for family, boxed in snapshot.families_alone.items():
         # A record holds the sum of all the ad stage's families, so one of them needs records of its own.
-        sent = b"".join(encode_and_pack(boxed, keys, texts)) if family.stage == Stage.AD else encoded.sent
-        alone = score_ads(boxed, keys, sent, encoded.search, encoded.time)
+        inputs = encoded.inputs
+        if family.stage == Stage.AD:
+            inputs = inputs._replace(sent_records=b"".join(encode_and_pack(boxed, keys, texts)))
+        alone = score_ads(boxed, keys, inputs, encoded.positions)
         if family.target != Target.RIVALRY:
             yield slot_scores(alone)
             continue

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.encoded import EncodedRequest, with_zone
 from cyp_model.requests.messages import (
@@ -42,11 +44,20 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, propensity: float) -> 
         prices=shown.prices,
         **context,
     )
+    if request.positions:
+        row.positions = request.positions[: len(shown.ads)]
+        row.offered_positions = request.positions if len(request.positions) > len(shown.ads) else None
+    if encoded.features and encoded.features.by_ad:
+        sent = encoded.features.by_ad
+        row.ad_features = [sent.get(ad, {}) for ad in shown.ads]
+        row.offered_features = {
+            ad: sent[ad] for ad in encoded.ids if ad in sent and ad not in shown.ads
+        } or None
     if isinstance(request, RankRequest):
         row.lists = [list(map(str, ads)) for ads in request.lists]
     elif isinstance(request, ComposeRequest):
         limits = {name: getattr(request, name) or None for name in Constraints.__struct_fields__}
-        limits["max_depth"] = encoded.snapshot.depth_limit(request.max_depth)
+        limits["max_depth"] = encoded.depth_limit(request.max_depth)
         row.candidates = encoded.ids
         row.constraints = Constraints(**_without_nulls(limits))
     return row
@@ -60,6 +71,11 @@ def request_of(row: Mapping[str, Any], **options: Any) -> RankRequest | ComposeR
     if isinstance(auction, Mapping):  # A log from elsewhere may have an id under this name.
         reserve = auction.get("reserves") or auction.get("reserve")
         fields["auction"] = {"rule": auction.get("rule"), "reserve": reserve}
+    fields["positions"] = row.get("offered_positions", row.get("positions"))
+    shown = dict(zip(row.get("ads", ()), row.get("ad_features", ()), strict=False))
+    features = shown | row.get("offered_features", {})
+    if features:
+        options["ads"] = _with_features(options.get("ads") or {}, features)
     if "lists" in row:
         return build_request(RankRequest, **fields | {"lists": row["lists"]} | options)
     fields |= {"candidates": row.get("candidates"), **row.get("constraints", {})}
@@ -78,6 +94,14 @@ def _of_offered(encoded: EncodedRequest, by_ad: dict[str, float] | None) -> dict
     if not by_ad:
         return None
     return {ad: by_ad[ad] for ad in encoded.ids if ad in by_ad} or None
+
+
+def _with_features(ads: Mapping[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
+    merged = msgspec.to_builtins(dict(ads))
+    for ad_id, logged in features.items():
+        ad = merged.setdefault(ad_id, {})
+        ad["features"] = (ad.get("features") or {}) | _without_nulls(logged or {})
+    return merged
 
 
 def _without_nulls(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,19 +7,25 @@ and options read are returned only to them.
 import time
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import pairwise
 from math import floor
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from cyp_model.ads import Ad
 from cyp_model.errors import RequestError
+from cyp_model.features.lines import context_of, search_text
 from cyp_model.features.records import UNKNOWN, WARM
 from cyp_model.jit import kernel
 from cyp_model.limits import MAX_DISTINCT_ADS
-from cyp_model.requests.messages import Request
+from cyp_model.requests.messages import Request, Response
 from cyp_model.requests.numbering import NumberedAds, as_text, number_ads, pack_ids
-from cyp_model.scoring.ads import ScoredAds, find_and_score
-from cyp_model.scoring.lists import first_with_a_repeat, score_all
+from cyp_model.requests.own_features import RequestFeatures
+from cyp_model.schema.text import normalise
+from cyp_model.scoring.ads import NO_GAPS, ScoredAds, SearchInputs, find_and_score
+from cyp_model.scoring.lists import first_with_a_repeat, new_scorer, score_all
 from cyp_model.scoring.snapshot import Snapshot
 
 _SOUND, _HAS_INTEGERS, _TOO_DEEP, _TOO_MANY_ADS, _REPEATED_AD = range(5)
@@ -33,10 +39,19 @@ class EncodedRequest:
         self.snapshot = snapshot
         self.request = request
         self._lists = lists
-        self.search = snapshot.lines.of_request(request)
+        self.positions = _positions(request) if request.positions else NO_GAPS[: snapshot.max_depth]
         self.time = floor(time.time() if request.time is None else with_zone(request.time).timestamp())
-        self.sent = snapshot.encoder.encode(request.ads) if request.ads else b""
-        inputs = (is_pool, is_pool or request.has_options(), self.sent, self.search, self.time)
+        has_features = (
+            snapshot.added_names or request.features or (request.ads and _has_features(request.ads))
+        )
+        self.features = RequestFeatures(snapshot, request) if has_features else None
+        self.inputs = SearchInputs(
+            search_text(request.query, context_of(request)),
+            self.time,
+            snapshot.encoder.encode(request.ads) if request.ads else b"",
+            *(self.features.packed() if self.features else ()),
+        )
+        inputs = (is_pool, is_pool or request.has_options(), self.positions, *self.inputs)
         result = _encode(snapshot.boxed, pack_ids(lists), *inputs)
         if result[0] == _HAS_INTEGERS:
             result = _encode(snapshot.boxed, pack_ids(as_text(lists)), *inputs)
@@ -49,13 +64,14 @@ class EncodedRequest:
             self.click_yields,  # (lists,)
             self.rates,  # (slots,)
             self._cold,
+            self.values,  # (ads, width) of the model's own columns, or None if it has none
             details,
         ) = result
         if fault:
             raise self._refusal(fault, self.index)
         if details:
             self.keys, self._places, self.slots, self.starts, records, terms = details
-            self.ads = ScoredAds(records, terms)
+            self.ads = ScoredAds(records, terms, self.positions)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -80,6 +96,20 @@ class EncodedRequest:
                 unknown.append(cold[-1])
         return cold, unknown
 
+    def name_surprises(self, response: Response) -> None:
+        """Adds what the request and the model do not have in common."""
+        if self.features:
+            response.unknown_features = self.features.unknown() or None
+        if self.features and self.values is not None:
+            response.missing_features = self.features.missing(self.values) or None
+        placement = self.request.placement
+        seen = self.snapshot.placements
+        if placement is not None and seen is not None and normalise(str(placement)) not in seen:
+            response.unseen_placement = str(placement)
+
+    def depth_limit(self, asked: int | None) -> int:
+        return len(self.positions) if asked is None else min(asked, len(self.positions))
+
     def need_click_rates(self, option: str) -> None:
         if not self.snapshot.has_click_rates:
             raise RequestError(
@@ -96,8 +126,22 @@ class EncodedRequest:
             )
         if fault == _REPEATED_AD:
             return RequestError("duplicate_ad", "an ad is in the list twice; remove one", f"lists[{n}]")
-        message = f"{len(self._lists[n])} ads are past the maximum depth, {self.snapshot.max_depth}"
+        limit = "the number of positions" if self.request.positions else "the maximum depth"
+        message = (
+            f"{len(self._lists[n])} ads are past {limit}, {len(self.positions)}; send a position for each"
+        )
         return RequestError("list_too_deep", message, f"lists[{n}]")
+
+
+def _positions(request: Request) -> np.ndarray:
+    positions = request.positions or []
+    if any(upper >= lower for upper, lower in pairwise(positions)):
+        raise RequestError("invalid_request", "each position must be past the one before it", "positions")
+    return np.array(positions) - 1
+
+
+def _has_features(ads: dict[str, Ad]) -> bool:
+    return any(map(attrgetter("features"), ads.values()))
 
 
 def with_zone(moment: datetime) -> datetime:
@@ -106,25 +150,26 @@ def with_zone(moment: datetime) -> datetime:
 
 @kernel
 def _encode(
-    boxed: Any, packed_ids: bytes, is_pool: bool, detailed: bool, sent: bytes, search: bytes, time: int
+    boxed: Any, packed_ids: bytes, is_pool: bool, detailed: bool, positions: np.ndarray, *inputs: Any
 ) -> tuple:
     model = boxed.content
     numbered = number_ads(packed_ids)
     keys, places, slots, starts, _ = numbered
     if is_pool:
         starts = starts[:1]
-    fault, index = _first_fault(numbered, starts, model.layout.max_depth)
+    fault, index = _first_fault(numbered, starts, len(positions))
     if fault:  # Nothing is scored.
         keys = keys[:0]
         starts = starts[:1]
-    records, terms, unseen_query = find_and_score(model, keys, sent, search, time)
-    click_yields, rates, _ = score_all(model, records, terms, slots, starts)
+    records, terms, values, unseen_query = find_and_score(model, keys, SearchInputs(*inputs))
+    click_yields, rates, _ = score_all(new_scorer(model, records, terms, positions), slots, starts)
     for n in range(len(click_yields)):
         index = n if click_yields[n] > click_yields[index] else index
     first_slot = 0 if fault else starts[index]
     cold = _cold_ads(records, places)
     details = (keys, places, slots, starts, records, terms) if detailed else None
-    return fault, index, first_slot, len(keys), unseen_query, click_yields, rates, cold, details
+    own_values = values if len(model.feature_columns) else None
+    return fault, index, first_slot, len(keys), unseen_query, click_yields, rates, cold, own_values, details
 
 
 @kernel

@@ -13,6 +13,7 @@ from cyp_model.limits import (
     MAX_DEPTH,
     MAX_ID_LENGTH,
     MAX_LISTS,
+    MAX_POSITION,
     MAX_QUERY_LENGTH,
 )
 from cyp_model.requests.moment import Moment
@@ -27,6 +28,7 @@ AdList = Annotated[list[AdId], Meta(max_length=MAX_DEPTH)]
 Depth = Annotated[int, Meta(ge=0)]
 Scalar = str | int | float | bool | None
 FeatureValues = Annotated[dict[str, Scalar | list[Scalar]], Meta(max_length=MAX_COLUMNS)]
+Positions = Annotated[list[Annotated[int, Meta(ge=1, le=MAX_POSITION)]], Meta(max_length=MAX_DEPTH)]
 Flag = bool | None  # Many clients send null for an option that they have not set.
 Price = Annotated[float, Meta(ge=0, le=MAX_PRICE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -80,6 +82,9 @@ class Request(_RequestColumns, Struct, kw_only=True, forbid_unknown_fields=True,
     request_id: Annotated[Label | None, _doc("Unique to the search. `explore` needs it.")] = None
     time: Annotated[Moment | None, _doc("ISO 8601 or epoch. Now by default, and UTC without a zone.")] = None
     features: Annotated[FeatureValues | None, _doc("Values for the model's own columns, by name.")] = None
+    positions: Annotated[Positions | None, _doc("Each slot's place on the page; 1, 2, 3... by default.")] = (
+        None
+    )
     bucket_key: Annotated[Label | None, _doc("Keeps a user on one arm of a traffic split.")] = None
     bids: Annotated[dict[AdKey, Price] | None, _doc("The most that each ad pays for a click.")] = None
     objective: Annotated[ObjectiveOption | None, _doc("What to maximise; clicks by default.")] = None
@@ -100,7 +105,9 @@ class RankRequest(Request, kw_only=True):
 class ComposeRequest(Request, kw_only=True):
     candidates: Annotated[list[AdId], Meta(min_length=1, max_length=MAX_CANDIDATES), _doc("Ad ids.")]
     min_depth: Annotated[Depth | None, _doc("The fewest ads to show.")] = 0
-    max_depth: Annotated[Depth | None, _doc("The most ads to show; never more than the model's.")] = None
+    max_depth: Annotated[
+        Depth | None, _doc("The most ads to show, within `positions` or else the model's.")
+    ] = None
     one_per_advertiser: Annotated[Flag, _doc("Show one of the ads that share an account or domain.")] = False
     blocked_domains: Annotated[
         Annotated[list[AdKey], Meta(max_length=MAX_BLOCKED)] | None,
@@ -108,7 +115,7 @@ class ComposeRequest(Request, kw_only=True):
     ] = None
     pinned: Annotated[
         Annotated[dict[AdKey, Annotated[int, Meta(ge=1, le=MAX_DEPTH)]], Meta(max_length=MAX_DEPTH)] | None,
-        _doc("The position, from 1, that a candidate must have, by ad id."),
+        _doc("The slot, from 1, that a candidate must have, by ad id."),
     ] = None
     min_click_rate: Annotated[Share | None, _doc("The lowest predicted click rate of any slot.")] = 0.0
 
@@ -163,10 +170,14 @@ class LogRow(_LoggedColumns, Struct, kw_only=True, omit_defaults=True, gc=False)
     query: str
     features: FeatureValues | None = None
     ads: Annotated[list[str], _doc("The list to show.")]
+    positions: list[int] | None = None
+    ad_features: Annotated[list[dict[str, Any]] | None, _doc("What was sent for each of `ads`.")] = None
     propensity: float
     model_version: str
     lists: list[list[str]] | None = None
     candidates: list[str] | None = None
+    offered_features: Annotated[dict[str, Any] | None, _doc("And for the other ads, by id.")] = None
+    offered_positions: Annotated[list[int] | None, _doc("The request's, if some stayed empty.")] = None
     bids: dict[str, float] | None = None
     objective: Annotated[Mix | None, _doc("Always as weights, so that the column has one type.")] = None
     constraints: Constraints | None = None
@@ -207,6 +218,11 @@ class Response(Struct, kw_only=True, omit_defaults=True, gc=False):
     unknown_ads: Annotated[list[str], _doc("Cold ads with no text or known advertiser either.")]
     ads_scored: int
     unseen_query: bool
+    unseen_placement: Annotated[str | None, _doc("The placement, if training never saw it.")] = None
+    unknown_features: Annotated[list[str] | None, _doc("Those that were sent, and ignored.")] = None
+    missing_features: Annotated[list[str] | None, _doc("The model's, that the request or any ad lacks.")] = (
+        None
+    )
     model_version: str
     arm: Annotated[Literal["active", "candidate"] | None, _doc("Under a traffic split.")] = None
     propensity: Annotated[float | None, _doc("With `explore`: the chance that `best` was chosen.")] = None

@@ -96,6 +96,17 @@ class Schema:
         """The columns that are not default ones."""
         return self.columns[len(_DEFAULT_COLUMNS) :]
 
+    @property
+    def features(self) -> tuple[Column, ...]:
+        """The added columns that are not text: those of the request, and then the others."""
+        valued = [column for column in self.added if column.encoding != Encoding.WORDS]
+        return tuple(sorted(valued, key=lambda column: column.level != "request"))
+
+    @property
+    def ad_description(self) -> tuple[Column, ...]:
+        """The columns that an ad's record is made from: the default ones, and any added text."""
+        return tuple(column for column in self.at("ad") if column not in self.features)
+
     def plus(self, *columns: Column) -> "Schema":
         return Schema((*self.columns, *columns))
 

@@ -4,20 +4,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.ad import describe_ad
+from cyp_model.features.ad import describe_ad, put_record
 from cyp_model.features.arrays import ModelArrays, families_at
 from cyp_model.features.fields import Stage
 from cyp_model.features.match import describe_match, prefetch_matches, query_is_unseen
-from cyp_model.features.records import AdRecords, new_records, pack_records, unpack
+from cyp_model.features.own_columns import complete_values
+from cyp_model.features.records import COLD, AdRecords, new_records, pack_records, unpack
 from cyp_model.features.scratch import new_scratch
 from cyp_model.features.search import describe_search
 from cyp_model.features.terms import IS_BRAND, SLOT, TEXT_MATCH
-from cyp_model.jit import ZERO, kernel
+from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.kernels.box import Box
 from cyp_model.kernels.hashing import pack
-from cyp_model.kernels.index import find_all, new_key_table, place_among
+from cyp_model.kernels.index import find, find_all, new_key_table, place_among
 from cyp_model.kernels.intrinsics import prefetch
+from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.lookups import flush, new_queue, queue_weights
+from cyp_model.scoring.pairs import word_likeness
+
+NO_GAPS = np.arange(MAX_DEPTH)
+LEAST_LIKENESS = 0.2  # An ad that has less in common than this with its stored text is a new ad.
 
 
 class ScoredAds(NamedTuple):
@@ -25,6 +31,19 @@ class ScoredAds(NamedTuple):
 
     records: np.ndarray  # (ads,) of RECORD
     terms: np.ndarray  # float32 (ads + 1, terms). The last row is the search's own.
+    positions: np.ndarray = NO_GAPS  # each slot's place on the page, from 0; no list is longer
+
+
+class SearchInputs(NamedTuple):
+    """What a request says besides its ads' ids. Bytes cost less than arrays to pass to a kernel."""
+
+    text: bytes  # from `search_text`
+    time: int
+    sent_records: bytes = b""  # packed; they replace the stored ones
+    values: bytes = (
+        b""  # float64: the request's own values, the row for ads that sent none, then for the others
+    )
+    valued_ads: bytes = b""  # uint64: the keys of those others
 
 
 def encode_ads(boxed: Box, keys: np.ndarray, texts: list[bytes]) -> AdRecords:
@@ -40,10 +59,26 @@ def encode_and_pack(boxed: Box, keys: np.ndarray, texts: list[bytes]) -> list[by
     return [data[bounds[n] : bounds[n + 1]] for n in range(len(texts))]
 
 
-def score_ads(boxed: Box, keys: np.ndarray, sent: bytes, search: bytes, time: int) -> ScoredAds:
-    """`keys` are distinct. `sent` has packed records that replace stored ones; `search` is from `Lines`."""
-    records, terms, _ = _score_ads(boxed, keys, sent, search, time)
-    return ScoredAds(records, terms)
+def score_ads(boxed: Box, keys: np.ndarray, inputs: SearchInputs, positions: np.ndarray) -> ScoredAds:
+    """`keys` are distinct."""
+    records, terms, _, _ = _score_ads(boxed, keys, *inputs)
+    return ScoredAds(records, terms, positions)
+
+
+@leaf
+def _discount_history(model: ModelArrays, record: Any, spare: AdRecords) -> None:
+    """An ad's own weights were earned by its stored words, and count as far as it still has those."""
+    start = find(model.ad_index, record.key)
+    if start < 0:
+        return
+    unpack(model.ad_records, start, spare, ZERO)
+    stored = spare.records[0]
+    record.number = stored.number
+    if stored.word_count:
+        likeness = word_likeness(stored, record)
+        record.rewritten = 100 if likeness < LEAST_LIKENESS else round(100 * (1 - likeness))
+        if record.rewritten == 100:
+            record.status = COLD
 
 
 @kernel
@@ -52,8 +87,11 @@ def _encode(boxed: Any, keys: np.ndarray, data: np.ndarray, starts: np.ndarray) 
     ads = new_records(model.layout, len(keys))
     scratch = new_scratch(len(model.wanted))
     queue = new_queue(ads.terms)
+    spare = new_records(model.layout, ZERO + 1)
     for row in range(len(keys)):
         describe_ad(model, scratch, keys[row], data[starts[row] : starts[row + 1]], ads, row)
+        _discount_history(model, ads.records[row], spare)
+        put_record(model, scratch.bag, ads, row)
         queue_weights(model, Stage.AD, scratch.bag, queue, row * ads.terms.shape[1] - SLOT)
     flush(model, queue)
     return ads
@@ -79,15 +117,15 @@ def _find_records(model: ModelArrays, keys: np.ndarray, sent: bytes) -> AdRecord
     spare = len(keys)  # a row to read each sent record's key in
     ads = new_records(model.layout, spare + 1)
     for row in range(len(keys)):
-        unpack(model.layout, model.ad_records, max(starts[row], 0), ads, row)
+        unpack(model.ad_records, max(starts[row], 0), ads, row)
     packed = np.frombuffer(sent, np.uint8)
     table = new_key_table(keys, len(keys)) if len(sent) else np.empty(0, np.int32)
     start = ZERO
     while start < len(packed):
-        end = unpack(model.layout, packed, start, ads, spare)
+        end = unpack(packed, start, ads, spare)
         row = place_among(table, keys, ads.records[spare].key)
         if row >= 0:
-            unpack(model.layout, packed, start, ads, row)
+            unpack(packed, start, ads, row)
         start = end
     return AdRecords(ads.records[:-1], ads.values[:-1], ads.terms[:-1])
 
@@ -99,33 +137,60 @@ def stored_numbers(boxed: Any, keys: np.ndarray) -> np.ndarray:
     one = new_records(model.layout, ZERO + 1)
     numbers = find_all(model.ad_index, keys)
     for n in range(len(keys)):
-        unpack(model.layout, model.ad_records, max(numbers[n], 0), one, ZERO)
+        unpack(model.ad_records, max(numbers[n], 0), one, ZERO)
         numbers[n] = one.records[0].number
     return numbers
 
 
 @kernel
+def _values_by_row(model: ModelArrays, keys: np.ndarray, sent: np.ndarray, valued_ads: bytes) -> np.ndarray:
+    """(keys, width), from the ads' rows of `SearchInputs.values`."""
+    width = model.ad_values.shape[1]
+    values = np.empty((len(keys), width))
+    if width:
+        valued_keys = np.frombuffer(valued_ads, np.uint64)
+        table = new_key_table(valued_keys, len(valued_keys))
+        for row, key in enumerate(keys):
+            first = (place_among(table, valued_keys, key) + 1) * width
+            for n in range(width):
+                values[row, n] = sent[first + n]
+    return values
+
+
+@kernel
 def add_up_terms(
-    model: ModelArrays, search: np.ndarray, time: int, ads: AdRecords, rows: np.ndarray
+    model: ModelArrays,
+    text: np.ndarray,
+    time: int,
+    request_values: np.ndarray,
+    ads: AdRecords,
+    values: np.ndarray,
 ) -> tuple[np.ndarray, bool]:
-    """The terms of these rows of `ads`, then the search's own; and whether training never saw the query."""
+    """The terms of `ads`, then the search's own; and whether training never saw the query.
+
+    `values` has a row for each ad. What it lacks is filled in from the model.
+    """
+    count = len(ads.records)
     width = model.layout.term_count
-    terms = np.zeros((len(rows) + 1, width), np.float32)
+    terms = np.zeros((count + 1, width), np.float32)
     scratch = new_scratch(len(model.wanted))
     queue = new_queue(terms)
-    describe_search(model, scratch, search, time)
-    prefetch_matches(model, scratch.bag, ads.records, rows)
-    queue_weights(model, Stage.SEARCH, scratch.bag, queue, len(rows) * width)
-    for n, row in enumerate(rows):
-        terms[n, IS_BRAND], terms[n, TEXT_MATCH] = describe_match(model, scratch, ads, row, ZERO)
-        queue_weights(model, Stage.MATCH, scratch.bag, queue, n * width)
+    describe_search(model, scratch, text, time, request_values)
+    prefetch_matches(model, scratch.bag, ads.records)
+    queue_weights(model, Stage.SEARCH, scratch.bag, queue, count * width)
+    for row in range(count):
+        complete_values(model, ads.records[row], values[row])
+        terms[row, IS_BRAND], terms[row, TEXT_MATCH] = describe_match(
+            model, scratch, ads, row, values[row], ZERO
+        )
+        queue_weights(model, Stage.MATCH, scratch.bag, queue, row * width)
     flush(model, queue)
 
     # Records hold the sums of the ad stage. An explanation leaves that stage out to see the others alone.
     recorded = ads.terms.shape[1] if len(families_at(model, Stage.AD)) else 0
-    shared = terms[len(rows)]
-    for n, row in enumerate(rows):
-        own = terms[n]
+    shared = terms[count]
+    for row in range(count):
+        own = terms[row]
         for k in range(width):
             own[k] += shared[k]
         for k in range(recorded):
@@ -134,15 +199,16 @@ def add_up_terms(
 
 
 @kernel
-def find_and_score(model: ModelArrays, keys: np.ndarray, sent: bytes, search: bytes, time: int) -> tuple:
-    """The kernel behind `score_ads`. Also returns whether training never saw the query."""
-    ads = _find_records(model, keys, sent)
-    terms, unseen_query = add_up_terms(
-        model, np.frombuffer(search, np.uint8), time, ads, np.arange(len(keys))
-    )
-    return ads.records, terms, unseen_query
+def find_and_score(model: ModelArrays, keys: np.ndarray, inputs: SearchInputs) -> tuple:
+    """The ads' records, terms and own values, and whether training never saw the query."""
+    ads = _find_records(model, keys, inputs.sent_records)
+    sent = np.frombuffer(inputs.values, np.float64)
+    values = _values_by_row(model, keys, sent[model.layout.request_width :], inputs.valued_ads)
+    text = np.frombuffer(inputs.text, np.uint8)
+    terms, unseen_query = add_up_terms(model, text, inputs.time, sent, ads, values)
+    return ads.records, terms, values, unseen_query
 
 
 @kernel
-def _score_ads(boxed: Any, keys: np.ndarray, sent: bytes, search: bytes, time: int) -> tuple:
-    return find_and_score(boxed.content, keys, sent, search, time)
+def _score_ads(boxed: Any, keys: np.ndarray, *inputs: Any) -> tuple:
+    return find_and_score(boxed.content, keys, SearchInputs(*inputs))

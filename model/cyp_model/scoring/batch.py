@@ -1,124 +1,138 @@
-"""Scores many searches' lists at once. They are grouped, so that each search and match is described once."""
+"""Scores many searches' lists at once."""
 
 import os
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyp_model.ads import Ad
 from cyp_model.features.fields import Field
-from cyp_model.features.lines import Lines
-from cyp_model.features.records import AdRecords
-from cyp_model.jit import kernel
-from cyp_model.kernels.hashing import Strings, pack
-from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Lists
-from cyp_model.schema import Schema
+from cyp_model.features.records import AdRecords, new_records
+from cyp_model.jit import ZERO, kernel
+from cyp_model.limits import MAX_DEPTH
+from cyp_model.lists import NO_TIME, Lists
 from cyp_model.scoring.ads import add_up_terms
-from cyp_model.scoring.lists import score_all
+from cyp_model.scoring.lists import lay_out, new_scorer, score_list
+from cyp_model.scoring.searches import Searches, group_searches
 from cyp_model.scoring.snapshot import Snapshot
 
-WEEK_SECONDS = 7 * 86_400
-_LISTS_PER_TASK = 50_000
+_SLOTS_PER_TASK = 200_000  # This bounds the memory for their values.
 
 
-class Searches(NamedTuple):
-    texts: Strings  # from `Lines.of_search`
-    times: np.ndarray
-    order: np.ndarray  # the lists, search by search
-    first_lists: np.ndarray  # where each search starts in `order`, and where the last ends
+class SlotBatch(NamedTuple):
+    """The lists of some searches, in the order of the searches."""
+
+    starts: np.ndarray  # (lists + 1,)
+    unlisted: np.ndarray  # (lists,): how many more ads its page had
+    ad: np.ndarray  # (slots,)
+    position: np.ndarray  # (slots,)
+    values: np.ndarray  # (slots, width): the own values that the log or the caller gave
 
 
-def time_of_week(times: np.ndarray) -> np.ndarray:
-    """All that features tell of a time."""
-    return np.where(times == NO_TIME, NO_TIME, times % WEEK_SECONDS // PERIOD_SECONDS * PERIOD_SECONDS)
-
-
-def group_searches(lists: Lists, schema: Schema, times: np.ndarray, era: np.ndarray | int = 0) -> Searches:
-    """Lists belong to one search if they have the same query, context, time of the week and `era`."""
-    periods = WEEK_SECONDS // PERIOD_SECONDS + 1
-    period = np.where(times == NO_TIME, periods - 1, time_of_week(times) // PERIOD_SECONDS)
-    who = (era * len(lists.queries) + lists.query.astype(np.int64)) * len(lists.contexts) + lists.context
-    key = who * periods + period
-    order = np.argsort(key, kind="stable")
-    first_lists = np.flatnonzero(np.diff(key[order], prepend=-1, append=-1))
-    heads = order[first_lists[:-1]]
-
-    lines = Lines(schema)
-    columns = [lists.context_values(name) for name in schema.names("request")]
-    contexts = [
-        lines.of_context([value or None for value in values]) for values in zip(*columns, strict=True)
-    ]
-    named = zip(lists.query[heads].tolist(), lists.context[heads].tolist(), strict=True)
-    texts = pack([lines.of_search(lists.queries[query], contexts[context]) for query, context in named])
-    return Searches(texts, times[heads], order, first_lists)
-
-
-def score_batch(snapshot: Snapshot, ads: AdRecords, lists: Lists, now: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each list's click yield and each slot's rate. `ads` has a record for each of `lists.ad_ids`."""
+def score_batch(
+    snapshot: Snapshot, lists: Lists, sent: Mapping[str, Ad], now: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each list's click yield and each slot's rate. A list's own values win over those of `sent`."""
+    encoder = snapshot.values
+    ads = snapshot.encoder.records(lists.ad_ids, sent)
+    sent_values = encoder.of_ads([sent.get(ad_id) for ad_id in lists.ad_ids])
     times = np.full(len(lists), NO_TIME)
     if snapshot.arrays.wanted[[Field.TIME_WEEKDAY, Field.TIME_DAYPART]].any():
         times = np.where(lists.time == NO_TIME, now, lists.time)
-    searches = group_searches(lists, snapshot.model.schema, times)
+    logged = encoder.of_lists(lists)
+    searches = group_searches(lists, times, logged.of_requests())
     slot_order = lists.slots_of(searches.order)
-    slots = lists.ad[slot_order].astype(np.int64)
     starts = np.concatenate(([0], np.cumsum(lists.depth[searches.order])))
+    unlisted = (lists.page_depth - lists.depth)[searches.order]
+    position = lists.position
     click_yields = np.empty(len(lists))
-    rates = np.empty(len(slots))
+    rates = np.empty(len(slot_order))
 
     def score(span: tuple[int, int]) -> None:
-        _score_searches(snapshot.boxed, searches, span, ads, slots, starts, click_yields, rates)
+        first, last = searches.first_lists[list(span)]
+        slots = slot_order[starts[first] : starts[last]]
+        ad = lists.ad[slots].astype(np.int64)
+        values = logged.of_slots(slots, sent_values[ad])
+        batch = SlotBatch(
+            starts[first : last + 1] - starts[first], unlisted[first:last], ad, position[slots], values
+        )
+        results = _score_searches(snapshot.boxed, searches, span, ads, batch)
+        click_yields[searches.order[first:last]], rates[slots] = results
 
-    cuts = np.searchsorted(searches.first_lists, [*range(0, len(lists), _LISTS_PER_TASK), len(lists)])
+    cuts = np.searchsorted(starts[searches.first_lists], range(0, len(rates) + 1, _SLOTS_PER_TASK))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(score, pairwise(cuts.tolist())))
-    rates[slot_order] = rates.copy()
+        list(pool.map(score, pairwise([*cuts.tolist(), len(searches.times)])))
     return click_yields, rates
 
 
 @kernel
 def _score_searches(
-    boxed: Any,
-    searches: Searches,
-    span: tuple[int, int],
-    ads: AdRecords,
-    slots: np.ndarray,
-    starts: np.ndarray,
-    click_yields: np.ndarray,
-    rates: np.ndarray,
-) -> None:
-    """Fills in the yields and rates of a span of the searches. Slots, starts and rates are in their order."""
+    boxed: Any, searches: Searches, span: tuple[int, int], ads: AdRecords, batch: SlotBatch
+) -> tuple[np.ndarray, np.ndarray]:
+    """The yields and rates of `batch`, which has the lists of a span of the searches."""
     model = boxed.content
     texts = searches.texts
-    local = np.zeros(len(ads.records), np.int64)  # An ad's row among those of the search at hand, plus one.
-    for n in range(span[0], span[1]):
-        first = searches.first_lists[n]
-        last = searches.first_lists[n + 1]
-        own_slots, rows = _number_rows(slots[starts[first] : starts[last]], local)
-        records = np.empty(len(rows), ads.records.dtype)
-        for k, row in enumerate(rows):
-            records[k] = ads.records[row]
-        text = texts.data[texts.starts[n] : texts.starts[n + 1]]
-        terms, _ = add_up_terms(model, text, searches.times[n], ads, rows)
-        own_yields, own_rates, _ = score_all(model, records, terms, own_slots, starts[first : last + 1])
-        for k in range(last - first):
-            click_yields[searches.order[first + k]] = own_yields[k]
-        for k in range(len(own_rates)):
-            rates[starts[first] + k] = own_rates[k]
+    starts = batch.starts
+    click_yields = np.empty(len(starts) - 1)
+    rates = np.empty(len(batch.ad))
+    latest_row = np.zeros(len(ads.records), np.int64)
+    no_gaps = np.arange(MAX_DEPTH)
+    for search in range(span[0], span[1]):
+        first = searches.first_lists[search] - searches.first_lists[span[0]]
+        last = searches.first_lists[search + 1] - searches.first_lists[span[0]]
+        rows, heads = _number_matches(batch, starts[first], starts[last], latest_row)
+        own_ads, values = _gather(model.layout, ads, batch, heads)
+        text = texts.data[texts.starts[searches.text[search]] : texts.starts[searches.text[search] + 1]]
+        terms, _ = add_up_terms(model, text, searches.times[search], searches.values[search], own_ads, values)
+        scorer = new_scorer(model, own_ads.records, terms, no_gaps)
+        for n in range(first, last):
+            lay_out(scorer, batch.position[starts[n] : starts[n + 1]], batch.unlisted[n])
+            click_yields[n] = score_list(
+                scorer, rows[starts[n] - starts[first] : starts[n + 1] - starts[first]]
+            )
+            for slot in range(starts[n], starts[n + 1]):
+                rates[slot] = scorer.rates[slot - starts[n]]
+    return click_yields, rates
 
 
 @kernel
-def _number_rows(shown: np.ndarray, local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each slot's place among the distinct rows of `shown`, and those rows. `local` is left zeroed."""
-    places = np.empty(len(shown), np.int64)
-    rows = np.empty(len(shown), np.int64)
-    count = 0
-    for slot, row in enumerate(shown):
-        if local[row] == 0:
-            rows[count] = row
+def _number_matches(batch: SlotBatch, first: int, last: int, latest_row: np.ndarray) -> tuple:
+    """A row for each of these slots, shared where an ad comes again with its values; and a slot of each row.
+
+    `latest_row` is by ad. Its entries are checked before they are believed, so it is never cleared.
+    """
+    rows = np.empty(last - first, np.int64)
+    heads = np.empty(last - first, np.int64)
+    bits = batch.values.view(np.uint64)
+    count = ZERO
+    for slot in range(first, last):
+        row = latest_row[batch.ad[slot]]
+        is_repeat = row < count and batch.ad[heads[row]] == batch.ad[slot]
+        for n in range(bits.shape[1]):
+            is_repeat = is_repeat and bits[heads[row], n] == bits[slot, n]
+        if not is_repeat:
+            row = latest_row[batch.ad[slot]] = count
+            heads[row] = slot
             count += 1
-            local[row] = count
-        places[slot] = local[row] - 1
-    for row in rows[:count]:
-        local[row] = 0
-    return places, rows[:count]
+        rows[slot - first] = row
+    return rows, heads[:count]
+
+
+@kernel
+def _gather(layout: Any, ads: AdRecords, batch: SlotBatch, slots: np.ndarray) -> tuple[AdRecords, np.ndarray]:
+    """Copies of these slots' records and values. Numba's own indexing by an array is slow to compile."""
+    own = new_records(layout, len(slots))
+    values = np.empty((len(slots), batch.values.shape[1]))
+    for row, slot in enumerate(slots):
+        ad = batch.ad[slot]
+        own.records[row] = ads.records[ad]
+        for n in range(ads.values.shape[1]):
+            own.values[row, n] = ads.values[ad, n]
+        for n in range(ads.terms.shape[1]):
+            own.terms[row, n] = ads.terms[ad, n]
+        for n in range(values.shape[1]):
+            values[row, n] = batch.values[slot, n]
+    return own, values

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.features.arrays import Link, ModelArrays
-from cyp_model.features.terms import LIST, POSITION, RIVALRY, SLOT, cell
-from cyp_model.jit import exact_leaf, kernel
+from cyp_model.features.terms import CONTRAST, LIST, POSITION, RIVALRY, SLOT, cell
+from cyp_model.jit import ZERO, exact_leaf, kernel
 from cyp_model.kernels.box import Box
 from cyp_model.scoring.ads import ScoredAds
 from cyp_model.scoring.pairs import pair_terms
@@ -21,16 +21,20 @@ class ScoredList(NamedTuple):
 
 
 def score_list_of(boxed: Box, ads: ScoredAds, rows: np.ndarray) -> ScoredList:
-    """Scores the list that has these rows of `ads`. It must be no deeper than the model."""
-    click_yields, rates, scores = _score_one(boxed, ads.records, ads.terms, rows)
+    """Scores the list that has these rows of `ads`."""
+    click_yields, rates, scores = _score_one(boxed, *ads, rows)
     return ScoredList(float(click_yields[0]), rates, scores)
+
+
+_SLOT = np.dtype([("position", "i8"), ("decay", "f8"), ("unlisted_above", "i8"), ("unlisted", "i8")])
 
 
 class ListScorer(NamedTuple):
     """All that a kernel needs to score any list of some ads under one search."""
 
     link: Link
-    max_depth: int
+    position_count: int  # the model's
+    page: np.ndarray  # where each slot is, from `lay_out`
     records: np.ndarray
     terms: np.ndarray
     memo_pairs: np.ndarray  # which pair each entry of `memo` holds; a newer pair may replace it
@@ -39,15 +43,42 @@ class ListScorer(NamedTuple):
     rates: np.ndarray  # h of those scores
 
 
+@exact_leaf
+def lay_out(scorer: ListScorer, positions: np.ndarray, unlisted: int) -> None:
+    """Sets each slot's place on the page. `unlisted` ads were shown too, of which nothing is known."""
+    last = scorer.position_count - 1
+    for rank, position in enumerate(positions):
+        slot = scorer.page[rank]
+        slot.position = min(position if scorer.link.logistic else rank, last)  # The paper knows no gaps.
+        slot.decay = 0
+        if position > last and scorer.link.logistic:
+            slot.decay = scorer.link.decay * np.log((position + 1) / (last + 1))
+        slot.unlisted_above = min(position - rank, unlisted)
+        slot.unlisted = unlisted
+
+
 @kernel
-def new_scorer(model: ModelArrays, records: np.ndarray, terms: np.ndarray) -> ListScorer:
+def new_scorer(
+    model: ModelArrays, records: np.ndarray, terms: np.ndarray, positions: np.ndarray
+) -> ListScorer:
+    """For lists of at most `len(positions)` ads."""
     size = 1
     while size < min(len(records) ** 2, _MAX_MEMO):
         size *= 2
-    depth = model.layout.max_depth
-    memo_pairs = np.zeros(size, np.int64)
-    memo = np.empty((size, 2))
-    return ListScorer(model.link, depth, records, terms, memo_pairs, memo, np.empty(depth), np.empty(depth))
+    depth = len(positions)
+    scorer = ListScorer(
+        model.link,
+        model.layout.position_count,
+        np.empty(depth, _SLOT),
+        records,
+        terms,
+        np.zeros(size, np.int64),
+        np.empty((size, 4)),
+        np.empty(depth),
+        np.empty(depth),
+    )
+    lay_out(scorer, positions, ZERO)
+    return scorer
 
 
 @exact_leaf
@@ -56,24 +87,28 @@ def logistic(score: float) -> float:
 
 
 @exact_leaf
-def own_score(scorer: ListScorer, ad: int, position: int, depth: int) -> float:
+def own_score(scorer: ListScorer, ad: int, rank: int, depth: int) -> float:
     """The slot's score before the other ads in the list are counted."""
     terms = scorer.terms[np.uint64(ad)]
-    first_depth = POSITION + scorer.max_depth
-    first_cell = first_depth + scorer.max_depth
-    score = np.float64(terms[SLOT]) + terms[np.uint64(POSITION + position)]
+    slot = scorer.page[np.uint64(rank)]
+    first_depth = POSITION + scorer.position_count
+    first_cell = first_depth + scorer.position_count
+    depth = min(depth + slot.unlisted, scorer.position_count)
+    score = np.float64(terms[SLOT]) + terms[np.uint64(POSITION + slot.position)] - slot.decay
     score += terms[np.uint64(first_depth + depth - 1)]
-    return score + terms[np.uint64(first_cell + cell(position, depth))]
+    return score + terms[np.uint64(first_cell + cell(rank + slot.unlisted_above, depth))]
 
 
 @exact_leaf
-def remembered_pair_terms(scorer: ListScorer, upper: int, lower: int) -> tuple[float, float]:
+def remembered_pair_terms(scorer: ListScorer, upper: int, lower: int, adjacent: bool) -> tuple[float, float]:
+    """What the pair adds to the score of the upper ad, and of the lower."""
     pair = upper * len(scorer.records) + lower + 1
     entry = pair & (len(scorer.memo) - 1)
+    memo = scorer.memo[entry]
     if scorer.memo_pairs[entry] != pair:
         scorer.memo_pairs[entry] = pair
-        scorer.memo[entry, 0], scorer.memo[entry, 1] = pair_terms(scorer.terms, scorer.records, upper, lower)
-    return scorer.memo[entry, 0], scorer.memo[entry, 1]
+        memo[0], memo[1], memo[2], memo[3] = pair_terms(scorer.terms, scorer.records, upper, lower)
+    return memo[0] + adjacent * memo[2], memo[1] + adjacent * memo[3]
 
 
 @exact_leaf
@@ -113,30 +148,32 @@ def score_list(scorer: ListScorer, ads: np.ndarray) -> float:
     depth = len(ads)
     if depth == 0:
         return 0.0
+    mean_contrast = 0.0
+    for ad in ads:
+        mean_contrast += scorer.terms[np.uint64(ad), CONTRAST]
+    mean_contrast /= depth
     for i in range(depth):
-        scorer.scores[i] = own_score(scorer, ads[i], i, depth)
+        gap = scorer.terms[np.uint64(ads[i]), CONTRAST] - mean_contrast
+        scorer.scores[i] = own_score(scorer, ads[i], i, depth) + gap
         for j in range(i):
-            on_upper, on_lower = remembered_pair_terms(scorer, ads[j], ads[i])
+            on_upper, on_lower = remembered_pair_terms(scorer, ads[j], ads[i], j + 1 == i)
             scorer.scores[j] += on_upper
             scorer.scores[i] += on_lower
     return _logistic_yield(scorer, ads) if scorer.link.logistic else _linear_yield(scorer, depth)
 
 
 @kernel
-def score_all(
-    model: ModelArrays, records: np.ndarray, terms: np.ndarray, slots: np.ndarray, starts: np.ndarray
-) -> tuple:
-    """Each list's click yield, and each slot's rate and score. `slots` has the lists' rows, end to end.
+def score_all(scorer: ListScorer, slots: np.ndarray, starts: np.ndarray) -> tuple:
+    """Each list's click yield, and each slot's rate and score.
 
-    `starts` says where each list starts and the last ends. It may count from any number.
+    `slots` has the lists' rows end to end, and `starts` says where each list starts and the last ends.
     """
-    scorer = new_scorer(model, records, terms)
     click_yields = np.empty(len(starts) - 1)
     rates = np.empty(len(slots))
     scores = np.empty(len(slots))
     for n in range(len(click_yields)):
-        first = starts[n] - starts[0]
-        ads = slots[first : starts[n + 1] - starts[0]]
+        first = starts[n]
+        ads = slots[first : starts[n + 1]]
         click_yields[n] = score_list(scorer, ads)
         for i in range(len(ads)):
             rates[first + i] = scorer.rates[i]
@@ -145,8 +182,10 @@ def score_all(
 
 
 @kernel
-def _score_one(boxed: Any, records: np.ndarray, terms: np.ndarray, rows: np.ndarray) -> tuple:
-    return score_all(boxed.content, records, terms, rows, np.array([0, len(rows)]))
+def _score_one(
+    boxed: Any, records: np.ndarray, terms: np.ndarray, positions: np.ndarray, rows: np.ndarray
+) -> tuple:
+    return score_all(new_scorer(boxed.content, records, terms, positions), rows, np.array([0, len(rows)]))
 
 
 @kernel

@@ -24,7 +24,7 @@ def _gain(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
         return score
     rate = logistic(score)
     # Gains are at most 1, so a slot under the minimum rate costs more than all the others can bring.
-    return rules.click_values[ad] * rate if rate >= rules.min_click_rate else rate - scorer.max_depth - 1
+    return rules.click_values[ad] * rate if rate >= rules.min_click_rate else rate - len(scorer.page) - 1
 
 
 @kernel

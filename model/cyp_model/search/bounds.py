@@ -5,12 +5,21 @@ These follow `score_list` with a range in place of each unknown. They prune, and
 
 import numpy as np
 
-from cyp_model.features.terms import PAIR, PAIR_COUNT, RIVALRY
+from cyp_model.features.terms import (
+    ADJACENT,
+    ADJACENT_COUNT,
+    CONTRAST,
+    LABEL_COUNT,
+    PAIR,
+    PAIR_COUNT,
+    RIVALRY,
+    SHARED,
+)
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer, logistic, own_score, remembered_pair_terms
 from cyp_model.search.rules import Rules
 
-ABOVE, BELOW = range(2)
+ABOVE, BELOW, JUST_ABOVE, JUST_BELOW, GAP = range(5)
 LOW, HIGH = range(2)
 HOPELESS = -1e9  # the ceiling of a slot that cannot reach the minimum click rate
 MEASURED_POOL = 128  # Past this many ads, measuring every pair takes too long.
@@ -19,9 +28,22 @@ _ROUNDING = 1 + 1e-9
 
 @kernel
 def pair_ranges(scorer: ListScorer) -> np.ndarray:
-    """For each ad, the least and the most that one ad above it, or below it, can add to its score."""
+    """For each ad, the least and the most that one ad above it, or below it, can add to its score.
+
+    JUST_ABOVE and JUST_BELOW have what an adjacent ad adds besides, and GAP its contrast with any other ad.
+    """
     count = len(scorer.records)
-    ranges = np.zeros((count, 2, 2))
+    ranges = np.zeros((count, 5, 2))
+    lowest = highest = scorer.terms[0, CONTRAST]
+    for ad in range(count):
+        lowest = min(lowest, scorer.terms[ad, CONTRAST])
+        highest = max(highest, scorer.terms[ad, CONTRAST])
+    for ad in range(count):
+        ranges[ad, GAP, LOW] = np.float64(scorer.terms[ad, CONTRAST]) - highest
+        ranges[ad, GAP, HIGH] = np.float64(scorer.terms[ad, CONTRAST]) - lowest
+        for k in range(2 * ADJACENT_COUNT):
+            weight = scorer.terms[ad, ADJACENT + k]
+            ranges[ad, JUST_ABOVE + k // ADJACENT_COUNT, HIGH if weight > 0 else LOW] += weight
     if count > MEASURED_POOL:
         _ranges_from_weights(scorer, ranges)
         return ranges
@@ -32,7 +54,7 @@ def pair_ranges(scorer: ListScorer) -> np.ndarray:
     for upper in range(count):
         for lower in range(count):
             if upper != lower:
-                on_upper, on_lower = remembered_pair_terms(scorer, upper, lower)
+                on_upper, on_lower = remembered_pair_terms(scorer, upper, lower, False)
                 ranges[upper, BELOW, LOW] = min(ranges[upper, BELOW, LOW], on_upper)
                 ranges[upper, BELOW, HIGH] = max(ranges[upper, BELOW, HIGH], on_upper)
                 ranges[lower, ABOVE, LOW] = min(ranges[lower, ABOVE, LOW], on_lower)
@@ -54,6 +76,9 @@ def _ranges_from_weights(scorer: ListScorer, ranges: np.ndarray) -> None:
         for k in range(2 * PAIR_COUNT):
             weight = scorer.terms[ad, PAIR + k]
             ranges[ad, k // PAIR_COUNT, HIGH if weight > 0 else LOW] += weight * largest
+        for k in range(2 * LABEL_COUNT):
+            weight = scorer.terms[ad, SHARED + k % LABEL_COUNT]
+            ranges[ad, k // LABEL_COUNT, HIGH if weight > 0 else LOW] += weight
 
 
 @leaf
@@ -64,12 +89,14 @@ def score_range(
     score = own_score(scorer, ad, position, depth)
     above = position - len(known)
     below = depth - 1 - position
-    for upper in known:
-        score += remembered_pair_terms(scorer, upper, ad)[1]
-    return (
-        score + above * ranges[ad, ABOVE, LOW] + below * ranges[ad, BELOW, LOW],
-        score + above * ranges[ad, ABOVE, HIGH] + below * ranges[ad, BELOW, HIGH],
-    )
+    for rank, upper in enumerate(known):
+        score += remembered_pair_terms(scorer, upper, ad, rank + 1 == position)[1]
+    low = high = score
+    counts = (float(above), float(below), min(above, 1.0), min(below, 1.0), (depth - 1) / depth)
+    for side, count in enumerate(counts):
+        low += count * ranges[ad, side, LOW]
+        high += count * ranges[ad, side, HIGH]
+    return low, high
 
 
 @leaf

@@ -40,7 +40,7 @@ def draw_near(encoded: EncodedRequest, rules: Rules, found: SearchResult) -> tup
     """Draws from the best list of each depth, and those one step away. Returns its rows, and its chance."""
     ads = encoded.ads
     boxed = encoded.snapshot.boxed
-    lists, worths = _neighbours(boxed, ads.records, ads.terms, rules, found.by_depth, len(found.best))
+    lists, worths = _neighbours(boxed, *ads, rules, found.by_depth, len(found.best))
     index, propensity = draw(encoded.request, worths, lambda n: lists[n].tobytes())
     return lists[index][lists[index] != OPEN], propensity
 
@@ -69,13 +69,19 @@ def _keep(
 
 @kernel
 def _neighbours(
-    boxed: Any, records: np.ndarray, terms: np.ndarray, rules: Rules, by_depth: np.ndarray, winner: int
+    boxed: Any,
+    records: np.ndarray,
+    terms: np.ndarray,
+    positions: np.ndarray,
+    rules: Rules,
+    by_depth: np.ndarray,
+    winner: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Lists, padded with OPEN, and their worths. A step swaps two adjacent ads or replaces one.
 
     The list of the `winner` depth comes first, so that it wins a tie.
     """
-    scorer = new_scorer(boxed.content, records, terms)
+    scorer = new_scorer(boxed.content, records, terms, positions)
     size = 2 + rules.max_depth + (_STAND_INS + 1) * rules.max_depth * (rules.max_depth + 1) // 2
     lists = np.empty((size, rules.max_depth), np.int64)
     worths = np.empty(size)

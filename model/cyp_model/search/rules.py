@@ -33,7 +33,7 @@ def rules_of(
     encoded: EncodedRequest, request: ComposeRequest, click_values: np.ndarray, eligible: np.ndarray | None
 ) -> Rules:
     """`click_values` and `eligible` are (ads,). An ad is not eligible if it bids under its reserve."""
-    max_depth = encoded.snapshot.depth_limit(request.max_depth)
+    max_depth = encoded.depth_limit(request.max_depth)
     asked_depth = request.min_depth or 0
     min_click_rate = request.min_click_rate or 0.0
     if asked_depth > max_depth:

@@ -32,7 +32,7 @@ class SearchResult(NamedTuple):
 
 def find_best_list(boxed: Box, ads: ScoredAds, rules: Rules) -> SearchResult:
     """Raises RequestError if it finds no list that meets the rules."""
-    by_depth, depth, exact = _search(boxed, ads.records, ads.terms, rules)
+    by_depth, depth, exact = _search(boxed, *ads, rules)
     if depth >= 0:
         return SearchResult(by_depth[depth, :depth], by_depth, exact)
     lacking = "min_click_rate in every slot; lower it or min_depth, or unpin an ad"
@@ -74,9 +74,11 @@ def _search_depth(scorer: ListScorer, rules: Rules, ads: np.ndarray, top: float)
 
 
 @kernel
-def _search(boxed: Any, records: np.ndarray, terms: np.ndarray, rules: Rules) -> tuple[np.ndarray, int, bool]:
+def _search(
+    boxed: Any, records: np.ndarray, terms: np.ndarray, positions: np.ndarray, rules: Rules
+) -> tuple[np.ndarray, int, bool]:
     """A list for each depth, the best depth (-1 if no list meets the rules), and whether that is certain."""
-    scorer = new_scorer(boxed.content, records, terms)
+    scorer = new_scorer(boxed.content, records, terms, positions)
     best = np.zeros((rules.max_depth + 1, rules.max_depth), np.int64)
     worths = np.zeros(rules.max_depth + 1)
     additive = is_additive(scorer)

@@ -56,4 +56,5 @@ def test_logged_rows_are_a_click_log_and_turn_back_into_their_requests(tmp_path,
     for n, expected in enumerate(greedy):
         lists = events.log.lists
         search = {"query": lists.queries[lists.query[n]], "time": datetime.fromtimestamp(lists.time[n], UTC)}
+        search["placement"] = lists.context_values("placement")[lists.context[n]]
         assert ranker.answer(request_of(search | events.decision(n))) == expected

@@ -44,12 +44,15 @@ def test_one_per_advertiser_joins_subdomains_and_no_others():
     assert set(domains[2:]) < set(shown)
 
 
-def test_a_query_names_the_brand_of_a_subdomain(ranker, monkeypatch):
+def test_a_query_names_the_brand_of_a_subdomain_and_of_no_lookalike(ranker, market, monkeypatch):
     monkeypatch.setattr("cyp_model.options.explanation.FEATURES_NAMED", 1000)
 
     def names_it(query, domain):
         slot = ranker.rank(query, [["new"]], {"new": {"domain": domain}}, explain=True).explanation.slots[0]
         return next(feature.score for feature in slot.features if feature.name == "brand match") > 0
 
-    assert names_it("bmw parts", "shop.bmw.com") and names_it("blue fox", "blue-fox.com.au")
-    assert not names_it("shop parts", "shop.bmw.com")
+    sites = sorted({ad.domain for ad in market.train_ads.values()})
+    site = next(site for site in sites if names_it(brand_of(site), site))
+    assert names_it(f"{brand_of(site)} parts", f"shop.{site}")
+    assert not names_it("shop parts", f"shop.{site}")
+    assert not names_it(f"{brand_of(site)} parts", f"{brand_of(site)}.biz")

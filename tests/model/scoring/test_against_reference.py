@@ -13,11 +13,11 @@ from cyp_model.ads import Ad
 from cyp_model.features import topics
 from cyp_model.features.click_feedback import PHRASE
 from cyp_model.features.families import Family
-from cyp_model.features.statistics import statistic_keys
+from cyp_model.features.statistics import BRAND_SITE, statistic_keys
 from cyp_model.features.terms import Target, cells_of
 from cyp_model.kernels.hashing import keys_of, mix_all
 from cyp_model.schema import DEFAULT_SCHEMA
-from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder
+from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder, key_set
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.topics import infer_codes, learn_topics, read_corpus
 from tests.builders import context, make_lists, make_log
@@ -54,6 +54,8 @@ def random_model():
 
     declare("cell", (), Target.CELL)
     declare("pair", (), Target.PAIR)
+    declare("adjacent", (), Target.ADJACENT)
+    declare("contrast", ("ad[domain]",), Target.CONTRAST, DOMAINS)
     declare("rivalry", (), Target.RIVALRY)
     declare("query", ("query.id",), Target.DEPTH, QUERIES[:3])
     declare("ad", ("ad.id",), Target.POSITION, list(ads)[:9])
@@ -65,6 +67,7 @@ def random_model():
         "triple", ("query.words", "request[device]", "ad[domain]"), Target.SLOT, WORDS, ["phone"], DOMAINS
     )
     log = make_log([("red shoes", list(ads)[:9], [0] * 9, 1)])
+    builder.statistics["brand sites"] = key_set(BRAND_SITE, keys_of(DOMAINS))
     stored = {ad_id: ads[ad_id] for ad_id in list(ads)[:10]}
     model = builder.build(log, Catalogue.of(log, stored), settings={}, has_click_rates=True)
     return Ranker(model, warm_options=False), ads, weights
@@ -84,6 +87,10 @@ def plain_rates(ads, w, query, ids, weekday):
         for at, other in enumerate(ids):
             if at != position:
                 score += (above if at < position else below) @ reference.pair_measures(query, ad, ads[other])
+            if abs(at - position) == 1:
+                measures = reference.pair_measures(query, ad, ads[other])[[0, 3, 4]]
+                score += np.split(w["adjacent"][()], 2)[at > position][:3] @ measures
+            score += (w["contrast"][ad.domain,][0] - w["contrast"][ads[other].domain,][0]) / len(ids)
         scores.append(score)
     return reference.click_rates(scores, *w["rivalry"][()])
 

@@ -131,10 +131,10 @@ def test_ranges_from_weights_hold_every_pair_term(ranker, market):
     ids = list(market.train_ads)[: MEASURED_POOL + 1]
     request = RankRequest(query=market.queries[0], lists=[])
     ads = EncodedRequest(ranker.snapshot, request, [ids], is_pool=True).ads
-    scorer = new_scorer(ranker.snapshot.arrays, ads.records, ads.terms)
+    scorer = new_scorer(ranker.snapshot.arrays, *ads)
     ranges = pair_ranges(scorer)
     assert ranges.any()
     for upper, lower in np.random.default_rng(6).integers(len(ids), size=(2000, 2)).tolist():
-        on_upper, on_lower = remembered_pair_terms(scorer, upper, lower)
+        on_upper, on_lower = remembered_pair_terms(scorer, upper, lower, False)
         assert ranges[upper, BELOW, LOW] <= on_upper <= ranges[upper, BELOW, HIGH]
         assert ranges[lower, ABOVE, LOW] <= on_lower <= ranges[lower, ABOVE, HIGH]

@@ -39,7 +39,7 @@ def test_the_mixture_is_recovered_with_half_the_values_missing():
 def test_a_row_sees_only_earlier_history_and_what_is_missing_is_imputed():
     log = make_log([("q", ["a"], [30], 100), ("q", ["b"], [10], 100), ("q", ["a"], [20], 100)])
     era, history = np.array([0, 1, ERAS - 1]), Family("ad", ("ad.id",))
-    examples = Examples(log, np.zeros(3, bool), era, np.arange(3), None)
+    examples = Examples(log, np.zeros(3, bool), era, np.arange(3), None, np.ones(3))
     builder = ModelBuilder(4)
     encoded = EncodedLog(log.lists, era, Catalogue.of(log, {}), builder)
     counts = count_history(examples, encoded, history, encoded.ad_features([history])[history])

@@ -88,8 +88,10 @@ def test_one_ad_beats_three_for_an_unseen_query_that_names_a_brand(rng):
         return (0.02 if position else 0.5 / len(ids)) if "brand" in query else 0.1 / (position + 1)
 
     ranker = fit(clicked(rng, shown, rate), ads)
-    lists = [["a199"], ["a199", "a1", "a2"]]
-    assert ranker.rank("Brand 199 store", lists).best.index == 0
+    brand = shown[1][1][0]
+    lists = [[brand], [brand, "x", "y"]]
+    assert ranker.rank(f"Brand {brand[1:]} outlet store", lists).best.index == 0
+    assert ranker.rank("Brand 199 store", [["a199"], ["a199", "x", "y"]]).best.index == 1  # never shown
     assert ranker.rank("novel store", lists).best.index == 1
 
 

@@ -15,7 +15,7 @@ OWN_SCORES, RIVAL_TERMS = np.random.default_rng(0).normal(-0.5, 0.7, (2, 6))
 
 
 def slopes(log):
-    likelihood = Likelihood.of(log, np.random.default_rng(0))
+    likelihood = Likelihood.of(log, np.ones(len(log)), np.random.default_rng(0))
     likelihood.own_scores[:, MEAN] = OWN_SCORES
     likelihood.rival_terms[:, MEAN] = RIVAL_TERMS
     for _ in range(100):  # The multipliers come to make up all that the cap withholds.

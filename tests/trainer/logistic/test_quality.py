@@ -98,7 +98,7 @@ def test_on_noise_no_family_worsens_the_held_out_loss(noise, features):
 
 def test_that_test_would_catch_a_coec_that_saw_its_own_clicks(noise, monkeypatch):
     def leaky(*arguments):
-        keys, counts = count_history(*arguments)
+        keys, counts, _ = count_history(*arguments)
         return KeyedRows(keys, np.broadcast_to(counts[:, -1:], counts.shape))
 
     monkeypatch.setattr("cyp_trainer.logistic.click_feedback.count_history", leaky)

@@ -44,7 +44,7 @@ def test_the_weights_are_those_that_a_dense_newton_solve_finds(monkeypatch):
     precision = np.concatenate([np.full(len(own.used), 1 / own.variance) for own in solver.groups])
     weights = np.zeros(len(precision))
     for _ in range(20):
-        rates = expit(solver.position_prior[log.lists.position] + design @ weights)
+        rates = expit(solver.position_prior.scores(log.lists.position) + design @ weights)
         curvature = (design.T * impressions * rates * (1 - rates)) @ design + np.diag(precision)
         weights += np.linalg.solve(
             curvature, design.T @ (log.slot_clicks - impressions * rates) - precision * weights
@@ -61,7 +61,12 @@ def test_the_served_model_scores_as_the_fit_did(features):
     served = Ranker(model, warm_options=False).score(fitting._examples.log.lists)
     assert served.click_rates == pytest.approx(fitting._solver.rates, abs=2e-5)
     families = model.manifest["families"]
-    assert {family["target"] for family in families} >= set(Target) - {Target.LIST, Target.DEPTH}
+    assert {family["target"] for family in families} >= set(Target) - {
+        Target.LIST,
+        Target.DEPTH,
+        Target.SHARED,
+        Target.CONTRAST,
+    }
     assert {family["part"] for family in families} == {"LB", "FM", "IM"}
     assert UNSEEN.name not in [family["name"] for family in families]
 

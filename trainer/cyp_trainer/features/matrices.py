@@ -7,20 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cyp_model.features.arrays import layout_of
 from cyp_model.features.families import Family
-from cyp_model.features.fields import Stage
+from cyp_model.features.fields import Stage, field_names
+from cyp_model.features.own_values import ValueEncoder
 from cyp_model.features.records import new_records
-from cyp_model.features.terms import PAIR_COUNT
-from cyp_model.format.loading import field_names, load_arrays
+from cyp_model.features.terms import CONTRAST
+from cyp_model.format.loading import layout_of, load_arrays
 from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import number_keys
 from cyp_model.lists import Lists
-from cyp_model.scoring.batch import group_searches
+from cyp_model.schema import Column
+from cyp_model.scoring.searches import group_searches
 from cyp_trainer.builder import Catalogue, ModelBuilder
 from cyp_trainer.features.extraction import (
     FeatureBuffer,
     Matches,
+    MatchMeasures,
     extract_ads,
     extract_matches,
     sum_pair_measures,
@@ -42,24 +44,40 @@ class EncodedLog:
 
     def __init__(self, lists: Lists, era: np.ndarray, catalogue: Catalogue, builder: ModelBuilder) -> None:
         self.lists = lists
-        self.max_depth = builder.max_depth
+        self.position_count = builder.position_count
         self._builder = builder
         self._catalogue = catalogue
-        self._layout = layout_of(builder.schema, builder.max_depth)
-        searches = group_searches(lists, builder.schema, lists.time, era)
+        self._layout = layout_of(builder.schema, builder.max_depth, builder.position_count)
+        self.values = ValueEncoder(builder.schema)
+        logged = self.values.of_lists(lists)
+        searches = group_searches(lists, lists.time, logged.of_requests(), era)
         search_of_list = np.empty(len(lists), np.int64)
         search_of_list[searches.order] = np.repeat(
             np.arange(len(searches.times)), np.diff(searches.first_lists)
         )
         search = search_of_list[lists.list_of_slot]
         ad = lists.ad.astype(np.int64)
-        pairs, self.match_of_slot = np.unique(search * len(catalogue.ids) + ad, return_inverse=True)
+        has_slot_values = not lists.features.keys().isdisjoint(self.values.ad.names)
+        shown = np.arange(len(ad)) if has_slot_values else ad
+        pairs, self.match_of_slot = np.unique(search * (shown.max() + 1) + shown, return_inverse=True)
+        slots = np.empty(len(pairs), np.int64)  # one of each match
+        slots[self.match_of_slot] = np.arange(len(ad))
         eras = era[searches.order[searches.first_lists[:-1]]]
-        self.matches = Matches(searches.texts, searches.times, eras, *np.divmod(pairs, len(catalogue.ids)))
+        values = logged.of_slots(slots, catalogue.values[ad[slots]])
+        self.matches = Matches(searches, eras, search[slots], ad[slots], values)
         self.row_of_slot = {Stage.SEARCH: search, Stage.AD: ad, Stage.MATCH: self.match_of_slot}
         self.sizes = {Stage.SEARCH: len(eras), Stage.AD: len(catalogue.ids), Stage.MATCH: len(pairs)}
         self.ads = new_records(self._layout, 0)
-        self._relevance = np.empty((len(pairs), 2), np.float32)
+        self.measures = MatchMeasures.empty(len(pairs))
+
+    def values_of(self, column: Column) -> np.ndarray:
+        """One of the user's columns, for each slot. Of a list of categories, it has the first."""
+        is_request = column.level == "request"
+        row = self.values.request if is_request else self.values.ad
+        start = row.starts[row.columns.index(column)]
+        if is_request:
+            return self.matches.searches.values[self.row_of_slot[Stage.SEARCH], start]
+        return self.matches.values[self.match_of_slot, start]
 
     def ad_features(self, families: Sequence[Family]) -> dict[Family, FeatureMatrix]:
         """Of the families of the ad stage. Also encodes `ads`, which the methods for matches need."""
@@ -71,7 +89,7 @@ class EncodedLog:
     def match_features(self, families: Sequence[Family]) -> dict[Family, FeatureMatrix]:
         """Of the other families: those of searches come with them."""
         own = [family for family in families if family.stage != Stage.AD]
-        return self._extract(extract_matches, own, Stage.MATCH, (self.matches, self.ads, self._relevance))
+        return self._extract(extract_matches, own, Stage.MATCH, (self.matches, self.ads, self.measures))
 
     def ad_numbers(self, sample: np.ndarray) -> dict[str, np.ndarray]:
         """What each field measures for these ads, before it is quantised. NaN stands for nothing."""
@@ -81,23 +99,26 @@ class EncodedLog:
 
     def match_numbers(self, families: Sequence[Family], sample: np.ndarray) -> dict[str, np.ndarray]:
         """The same for these matches. A field that none of the families reads may be left unmeasured."""
-        matches = self.matches._replace(search=self.matches.search[sample], ad=self.matches.ad[sample])
-        inputs = (matches, self.ads, np.empty((len(sample), 2), np.float32))
+        every = self.matches
+        matches = every._replace(
+            search=every.search[sample], ad=every.ad[sample], values=every.values[sample]
+        )
+        inputs = (matches, self.ads, MatchMeasures.empty(len(sample)))
         return self._measure(extract_matches, families, len(sample), inputs)
 
     @cached_property
     def pair_measures(self) -> np.ndarray:
-        """(slots, 2 * PAIR_COUNT): each measure summed over the ads above, and then over those below."""
-        sums = np.zeros((len(self.lists.ad), 2 * PAIR_COUNT), np.float32)
+        """(terms, slots): what each of the PAIR, SHARED and ADJACENT terms multiplies."""
+        sums = np.zeros((CONTRAST, len(self.lists.ad)), np.float32)
         ad = self.row_of_slot[Stage.AD]
-        sum_pair_measures(self.lists.starts, self.match_of_slot, ad, self.ads.records, self._relevance, sums)
+        sum_pair_measures(self.lists.starts, self.match_of_slot, ad, self.ads.records, self.measures, sums)
         return sums
 
     def _measure(
         self, extract: Callable[..., int], families: Sequence[Family], count: int, inputs: tuple
     ) -> dict[str, np.ndarray]:
         draft = self._builder.draft()
-        names = field_names(draft)
+        names = field_names(features=())  # The user's numbers have scales, not bins.
         numbers = np.empty((count, len(names)), np.float32)
         extract(load_arrays(draft, families), _new_buffer(0, numbers), 0, *inputs)
         return dict(zip(names, numbers.T, strict=True))

@@ -8,7 +8,7 @@ from cyp_model.features.fields import Stage, group_of
 from cyp_model.features.terms import Target, cells_of
 from cyp_trainer.builder import KeyedRows
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
-from cyp_trainer.logistic.families import WORD_FIELDS, Trend
+from cyp_trainer.logistic.families import WORD_FIELDS, Banded, Trend
 from cyp_trainer.logistic.likelihood import MEAN
 from cyp_trainer.logistic.weight_update import WeightGroup
 
@@ -23,7 +23,8 @@ MIN_KEYS_FOR_PRUNING = 20_000
 def columns_of(family: Family, features: FeatureMatrix, encoded: EncodedLog, seed: int) -> list[WeightGroup]:
     level = family.stage if family.target == Target.SLOT else None
     matrix = _by_slot(family, features, encoded) if level is None else features.matrix.tocsc()
-    if level is None or WORD_FIELDS.isdisjoint(family.fields) or matrix.shape[0] < MIN_ROWS_FOR_BANDS:
+    is_banded = isinstance(family, Banded) or not WORD_FIELDS.isdisjoint(family.fields)
+    if level is None or not is_banded or matrix.shape[0] < MIN_ROWS_FOR_BANDS:
         return [WeightGroup(family, level, matrix, np.True_, family.name, seed)]
     band = np.searchsorted(list(BANDS.values()), np.diff(matrix.indptr) / matrix.shape[0])
     return [
@@ -32,18 +33,22 @@ def columns_of(family: Family, features: FeatureMatrix, encoded: EncodedLog, see
     ]
 
 
-def fitted_rows(family: Family, keys: np.ndarray, columns: list[WeightGroup], max_depth: int) -> KeyedRows:
-    width = family.target.width(max_depth)
+def fitted_rows(
+    family: Family, keys: np.ndarray, columns: list[WeightGroup], position_count: int
+) -> KeyedRows:
+    width = family.target.width(position_count)
     values = np.zeros(len(keys) * (1 if isinstance(family, Trend) else width), np.float32)
+    precisions = np.full(len(values), np.inf, np.float32)
     for own in columns:
         values[own.used] = own.weights[:, MEAN]
+        precisions[own.used] = own.precisions
     rows = (
         np.outer(values, _trend(np.arange(width)))
         if isinstance(family, Trend)
         else values.reshape(width, -1).T
     )
     kept = abs(rows).max(1) > (LEAST_WEIGHT if len(keys) >= MIN_KEYS_FOR_PRUNING else 0)
-    return KeyedRows(keys[kept], rows[kept])
+    return KeyedRows(keys[kept], rows[kept], precisions[kept] if family.target == Target.SLOT else None)
 
 
 def centre(group: WeightGroup, match_count: int) -> float:
@@ -68,15 +73,27 @@ def _by_slot(family: Family, features: FeatureMatrix, encoded: EncodedLog) -> cs
     """A row a slot. Column `k * len(keys) + n` is weight k of the feature with key n."""
     rows = features.matrix[encoded.row_of_slot[family.stage]]
     lists = encoded.lists
-    if family.target == Target.PAIR:
-        return hstack([_scaled(rows, measure) for measure in encoded.pair_measures.T], format="csc")
-    position = lists.position
-    depth = np.repeat(lists.depth, lists.depth)
-    places = {Target.POSITION: position, Target.DEPTH: depth - 1, Target.CELL: cells_of(position, depth)}
+    width = family.target.width(encoded.position_count)
+    if family.target in (Target.PAIR, Target.SHARED, Target.ADJACENT):
+        start = family.target.start(encoded.position_count)
+        measures = encoded.pair_measures[start : start + width]
+        return hstack([_scaled(rows, measure) for measure in measures], format="csc")
+    if family.target == Target.CONTRAST:
+        slots = np.arange(len(lists.ad))
+        sums = csr_array((np.ones(len(slots), np.float32), slots, lists.starts)) @ rows
+        means = _scaled(sums, 1 / lists.depth.astype(np.float32)).tocsr()
+        return (rows - means[lists.list_of_slot]).tocsc()
+    last = encoded.position_count - 1
+    depth = np.minimum(lists.page_depth, last + 1)[lists.list_of_slot]
+    places = {
+        Target.POSITION: np.minimum(lists.position, last),
+        Target.DEPTH: depth - 1,
+        Target.CELL: cells_of(lists.page_rank, depth),
+    }
     if isinstance(family, Trend):
         return _scaled(rows, _trend(places[family.target]))
     indices = rows.indices + len(features.keys) * np.repeat(places[family.target], np.diff(rows.indptr))
-    shape = (rows.shape[0], len(features.keys) * family.target.width(encoded.max_depth))
+    shape = (rows.shape[0], len(features.keys) * width)
     return csr_array((rows.data, indices, rows.indptr), shape).tocsc()
 
 

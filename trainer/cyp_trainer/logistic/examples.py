@@ -8,7 +8,7 @@ import numpy as np
 from cyp_model.kernels.hashing import mix_all
 from cyp_model.kernels.index import number_keys
 from cyp_model.lists import NO_TIME, Lists
-from cyp_model.scoring.batch import time_of_week
+from cyp_model.scoring.searches import row_keys, time_of_week
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
 from cyp_trainer.randomness import random_for
@@ -29,6 +29,7 @@ class Examples:
     era: np.ndarray  # (rows,). A row's click-feedback features count only the rows of earlier eras.
     row_of_list: np.ndarray  # for each list of the original log
     half_life_days: float | None
+    mean_weights: np.ndarray  # (rows,): of its impressions, each counted by its weight
 
 
 def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feature], seed: int) -> Examples:
@@ -64,7 +65,9 @@ def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feat
         np.bincount(row, log.clicks * weight),
         np.bincount(slot, log.slot_clicks * weight[of_slot]),
     )
-    return Examples(weighted, held_out[member], era[member], row, half_life if half_life < np.inf else None)
+    mean_weights = np.bincount(row, log.impressions * weight**2) / weighted.impressions
+    days = half_life if half_life < np.inf else None
+    return Examples(weighted, held_out[member], era[member], row, days, mean_weights)
 
 
 def _mix(keys: np.ndarray) -> np.ndarray:
@@ -76,9 +79,15 @@ def _pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _list_keys(lists: Lists, *columns: np.ndarray) -> np.ndarray:
-    """Keys that are equal where the ads, in order, and these columns are."""
-    keys = np.add.reduceat(_pair_keys(lists.ad, lists.position), lists.starts[:-1])
-    for column in columns:
+    """Keys that are equal where the ads, their positions, the user's columns and these columns are."""
+    slot_keys = _pair_keys(lists.ad, lists.position)
+    for name, feature in lists.features.items():
+        values = (
+            feature.values[lists.list_of_slot] if name in lists.schema.names("request") else feature.values
+        )
+        slot_keys = _mix(slot_keys ^ row_keys(values.astype(float)[:, None]))
+    keys = np.add.reduceat(slot_keys, lists.starts[:-1])
+    for column in (lists.page_depth, *columns):
         keys = _mix(keys ^ column.astype(np.uint64))
     return keys
 

@@ -3,10 +3,7 @@
 from collections.abc import Collection
 
 from cyp_model.features.families import Family
-from cyp_model.features.fields import field_of
 from cyp_model.features.terms import Target as T
-from cyp_model.schema import Column, Schema
-from cyp_model.schema.kinds import Encoding
 from cyp_trainer.settings import Feature
 
 BIAS = Family("bias", (), T.SLOT, "LB")
@@ -18,6 +15,10 @@ class Trend(Family):
 
     Attention falls off smoothly, so a query's few clicks tell more of a slope than of each place alone.
     """
+
+
+class Banded(Family):
+    """Its rare and its common features have priors of their own, as words do."""
 
 
 WORD_FIELDS = {
@@ -33,6 +34,7 @@ WORD_FIELDS = {
 POSITION_PRIOR = Family("position prior", (), T.POSITION, "LB")  # fixed, so unseen positions are sane
 RIVALRY = Family("rivals' click rates", (), T.RIVALRY)
 UNSEEN = Family("unseen query or ad", ("match.unseen",))
+TREES = Family("trees", ("match.trees",))
 
 ALWAYS = [
     BIAS,
@@ -71,6 +73,8 @@ OPTIONAL = {
         Family("location", ("request[location]",)),
         Family("placement x position", ("request[placement]",), T.CELL),
         Family("device x position", ("request[device]",), T.CELL),
+        Trend("placement's position trend", ("request[placement]",), T.POSITION),
+        Trend("device's position trend", ("request[device]",), T.POSITION),
         Family("placement x ad", ("request[placement]", "ad.id")),
         Family("device x domain", ("request[device]", "ad[domain]")),
         Family("device x ad", ("request[device]", "ad.id")),
@@ -111,9 +115,12 @@ OPTIONAL = {
     Feature.NEIGHBOURS: [
         Family("neighbours", (), T.PAIR),
         Family("neighbours x brand query", ("query.brand",), T.PAIR),
+        Family("adjacent ads", (), T.ADJACENT),
+        Family("neighbours of the same kind", (), T.SHARED),
         RIVALRY,
     ],
     Feature.DEPTH: [
+        Trend("depth trend", (), T.DEPTH, "LB"),
         Family("brand query x depth", ("query.brand",), T.CELL),
         Trend("query words' depth trend", ("query.words",), T.DEPTH),
         Trend("query's depth trend", ("query.id",), T.DEPTH, "LB"),
@@ -130,19 +137,5 @@ OPTIONAL = {
 }
 
 
-def declared_families(features: Collection[Feature], schema: Schema) -> list[Family]:
-    chosen = [family for name, group in OPTIONAL.items() if name in features for family in group]
-    return [*ALWAYS, *chosen, *(family for column in schema.added for family in _families_of(column))]
-
-
-def _families_of(column: Column) -> list[Family]:
-    """What is tried for a column that a user added. A text column joins the text families instead."""
-    if column.encoding == Encoding.WORDS:
-        return []
-    field = field_of(column)
-    other, other_field = ("ad", "ad.id") if column.level == "request" else ("query", "query.id")
-    return [
-        Family(field, (field,)),
-        Family(f"{field} x position", (field,), T.POSITION),
-        Family(f"{field} x {other}", (field, other_field), T.SLOT, "IM"),
-    ]
+def declared_families(features: Collection[Feature]) -> list[Family]:
+    return [*ALWAYS, *(family for name, group in OPTIONAL.items() if name in features for family in group)]

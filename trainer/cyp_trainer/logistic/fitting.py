@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cyp_model.ads import Ad
+from cyp_model.features.arrays import Link
 from cyp_model.features.families import Family
 from cyp_model.format.model import Model
 from cyp_model.lists import NO_TIME, Scores
@@ -17,8 +18,11 @@ from cyp_trainer.logistic.design import centre, columns_of, fitted_rows
 from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.families import POSITION_PRIOR, RIVALRY, UNSEEN
 from cyp_trainer.logistic.likelihood import DRAW
+from cyp_trainer.logistic.own_columns.blending import Blend
+from cyp_trainer.logistic.own_columns.fit import OwnColumnsFit
 from cyp_trainer.logistic.preparing import prepare
 from cyp_trainer.logistic.solver import Solver
+from cyp_trainer.logistic.weight_update import WeightGroup
 from cyp_trainer.progress import Progress
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings
@@ -26,6 +30,7 @@ from cyp_trainer.settings import Feature, Settings
 # A small log, whose variances settle slowly, can afford more sweeps than the minimum.
 MIN_SWEEPS = 20
 MAX_SWEEPS = 30
+SWEEPS_BEFORE_CROSSES = 8
 SLOT_SWEEPS = 3_000_000
 REFIT_SHARE = 0.3  # The final fit goes on from the trial, for this share of its sweeps.
 
@@ -47,6 +52,7 @@ class DefaultFit:
         self._progress = progress
         progress("Encoding", 0)
         self._builder = ModelBuilder(max_depth_for(log, settings.max_depth), log.lists.schema)
+        self._builder.deepest_position = int(log.lists.position.max()) + 1
         self._catalogue = Catalogue.of(log, ads)
         examples = make_examples(log, held_out, settings.features, settings.seed)
         encoded = EncodedLog(examples.log.lists, examples.era, self._catalogue, self._builder)
@@ -55,12 +61,15 @@ class DefaultFit:
         features = prepare(self._builder, examples, self._catalogue, encoded, settings)
         self._cold_kinds = features.pop(UNSEEN)
         self._keys = {family: own.keys for family, own in features.items()}
+        self._own_columns = OwnColumnsFit(examples, encoded, features, settings)
         groups = []
         for family in self._keys:
             groups += columns_of(family, features.pop(family), encoded, settings.seed)
         learns_rivalry = Feature.NEIGHBOURS in settings.features
         rng = random_for("simulated noise", settings.seed)
-        self._solver = Solver(examples.log, encoded, groups, learns_rivalry, rng)
+        self._solver = Solver(examples, encoded, groups, learns_rivalry, rng)
+        tries_trees = Feature.TREES in settings.features and log.lists.schema.features
+        self._blend = Blend(examples, encoded, settings.seed) if tries_trees else None
         self._fixed: dict[Family, KeyedRows] = {}
         self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoded.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))
         self._refit_sweeps = round(self._trial_sweeps * REFIT_SHARE)
@@ -68,8 +77,9 @@ class DefaultFit:
     def trial(self) -> Scores:
         """Fits without the held-out lists, sets the cold offsets by them, and returns their scores."""
         examples = self._examples
-        self._solver.fit(~examples.held_out, self._trial_sweeps, self._report)
-        rates = self._solver.rates
+        self._first_fit(~examples.held_out)
+        self._own_columns.measure_worth(self._solver)
+        rates = self._blend.trial(self._solver) if self._blend else self._solver.rates
 
         score_draws = self._solver.likelihood.own_scores[:, DRAW]
         kinds = self._cold_kinds.matrix.indices[self._encoded.match_of_slot]
@@ -87,19 +97,25 @@ class DefaultFit:
         solver = self._solver
         builder = self._builder
         log = self._log
-        sweeps = self._refit_sweeps + (0 if solver.learning_curve else self._trial_sweeps)
-        solver.fit(np.ones(len(self._examples.log), bool), sweeps, self._report)
+        every_list = np.ones(len(self._examples.log), bool)
+        if not solver.learning_curve:
+            self._first_fit(every_list)
+        solver.fit(every_list, self._refit_sweeps, self._report)
+        solver.measure_precisions()
 
         means = sum(centre(group, len(self._encoded.matches.ad)) for group in solver.groups)
-        builder.weights = self._fixed | {
-            POSITION_PRIOR: KeyedRows(POSITION_PRIOR.keys(), solver.position_prior + means)
-        }
+        builder.weights = dict(self._fixed)
+        if self._blend:
+            means += self._blend.finish(builder, solver)
+        position_scores = solver.position_scores(builder.position_count) + means
+        builder.weights[POSITION_PRIOR] = KeyedRows(POSITION_PRIOR.keys(), position_scores)
+        builder.link = Link(decay=solver.position_prior.decay)
         if solver.rivalry.weights.any():
             builder.weights[RIVALRY] = KeyedRows(RIVALRY.keys(), solver.rivalry.weights)
         for family, keys in self._keys.items():
             groups = [group for group in solver.groups if group.family == family]
             if groups:
-                builder.weights[family] = fitted_rows(family, keys, groups, builder.max_depth)
+                builder.weights[family] = fitted_rows(family, keys, groups, builder.position_count)
         click_feedback.keep_totals(builder)
         builder.remember_seen(log, self._encoded.ads, matches=True)
         self._progress("Assembling", 1)
@@ -115,10 +131,29 @@ class DefaultFit:
             or bool(np.isfinite(log.slot_clicks[log.lists.rank > 0]).any()),
             half_life_days=self._examples.half_life_days,
             prior_deviations={group.name: round(group.variance**0.5, 4) for group in solver.groups},
+            prior_variances=_prior_variances(solver.groups),
+            features=self._own_columns.describe(),
             learning_curve=solver.learning_curve,
             **described,
         )
 
+    def _first_fit(self, rows: np.ndarray) -> None:
+        """Crosses and trees join once the rest of the model shows what it still gets wrong."""
+        solver = self._solver
+        sweeps = self._trial_sweeps
+        if self._builder.schema.features:
+            solver.learn(rows, SWEEPS_BEFORE_CROSSES, self._report)
+            sweeps -= SWEEPS_BEFORE_CROSSES
+            for family, features in self._own_columns.further_features(solver):
+                self._keys[family] = features.keys
+                solver.groups += columns_of(family, features, self._encoded, self._settings.seed)
+        solver.fit(rows, sweeps, self._report)
+
     def _report(self) -> None:
         done = len(self._solver.learning_curve) / (self._trial_sweeps + self._refit_sweeps)
         self._progress("Fitting", min(done, 1))
+
+
+def _prior_variances(groups: list[WeightGroup]) -> dict[str, float]:
+    """For each family, that of a weight which the model lacks. A new word is a rare one, which come first."""
+    return {group.family.name: group.variance for group in reversed(groups)}

@@ -33,21 +33,25 @@ class Likelihood(NamedTuple):
     impressions: np.ndarray  # (lists,): zero while a list is held out
     clicks: np.ndarray  # (lists,)
     slot_clicks: np.ndarray  # (slots,): NaN where only the list's total is known
-    noise: np.ndarray  # (slots,): +1 or -1, which stands for the noise in the clicks
+    noise: np.ndarray  # (slots,): of random sign; it stands for the noise in the clicks
     own_scores: np.ndarray  # (slots, 2)
     rival_terms: np.ndarray  # (slots, 2)
     multipliers: np.ndarray  # (slots, 2)
 
     @classmethod
-    def of(cls, log: ClickLog, rng: np.random.Generator) -> "Likelihood":
+    def of(cls, log: ClickLog, mean_weights: np.ndarray, rng: np.random.Generator) -> "Likelihood":
+        """A count of impressions with weights under 1 is less noisy than a plain count that large."""
         slots = len(log.slot_clicks)
-        noise = rng.integers(2, size=slots) * 2.0 - 1
+        noise = (rng.integers(2, size=slots) * 2.0 - 1) * np.sqrt(mean_weights)[log.lists.list_of_slot]
         zeros = np.zeros((3, slots, 2))
         return cls(log.lists.starts, log.impressions.copy(), log.clicks, log.slot_clicks, noise, *zeros)
 
+    def scores(self) -> np.ndarray:
+        return self.own_scores[:, MEAN] + self.rival_terms[:, MEAN]
+
     def rates(self) -> np.ndarray:
         """Each slot's click rate, held out or not."""
-        return expit(self.own_scores[:, MEAN] + self.rival_terms[:, MEAN])
+        return expit(self.scores())
 
     def quadratics(self, units: np.ndarray, size: int, cap: float, update: bool = False) -> np.ndarray:
         """The slots' quadratics, summed by `units` to (size, 6). `update` first steps the multipliers."""

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from cyp_model.features import statistics
 from cyp_model.features.families import Family
 from cyp_model.features.terms import Target
-from cyp_trainer.builder import Catalogue, ModelBuilder, key_set
+from cyp_trainer.builder import Catalogue, ModelBuilder
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.features.quantising import kmeans_edges
 from cyp_trainer.logistic import click_feedback
+from cyp_trainer.logistic.brands import learn_brands
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import ALWAYS, RIVALRY, UNSEEN, WORD_FIELDS, declared_families
+from cyp_trainer.logistic.own_columns.main_effects import prepare_columns
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings
 from cyp_trainer.topics import learn_topics, read_corpus
@@ -28,17 +29,16 @@ def prepare(
     def sample(size: int) -> np.ndarray:
         return np.sort(rng.choice(size, min(size, SAMPLE), replace=False))
 
+    ads = catalogue.records()
+    learn_brands(builder, examples, encoded, ads.records["site"])
     if Feature.TOPICS in settings.features:
         corpus = read_corpus(catalogue.texts, catalogue.schema)
         ads_with_text = np.count_nonzero(np.diff(corpus.starts))
         builder.topics = learn_topics(corpus, min(TOPICS, max(2, int(ads_with_text**0.5 / 2))), settings.seed)
-    ads = catalogue.records()
-    brands = ads.records["brand"]
-    builder.statistics["brands"] = key_set(statistics.BRAND, brands[brands != 0])
     builder.remember_seen(examples.log.take(~examples.held_out), ads, matches=True)
 
-    declared = [*declared_families(settings.features, builder.schema), UNSEEN]
-    families = [own for own in declared if own != RIVALRY and _varies(own.target, encoded.lists.depth)]
+    declared = [*declared_families(settings.features), *prepare_columns(builder, encoded), UNSEEN]
+    families = [own for own in declared if own != RIVALRY and _varies(own.target, encoded.lists.page_depth)]
     _place_bins(builder, encoded.ad_numbers(sample(len(catalogue.ids))))
     features = encoded.ad_features(families)
 
@@ -63,7 +63,7 @@ def _informative(family: Family, features: FeatureMatrix) -> FeatureMatrix:
         return features
     rows = np.bincount(matrix.indices, minlength=len(keys))
     kept = rows >= (2 if WORD_FIELDS.intersection(family.fields) else 1)
-    kept &= not (len(keys) == 1 and rows[0] == matrix.shape[0])
+    kept &= not (len(keys) == 1 and rows[0] == matrix.shape[0] and np.ptp(matrix.data) == 0)
     return features if kept.all() else FeatureMatrix(keys[kept], matrix[:, kept])
 
 

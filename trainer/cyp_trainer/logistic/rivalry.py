@@ -38,7 +38,7 @@ class Rivalry:
     def __init__(self, likelihood: Likelihood, position: np.ndarray, position_bias: WeightGroup) -> None:
         self.weights = np.zeros(2)
         self._likelihood = likelihood
-        self._position = position
+        self._position = np.searchsorted(position_bias.used, position)  # A page may have gaps.
         self._position_bias = position_bias
         self._rivals = RivalSums(*np.zeros((3, 2, len(position))))
 

@@ -5,17 +5,17 @@ quadratic in the scores of the level's units, and gives that to the `weight_upda
 level. Then it updates the `rivalry`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
-from scipy.special import logit
 
 from cyp_model.errors import CypError
 from cyp_model.features.fields import Stage
-from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog
+from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import POSITION_BIAS
 from cyp_trainer.logistic.likelihood import CURVATURE, CURVATURE_CAP, MEAN, Likelihood, take_steps
+from cyp_trainer.logistic.positions import PositionPrior
 from cyp_trainer.logistic.rivalry import LONGEST_STEP, Rivalry
 from cyp_trainer.logistic.weight_update import WeightGroup
 
@@ -23,23 +23,26 @@ WARM_UP_SWEEPS = 3  # before variances, multipliers and rivalry are learned
 PROBATION_SWEEPS = 8  # before an idle group is dropped
 MAX_SETTLING_SWEEPS = 100  # after the planned ones
 CAP_GROWTH = 1.5
+_NO_CAP = 1e30
 # In a converged fit, the clicks that a sweep moves and those that the total misses are each under this share.
 TOLERANCE = 0.01
 NEGLIGIBLE_CLICKS = 0.1  # A share of a log with hardly a click would ask for the impossible.
 
 
 class Solver:
-    """Fits `groups` to `log`. The result is in the `groups` that remain, `position_prior` and `rivalry`."""
+    """Fits `groups`. The result is in the `groups` that remain, `position_scores` and `rivalry`."""
 
     def __init__(
         self,
-        log: ClickLog,
+        examples: Examples,
         encoded: EncodedLog,
         groups: list[WeightGroup],
         learns_rivalry: bool,
         rng: np.random.Generator,
     ) -> None:
-        position = log.lists.position
+        log = examples.log
+        page_position = log.lists.position
+        position = np.minimum(page_position, encoded.position_count - 1)
         self._log = log
         self._learns_rivalry = learns_rivalry
         self._list_of_slot = log.lists.list_of_slot
@@ -52,24 +55,27 @@ class Solver:
         self._sizes[None] = len(position)
         self._position_bias = next(group for group in groups if group.family == POSITION_BIAS)
         self._cap = CURVATURE_CAP
+        self._moved = np.inf  # clicks, by the last sweep
         self.groups = groups
         self.learning_curve: list[float] = []  # the RMSE of the fitted lists' yields after each sweep
 
-        # Scores start from odds that fall as 1 / position, which also serves positions that the log lacks.
-        attention = (log.impressions[self._list_of_slot] / (position + 1)).sum()
-        top_rate = min((log.clicks.sum() + 0.5) / (attention + 1), 0.9)
-        self.position_prior = logit(top_rate) - np.log1p(np.arange(encoded.max_depth))
-        self.likelihood = Likelihood.of(log, rng)
-        self.likelihood.own_scores[:, MEAN] = self.position_prior[position]
+        self.position_prior = PositionPrior.of(log)
+        self.likelihood = Likelihood.of(log, examples.mean_weights, rng)
+        self.likelihood.own_scores[:, MEAN] = self.position_prior.scores(page_position)
         self.rivalry = Rivalry(self.likelihood, position, self._position_bias)
         self.rates = self.likelihood.rates()  # (slots,), held out or not
 
-    def fit(self, rows: np.ndarray, sweeps: int, after_sweep: Callable[[], None]) -> None:
-        """Goes on fitting, on the lists that the mask `rows` picks. Raises CypError if it cannot converge."""
+    def learn(self, rows: np.ndarray, sweeps: int, after_sweep: Callable[[], None]) -> None:
+        """Goes on fitting, on the lists that the mask `rows` picks."""
         self.likelihood.impressions[:] = self._log.impressions * rows
         for _ in range(sweeps):
-            moved = self._sweep(learns=len(self.learning_curve) >= WARM_UP_SWEEPS)
+            self._moved = self._sweep(learns=len(self.learning_curve) >= WARM_UP_SWEEPS)
             after_sweep()
+
+    def fit(self, rows: np.ndarray, sweeps: int, after_sweep: Callable[[], None]) -> None:
+        """As `learn`, and then on until the fit has converged. Raises CypError if it cannot."""
+        self.learn(rows, sweeps, after_sweep)
+        moved = self._moved
 
         # Most fits have converged by now. The rest settle with their variances, multipliers and rivalry held.
         clicks = self._log.clicks[rows].sum()
@@ -88,17 +94,42 @@ class Solver:
             "check the log's counts, or try --without neighbours"
         )
 
+    def slot_quadratics(self) -> np.ndarray:
+        """(slots, 6): the likelihood around the current scores, with no cap. Held-out slots have zeros."""
+        return self.likelihood.quadratics(self._units[None], self._sizes[None], _NO_CAP)
+
+    def scores_from(self, groups: Iterable[WeightGroup]) -> np.ndarray:
+        """(slots,): what these groups add to each score."""
+        scores = np.zeros(self._sizes[None])
+        for group in groups:
+            scores += group.scores(self._sizes[group.level])[self._units[group.level]]
+        return scores
+
+    def measure_precisions(self) -> None:
+        for level, units in self._units.items():
+            curvatures = self.likelihood.quadratics(units, self._sizes[level], _NO_CAP)[:, CURVATURE].copy()
+            for group in self.groups:
+                if group.level == level:
+                    group.measure_precisions(curvatures)
+
+    def position_scores(self, count: int) -> np.ndarray:
+        """(count,): the prior of each position, moved at the unseen ones as their neighbours' biases are."""
+        bias = self._position_bias
+        positions = np.arange(count)
+        moved = np.interp(np.log1p(positions), np.log1p(bias.used), bias.weights[:, MEAN])
+        moved[bias.used] = 0
+        return self.position_prior.scores(positions) + moved
+
     def _sweep(self, learns: bool) -> float:
         """Steps every weight once, and all else too if it `learns`. Returns the clicks that moved."""
         likelihood = self.likelihood
         warm = len(self.learning_curve) >= WARM_UP_SWEEPS
-        may_drop = learns and len(self.learning_curve) >= PROBATION_SWEEPS
         for level, units in self._units.items():
             update = learns and level == Stage.SEARCH  # once a sweep
             quadratics = likelihood.quadratics(units, self._sizes[level], self._cap, update)
             total_curvature = float(quadratics[:, CURVATURE].sum())
             for group in [group for group in self.groups if group.level == level]:
-                if may_drop and group.is_idle(total_curvature):
+                if learns and group.sweeps >= PROBATION_SWEEPS and group.is_idle(total_curvature):
                     group.withdraw(quadratics)
                     self.groups.remove(group)
                     continue

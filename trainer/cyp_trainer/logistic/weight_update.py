@@ -66,6 +66,8 @@ class WeightGroup:
         self.rows = matrix.indices.astype(np.uint32)
         self.values = matrix.data.astype(np.float32)
         self.weights = np.zeros((len(self.used), 2))
+        self.precisions = np.zeros(len(self.used))  # from `measure_precisions`
+        self.sweeps = 0
         self._is_bias = family in (BIAS, POSITION_BIAS)
         self.variance = BIAS_VARIANCE if self._is_bias else USUAL_VARIANCE
         self._signs = random_for(name, seed).integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
@@ -73,6 +75,7 @@ class WeightGroup:
 
     def update_weights(self, quadratics: np.ndarray) -> None:
         """Steps every weight, and adds what that does to each row's score to the steps in `quadratics`."""
+        self.sweeps += 1
         self._sums = _update_weights(
             self.starts, self.rows, self.values, self._signs, self.variance, self.weights, quadratics
         )
@@ -90,6 +93,23 @@ class WeightGroup:
         boost = np.clip(0.5 / share, 1, MAX_BOOST)
         factor = np.clip(ratio**boost, 0.5, 2)
         self.variance = float(np.clip(self.variance * factor, *VARIANCE_RANGE))
+
+    @property
+    def effect(self) -> float:
+        """How far the group moves scores: a sum of squares, weighted by the evidence."""
+        return self._sums.effect
+
+    def scores(self, row_count: int) -> np.ndarray:
+        """What the group adds to the score of each of its rows."""
+        return self._matrix(self.values, row_count) @ self.weights[:, MEAN].astype(np.float32)
+
+    def measure_precisions(self, curvatures: np.ndarray) -> None:
+        """Each weight's, given all the others. `curvatures` has one for each row."""
+        self.precisions = 1 / self.variance + curvatures @ self._matrix(self.values**2, len(curvatures))
+
+    def _matrix(self, values: np.ndarray, row_count: int) -> csc_array:
+        entries = (values, self.rows.view(np.int32), self.starts.astype(np.int32))
+        return csc_array(entries, (row_count, len(self.used)))
 
     def is_idle(self, total_curvature: float) -> bool:
         """Whether the group does too little to be worth serving."""

@@ -55,8 +55,9 @@ def _runs_of_words(lines: Strings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _expected_counts(model: ModelArrays, lines: Strings, index: np.ndarray, size: int) -> np.ndarray:
     counts = np.zeros(size)
     scratch = new_scratch(len(model.wanted))
+    no_values = np.full(model.layout.request_width, np.nan)
     for n in range(len(lines.starts) - 1):
-        describe_search(model, scratch, lines.data[lines.starts[n] : lines.starts[n + 1]], ZERO)
+        describe_search(model, scratch, lines.data[lines.starts[n] : lines.starts[n + 1]], ZERO, no_values)
         for entry in entries(scratch.bag, Field.QUERY_SEGMENTS):
             counts[find(index, scratch.bag.keys[entry])] += scratch.bag.values[entry]
     return counts

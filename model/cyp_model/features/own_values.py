@@ -1,0 +1,167 @@
+"""Turns the values of a user's own columns into rows of float64, for requests and for logs alike.
+
+A number is itself, a category is a 48-bit hash of its clean text, and a missing value is NaN. A list of
+categories takes MAX_ITEMS places. The request's columns make one row, and each ad's make another.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
+from hashlib import blake2b
+from itertools import accumulate
+from math import nan
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from cyp_model.ads import Ad
+from cyp_model.errors import RequestError
+from cyp_model.kernels.hashing import utf8
+from cyp_model.limits import MAX_ITEMS
+from cyp_model.lists import Lists
+from cyp_model.schema import Column, Schema
+from cyp_model.schema.kinds import Encoding
+
+_REMEMBERED = 4096
+_WANTED = {
+    Encoding.NUMBER: "a number",
+    Encoding.KEY: "a string of at most {} characters, or a whole number",
+    Encoding.KEYS: "a list of strings of at most {} characters",
+}
+
+
+def width_of(column: Column) -> int:
+    return MAX_ITEMS if column.encoding == Encoding.KEYS else 1
+
+
+def value_starts(columns: Sequence[Column]) -> list[int]:
+    """Where each column starts in its row. The request's columns must come first."""
+    starts: list[int] = []
+    for of_request in (True, False):
+        widths = [width_of(column) for column in columns if (column.level == "request") == of_request]
+        starts += [*accumulate(widths, initial=0)][:-1]
+    return starts
+
+
+def category_key(column: Column, value: Any) -> float:
+    text = "" if value is None else column.clean(value)
+    return float(int.from_bytes(blake2b(utf8(text), digest_size=6).digest())) if text else nan
+
+
+def _item_keys(key_of: Callable[[Any], float], items: Any) -> list[float]:
+    """The first MAX_ITEMS distinct keys. They are sorted, so that the items' order changes no sum."""
+    keys = dict.fromkeys(map(key_of, items if isinstance(items, list) else [items]))
+    kept = sorted([key for key in keys if key is not nan][:MAX_ITEMS])
+    return kept + [nan] * (MAX_ITEMS - len(kept))
+
+
+def _json_type(column: Column) -> Any:
+    if column.encoding == Encoding.NUMBER:
+        return float | bool | None
+    whole = Annotated[float, msgspec.Meta(multiple_of=1)]  # A table with blanks turns 2 into 2.0.
+    label: Any = Annotated[str, msgspec.Meta(max_length=column.max_length)] | int | whole | bool | None
+    return label if column.encoding == Encoding.KEY else list[label] | label
+
+
+class RowEncoder:
+    """For the columns of one row: the request's, or an ad's."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self.names = [column.name for column in columns]
+        self.starts = value_starts(columns)
+        self.width = sum(map(width_of, columns))
+        self._key_functions = [
+            lru_cache(_REMEMBERED, typed=True)(partial(category_key, column)) for column in columns
+        ]
+        fields = [(f"column_{n}", _json_type(column), None) for n, column in enumerate(columns)]
+        names = {f"column_{n}": name for n, name in enumerate(self.names)}
+        self._type: Any = list[msgspec.defstruct("Values", fields, rename=names, gc=False)]  # type: ignore[misc]
+
+    def of_objects(self, objects: list[dict[str, Any]]) -> np.ndarray:
+        """(objects, width), from values by name. Raises RequestError for one of the wrong kind."""
+        try:
+            checked = msgspec.convert(objects, self._type)
+        except msgspec.ValidationError:
+            raise self._refusal(objects) from None
+        by_column = zip(*map(msgspec.structs.astuple, checked), strict=True)
+        encoded: list[Any] = []
+        for column, key_of, values in zip(self.columns, self._key_functions, by_column, strict=False):
+            if column.encoding == Encoding.NUMBER:
+                encoded.append(values)
+            elif column.encoding == Encoding.KEY:
+                encoded.append(list(map(key_of, values)))
+            else:
+                encoded += zip(*(_item_keys(key_of, items) for items in values), strict=True)
+        return np.array(encoded, float).reshape(self.width, len(objects)).T
+
+    def of_labels(self, column: Column, labels: list[str]) -> np.ndarray:
+        """(labels, the column's width), from the labels of a `FeatureColumn`."""
+        key_of = self._key_functions[self.columns.index(column)]
+        if column.encoding == Encoding.KEY:
+            return np.array([key_of(label) for label in labels]).reshape(-1, 1)
+        return np.array([_item_keys(key_of, label.split("\n")) for label in labels]).reshape(-1, MAX_ITEMS)
+
+    def missing(self, rows: np.ndarray) -> list[str]:
+        """The columns that any of the rows lacks."""
+        lacking = np.isnan(rows).any(0).tolist()
+        return [name for name, start in zip(self.names, self.starts, strict=True) if lacking[start]]
+
+    def _refusal(self, objects: Iterable[dict[str, Any]]) -> RequestError:
+        for values in objects:
+            for column in self.columns:
+                try:
+                    msgspec.convert(values.get(column.name), _json_type(column))
+                except msgspec.ValidationError:
+                    wanted = _WANTED[column.encoding].format(column.max_length)
+                    message = f"{column.name} cannot be {repr(values[column.name])[:40]}; send {wanted}"
+                    return RequestError("invalid_request", message, f"features.{column.name}")
+        return RequestError("invalid_request", "features must be an object of values by name", "features")
+
+
+class ValueEncoder:
+    """For all the columns of a schema."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.request = RowEncoder([column for column in schema.features if column.level == "request"])
+        self.ad = RowEncoder([column for column in schema.features if column.level != "request"])
+
+    def of_ads(self, ads: Sequence[Ad | None]) -> np.ndarray:
+        """(ads, width)."""
+        if not self.ad.width:
+            return np.empty((len(ads), 0))
+        return self.ad.of_objects([ad.features if ad and isinstance(ad.features, dict) else {} for ad in ads])
+
+    def of_lists(self, lists: Lists) -> "LoggedValues":
+        return LoggedValues(self, lists)
+
+
+class LoggedValues:
+    """A log's own columns, with each label hashed once. Rows are made when they are asked for."""
+
+    def __init__(self, encoder: ValueEncoder, lists: Lists) -> None:
+        self._encoder = encoder
+        self._lists = lists
+        self._keys = {}
+        for row in (encoder.request, encoder.ad):
+            for column in row.columns:
+                labels = lists.features[column.name].labels if column.name in lists.features else None
+                if labels is not None:
+                    self._keys[column.name] = row.of_labels(column, labels)
+
+    def of_requests(self) -> np.ndarray:
+        """(lists, width)."""
+        row = self._encoder.request
+        return self._filled(row, slice(None), np.full((len(self._lists), row.width), nan))
+
+    def of_slots(self, slots: np.ndarray | slice, defaults: np.ndarray) -> np.ndarray:
+        """(slots, width): `defaults`, with the log's values over them."""
+        return self._filled(self._encoder.ad, slots, np.ascontiguousarray(defaults))
+
+    def _filled(self, row: RowEncoder, picked: np.ndarray | slice, rows: np.ndarray) -> np.ndarray:
+        for column, start in zip(row.columns, row.starts, strict=True):
+            if column.name in self._lists.features:
+                values = self._lists.features[column.name].values[picked]
+                values = self._keys[column.name][values] if column.name in self._keys else values[:, None]
+                np.copyto(rows[:, start : start + width_of(column)], values, where=~np.isnan(values[:, :1]))
+        return rows

@@ -1,0 +1,70 @@
+"""The steps that a user's own columns add to the fit."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from cyp_model.features.families import Family
+from cyp_model.features.fields import field_of
+from cyp_model.features.terms import Target
+from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
+from cyp_trainer.logistic.examples import Examples
+from cyp_trainer.logistic.own_columns.crosses import PARTNERS, FieldRows, find_crosses
+from cyp_trainer.logistic.own_columns.worth import groups_reading, held_out_worth
+from cyp_trainer.logistic.solver import Solver
+from cyp_trainer.settings import Feature, Settings
+
+
+class OwnColumnsFit:
+    def __init__(
+        self,
+        examples: Examples,
+        encoded: EncodedLog,
+        features: Mapping[Family, FeatureMatrix],
+        settings: Settings,
+    ) -> None:
+        self._examples = examples
+        self._encoded = encoded
+        self._settings = settings
+        self._columns = encoded.lists.schema.features
+        crossed = {(name,) for name in (*PARTNERS, *map(field_of, self._columns))} if self._columns else set()
+        self._fields = {
+            family.fields[0]: FieldRows.of(family, own, encoded)
+            for family, own in features.items()
+            if family.fields in crossed and family.target == Target.SLOT
+        }
+        self._worth: dict[str, float] = {}
+
+    def further_features(self, solver: Solver) -> Iterator[tuple[Family, FeatureMatrix]]:
+        """The crosses and the trees that would mend what the solver's fit now gets wrong."""
+        quadratics = solver.slot_quadratics()
+        if Feature.CROSSES in self._settings.features:
+            effects = {
+                field_of(column): sum(group.effect for group in groups_reading(solver, column.name))
+                for column in self._columns
+            }
+            own = sorted(effects, key=effects.__getitem__, reverse=True)
+            crosses = find_crosses(self._fields, own, self._encoded.lists.position, quadratics)
+            yield from self._encoded.match_features(crosses).items() if crosses else ()
+        self._fields.clear()
+
+    def measure_worth(self, solver: Solver) -> None:
+        """Call it while the held-out lists are still held out."""
+        for column in self._columns:
+            self._worth[column.name] = held_out_worth(
+                self._examples, solver, groups_reading(solver, column.name)
+            )
+
+    def describe(self) -> list[dict[str, Any]]:
+        """The manifest's `features`."""
+        return [
+            {
+                "name": column.name,
+                "level": column.level,
+                "kind": column.kind,
+                "worth": self._worth.get(column.name),
+                "missing_share": float(np.isnan(self._encoded.values_of(column)).mean()),
+            }
+            for column in self._columns
+        ]

@@ -1,0 +1,43 @@
+"""Where each position's score starts, which also serves the positions that a log lacks."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.coec import clicks_by_slot
+
+USUAL_DECAY = 1.0
+DECAY_PRECISION = 4.0
+_STEPS = 20
+
+
+class PositionPrior(NamedTuple):
+    """Odds that fall as a power of the position."""
+
+    top_score: float
+    decay: float
+
+    @classmethod
+    def of(cls, log: ClickLog) -> "PositionPrior":
+        position = log.lists.position
+        shown = np.bincount(position, log.impressions[log.lists.list_of_slot])
+        clicks = np.bincount(position, clicks_by_slot(log))
+        basis = np.column_stack([np.ones(len(shown)), -np.log1p(np.arange(len(shown)))])
+        top_rate = min((clicks.sum() + 0.5) / (shown @ np.exp(basis[:, 1]) + 1), 0.9)
+        start = np.array([logit(top_rate), USUAL_DECAY])
+        precision = np.array([1.0, DECAY_PRECISION])
+        fitted = start.copy()
+        for _ in range(_STEPS):
+            rates = expit(basis @ fitted)
+            slope = (clicks - shown * rates) @ basis - precision * (fitted - start)
+            curvature = basis.T * (shown * rates * (1 - rates)) @ basis + np.diag(precision)
+            step = np.linalg.solve(curvature, slope)
+            fitted += step / max(1, abs(step).max())
+            fitted[1] = max(fitted[1], 0)  # Attention does not grow down the page.
+        return cls(*fitted.tolist())
+
+    def scores(self, position: np.ndarray) -> np.ndarray:
+        """Positions count from 0."""
+        return self.top_score - self.decay * np.log1p(position)
