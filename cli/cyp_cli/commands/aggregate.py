@@ -37,6 +37,9 @@ def aggregate(
     add: Annotated[
         bool, typer.Option("--add", help="Add the logs even if they may correct or repeat what is stored.")
     ] = False,
+    drop_feature: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Keep no more of a feature that the folder has.")
+    ] = None,
     late_hours: Annotated[int | None, typer.Option(hidden=True)] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -48,7 +51,9 @@ def aggregate(
         reading.warn("--late-hours has no effect, as a folder now keeps every request. Leave it out.")
     path = _local_path(out)
     with open_spark(master) if engine == "spark" else nullcontext() as spark:
-        summary = aggregation.aggregate(logs, path, read_options, spark, replace or [], force, add)
+        summary = aggregation.aggregate(
+            logs, path, read_options, spark, replace or [], force, add, drop_feature or []
+        )
     if as_json:
         print(json.dumps(asdict(summary)))
         return

@@ -1,7 +1,9 @@
 """Small logs, and ways to look at a folder of days."""
 
+import dataclasses
 import gzip
 
+import numpy as np
 import pytest
 
 from cyp_model.errors import CypError
@@ -40,6 +42,17 @@ def run(out, *paths, **options):
 
 def stored(out):
     return contents(read_log(out))
+
+
+def assert_same_log(raw, outputs, options):
+    """Training reads the same from each of the outputs as from the raw log."""
+
+    def arrays(paths):
+        return dataclasses.asdict(dataclasses.replace(read_log(paths, options), source={}))
+
+    expected = arrays(raw)
+    for out in outputs:
+        np.testing.assert_equal(arrays(out), expected)
 
 
 def snapshot(out):

@@ -42,15 +42,13 @@ def test_requests_that_cross_midnight_count_once_in_any_order(tmp_path, runs):
     assert summary.waiting == 0
 
 
-def test_a_request_may_be_cut_between_two_files(tmp_path):
-    out = tmp_path / "out"
+@pytest.mark.parametrize("runs", ["01", "10"])
+def test_a_request_may_be_cut_between_two_files(tmp_path, runs):
     requests = [request("r", MIDNIGHT + 40_000, [0, 0, 1]), request("s", MIDNIGHT + 40_001, [0])]
-    second = write(tmp_path / "two.csv", per_ad(requests)[1:])
-    with pytest.raises(CypError, match="lacks a row for a position"):
-        run(out, second)
-    run(out, write(tmp_path / "one.csv", per_ad(requests)[:1]))
-    run(out, second)
-    assert stored(out) == reference(requests)
+    files = [per_ad(requests)[:1], per_ad(requests)[1:]]
+    for number in runs:
+        run(tmp_path / "out", write(tmp_path / f"{number}.csv", files[int(number)]))
+    assert stored(tmp_path / "out") == reference(requests)
 
 
 def test_a_file_of_clicks_waits_for_its_impressions(tmp_path):

@@ -12,8 +12,9 @@ from cyp_trainer.aggregation import aggregate
 from cyp_trainer.aggregation.spark import open_spark
 from cyp_trainer.reading import ReadOptions, read_log
 from cyp_trainer.reading.workspace import Workspace
-from tests.trainer.aggregation.logs import NEXT, one_day, request, run, stored, without_ids
+from tests.trainer.aggregation.logs import NEXT, assert_same_log, one_day, request, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
+from tests.trainer.reading.test_features import NAMED, as_slots, searches
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +107,17 @@ def test_one_file_of_sums_counts_no_overlap_twice_and_notices_reach_the_user(spa
             options=options,
         )
     assert "morning.csv is not UTF-8" in notices[0]
+
+
+def test_features_positions_and_conversions_are_kept(spark, tmp_path):
+    rows = [row | {"orders": row["clicks"], "bucket": row["position"]} for row in as_slots(searches(), "")]
+    rows += [row | {"request_id": f"{row['request_id']} again"} for row in rows]
+    logs = [write(tmp_path / "a.csv", rows[::2]), write(tmp_path / "b.parquet", rows[1::2])]
+    options = ReadOptions(features=[*NAMED.features, "bucket"], conversions="orders")
+    outputs = [tmp_path / "days", tmp_path / "one.parquet"]
+    for out in outputs:
+        run(out, *logs, engine=spark, options=options)
+    assert_same_log(logs, outputs, options)
 
 
 def test_a_bad_row_is_one_line(spark, tmp_path):

@@ -4,22 +4,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cyp_trainer.aggregation.days import day_of
+from cyp_trainer.aggregation.list_columns import columns_of, places, with_prefixes
 from cyp_trainer.aggregation.state import (
     KEY,
     FolderState,
+    days_in,
     first_list_number,
-    setting_struct,
     write_rows,
     write_state,
 )
 from cyp_trainer.reading.impressions import gather, window
-from cyp_trainer.reading.requests import ALL_CLICKED, HAS_GAP, Grouping
-from cyp_trainer.reading.reused_ids import NEAR
+from cyp_trainer.reading.names import CONVERSIONS
+from cyp_trainer.reading.requests import STRAY_CLICK, Grouping
 from cyp_trainer.reading.rows import Survey
-from cyp_trainer.reading.values import DAY
-from cyp_trainer.reading.workspace import Workspace
+from cyp_trainer.reading.workspace import Workspace, identifiers, literal
 
 REQUESTS_TABLE = "FROM duckdb_tables() WHERE table_name = 'requests'"  # `gather` makes it if a row has an id.
+IS_STRAY = f"fault IS NOT DISTINCT FROM {literal(STRAY_CLICK)}"  # Here it waits for its list.
+MAX_DISTINCT_SHARE = 0.7  # With more distinct lists, finding the equal ones costs more than it saves.
 
 
 @dataclass(frozen=True)
@@ -27,100 +29,109 @@ class Drafter:
     """Runs where the rows are: on this machine, or in each of Spark's tasks."""
 
     drafts: Path
-    stored: FolderState
     sources: dict[int, int]  # by the file's number
-    only_clicks: bool  # Then a click on the first position waits for its list, as any other does.
+    add: bool
 
     def __call__(self, work: Workspace, survey: Survey) -> tuple[FolderState, str | None]:
         """Returns the drafts, and SQL for the bad rows if there are any."""
-        faulty = self._gather(work, survey)
+        wanted = window(work.options, since_of="last_time")
+        faulty = gather(work, survey, Grouping(wanted, keeps_ids=True), ["file"])
         work.run(f"""
             CREATE TABLE file_sources AS
             SELECT unnest({list(self.sources)}) AS file, unnest({list(self.sources.values())}) AS source;
-            CREATE VIEW decoded AS
-            SELECT request_id, time, file, {setting_struct(work)} AS setting, ads, clicks, impressions
-            FROM impressions
+            CREATE VIEW decoded AS FROM {with_prefixes(work, "impressions", work.options.logged_features)}
         """)
         drafted = FolderState()
         if work.has_rows(REQUESTS_TABLE):
-            drafted |= self._write_requests(work)
+            drafted |= self._write_requests(work, survey)
         if "per_list" in survey.shapes:
             without_ids = """
-                SELECT *, NULL AS last_time, NULL AS joins, false AS is_late
+                SELECT * REPLACE (NULL AS last_time), NULL AS joins, false AS is_late
                 FROM decoded JOIN file_sources USING (file) WHERE request_id IS NULL
             """
             drafted |= write_rows(work, without_ids, self.drafts)
         return drafted, faulty
 
-    def _gather(self, work: Workspace, survey: Survey) -> str | None:
-        """A request may lack positions if the rest of it is stored, or may come in another run's files."""
-        at_midnight = f"time % {DAY} NOT BETWEEN {NEAR} AND {DAY - NEAR}"
-        may_have_gap = f"coalesce({ALL_CLICKED} OR {at_midnight}, false)"
-        wanted = window(work.options, since_of="last_time")
-        counts = work.counts.copy()
-        faulty = gather(work, survey, Grouping(wanted, True, may_have_gap), ["file"])
-        if not (faulty and work.has_rows(REQUESTS_TABLE)):
-            return faulty
-        work.run(f"""
-            CREATE TABLE stored_ids AS SELECT request_id FROM {self.stored.requests()}
-            WHERE request_id IN (SELECT kept_id::VARCHAR FROM requests WHERE fault IS NOT NULL AND {HAS_GAP})
-        """)
-        if not work.has_rows("FROM stored_ids"):
-            return faulty
-        work.counts = counts
-        may_have_gap += " OR request_id::VARCHAR IN (FROM stored_ids)"
-        return gather(work, survey, Grouping(wanted, True, may_have_gap), ["file"])
+    def _write_requests(self, work: Workspace, survey: Survey) -> FolderState:
+        """Turning codes back into text is the slow step, so it is done once for each distinct list.
 
-    def _write_requests(self, work: Workspace) -> FolderState:
-        self._number_lists(work)
-        wanted = f"FROM numbered_requests WHERE {window(work.options)}"
-        requests = write_state(work, "requests", wanted, self.drafts)
-        lists = write_state(work, "lists", "FROM numbered_lists", self.drafts)
-        drafted = requests | lists.on(requests.days)
-        # Clicks after midnight are kept on the next day too, so that they outlive a correction of this one.
-        is_overnight = f"{day_of('last_time')} = {day_of('time')} + 1"
-        if work.has_rows(f"FROM good_requests WHERE {is_overnight}"):
-            clicked_ads = "list_transform(ads, lambda ad, n: if(clicks[n] > 0, ad, NULL))"
-            late_clicks = f"""
-                SELECT request_id, last_time AS time, NULL AS last_time, source, {KEY} AS joins,
-                    true AS is_late, setting, clicks, impressions,
-                    if(len(clicks) < len(ads), ads, {clicked_ads}) AS ads
-                FROM (FROM numbered_requests WHERE {is_overnight}) JOIN {lists.lists(work)} USING (list)
-                WHERE list_sum(clicks) > 0
-            """
-            drafted |= write_rows(work, late_clicks, self.drafts)
-        return drafted
-
-    def _number_lists(self, work: Workspace) -> None:
-        """Makes the views `numbered_requests` and `numbered_lists`.
-
-        Turning codes back into text is the slow step, so it is done once for each distinct list: the table
-        `requests`, which `decoded` reads, is cut to one request of each, whose id is the list's number.
+        For that while, `requests`, which `decoded` reads, has one request of each, with the list's number
+        for an id.
         """
         first = first_list_number()
-        words = work.arrow("SELECT COLUMNS('^word_') FROM requests LIMIT 0").column_names
-        same_list = ", ".join(["day", "list_total", *words])
         work.run(f"""
             ALTER TABLE requests RENAME TO all_requests;
-
             CREATE VIEW good_requests AS
-            SELECT *, rowid AS row, {day_of("time")} AS day, coalesce(total, -1) AS list_total
-            FROM all_requests WHERE fault IS NULL;
-
-            CREATE TABLE numbers AS
-            SELECT {same_list}, {first} + min(row) AS list FROM good_requests GROUP BY ALL;
-
-            CREATE TABLE requests AS
-            SELECT * REPLACE (({first} + rowid)::VARCHAR AS kept_id) FROM all_requests
-            WHERE rowid IN (SELECT list - {first} FROM numbers)
-            UNION ALL FROM all_requests WHERE fault IS NOT NULL;
-
+            SELECT *, {first} + rowid AS number, {day_of("time")} AS day
+            FROM all_requests WHERE fault IS NULL OR {IS_STRAY}
+        """)
+        numbered, distinct = _number_lists(work)
+        work.run(f"""
+            CREATE VIEW requests AS SELECT * REPLACE (number AS kept_id, NULL AS fault) FROM {distinct};
             CREATE VIEW numbered_requests AS
             SELECT day, kept_id::VARCHAR AS request_id, time, nullif(last_time, time) AS last_time,
-                source, list, NULL::BIGINT AS joins, {self.only_clicks} AND shown > 0 AS is_late
-            FROM good_requests JOIN numbers USING ({same_list}) JOIN file_sources USING (file);
-
-            CREATE VIEW numbered_lists AS
-            SELECT *, request_id::BIGINT AS list, {day_of("time")} AS day
-            FROM decoded WHERE request_id IS NOT NULL
+                source, list, NULL::BIGINT AS joins, {self._is_a_click(work, survey)} AS is_late
+            FROM {numbered} JOIN file_sources USING (file)
         """)
+        with_days = f"SELECT *, request_id::BIGINT AS list, {day_of('time')} AS day FROM decoded"
+        lists = write_state(
+            work,
+            "lists",
+            f"{with_days} WHERE request_id IS NOT NULL",
+            self.drafts,
+            days_in(work, "good_requests"),
+        )
+        wanted = f"WHERE {window(work.options)}"
+        days = days_in(work, f"good_requests {wanted}")
+        drafted = write_state(work, "requests", f"FROM numbered_requests {wanted}", self.drafts, days)
+        drafted |= lists.on(days)
+        drafted |= self._write_overnight_clicks(work, lists)
+        work.run(f"""
+            DROP VIEW requests;
+            CREATE VIEW requests AS FROM all_requests WHERE NOT ({IS_STRAY})
+        """)
+        return drafted
+
+    def _is_a_click(self, work: Workspace, survey: Survey) -> str:
+        """In a run of nothing but clicks, one on the first position waits for its list, as any other does."""
+        if survey.counts["unclicked"] or work.options.trust_log:
+            return IS_STRAY
+        return "shown > 0 AND shown & 1 = 0" if self.add else "shown > 0"
+
+    def _write_overnight_clicks(self, work: Workspace, lists: FolderState) -> FolderState:
+        """Clicks after midnight are kept on the next day too, to outlive a correction of their own."""
+        is_overnight = f"{day_of('last_time')} = day + 1"
+        if not work.has_rows(f"FROM good_requests WHERE {is_overnight}"):
+            return FolderState()
+        columns = columns_of(work, lists.lists(work))
+        by_ad = {name: name for name in ("ads", *CONVERSIONS) if name in columns}
+        by_ad["positions"] = places(columns)
+        picked = ", ".join(f"list_select({sql}, picks) AS {name}" for name, sql in by_ad.items())
+        clicks = f"""
+            SELECT request_id, last_time AS time, NULL AS last_time, source, {KEY} AS joins, true AS is_late,
+                {identifiers(work.setting)}, {picked}, list_filter(clicks, lambda n: n > 0) AS clicks,
+                impressions
+            FROM (
+                SELECT *, list_filter(range(1, len(ads) + 1),
+                    lambda n: len(clicks) < len(ads) OR clicks[n] > 0) AS picks
+                FROM (FROM numbered_requests WHERE {is_overnight}) JOIN {lists.lists(work)} USING (list)
+                WHERE list_sum(clicks) > 0)
+        """
+        return write_rows(work, clicks, self.drafts)
+
+
+def _number_lists(work: Workspace) -> tuple[str, str]:
+    """SQL for the good requests with the number `list`, and for one request of each list."""
+    requests = work.database.sql("FROM good_requests")
+    words = ", ".join(name for name in requests.columns if name.startswith("word_"))
+    # The words say all of a list, unless the requests carry lists of values or a depth.
+    if "depth" not in requests.columns and not any(kind.id == "list" for kind in requests.types):
+        (share,) = work.one(
+            f"SELECT approx_count_distinct(hash({words})) / (count(*) + 1) FROM good_requests"
+        )
+        if share < MAX_DISTINCT_SHARE:
+            keyed = "(SELECT *, coalesce(total, -1) AS given_total FROM good_requests)"
+            keys = f"day, given_total, {words}"
+            work.run(f"CREATE TABLE numbers AS SELECT {keys}, min(number) AS list FROM {keyed} GROUP BY ALL")
+            return f"{keyed} JOIN numbers USING ({keys})", "good_requests SEMI JOIN numbers ON number = list"
+    return "(SELECT *, number AS list FROM good_requests)", "good_requests"

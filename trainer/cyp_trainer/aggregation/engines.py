@@ -10,13 +10,15 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation import overlaps
 from cyp_trainer.aggregation.drafting import Drafter
+from cyp_trainer.aggregation.list_columns import COUNTS, columns_of, with_prefixes
 from cyp_trainer.aggregation.state import FolderState
+from cyp_trainer.aggregation.sums import summed
 from cyp_trainer.reading import bad_rows, impressions, rows
 from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.compression import open_bytes
 from cyp_trainer.reading.files import find_files, folder_values, without_copies
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.requests import Grouping
+from cyp_trainer.reading.requests import MAX_PLACES, Grouping
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, number_files
 
@@ -38,8 +40,8 @@ class Engine(Protocol):
     def refuse_overlapping_files(self, work: Workspace) -> None:
         """Compares the files' rows without an id, of which there must be some."""
 
-    def sum_lists(self, work: Workspace, survey: Survey) -> None:
-        """Makes the view `impressions` in `work`, and reports the bad rows."""
+    def sum_lists(self, work: Workspace, survey: Survey) -> str:
+        """Returns SQL for the sums in `work`, and reports the bad rows."""
 
     def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> FolderState:
         """Runs `drafter` on all the rows, and reports the bad ones."""
@@ -64,9 +66,28 @@ def identify(path: Path, name: str, options: ReadOptions) -> Source:
         digest = hashlib.file_digest(stream, "sha256")
     layout = log_layout(options)
     supplied = {key: value for key, value in folder_values(Path(name)).items() if layout.match([key])}
-    reading = [dict(options.columns), options.since, options.until, options.date_order, options.encoding]
+    reading: list[Any] = [
+        dict(options.columns),
+        options.since,
+        options.until,
+        options.date_order,
+        options.encoding,
+    ]
+    reading += [sorted(options.logged_features), options.conversions]
     digest.update(json.dumps([supplied, reading], sort_keys=True).encode())
     return Source(int.from_bytes(digest.digest()[:8], signed=True), name)
+
+
+def sum_rows(work: Workspace, survey: Survey) -> tuple[str, str | None]:
+    """SQL for the sums of the parsed rows, and for the bad rows if there are any."""
+    faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))
+    lists = with_prefixes(work, "impressions", work.options.logged_features)
+    is_summed = {*work.setting, "ads", *COUNTS}.issuperset(columns_of(work, lists))
+    return f"FROM {lists}" if is_summed else summed(work, lists, greatest_depth(survey)), faulty
+
+
+def greatest_depth(survey: Survey) -> int:
+    return max(survey.deepest["per_list"], min(survey.last_position, MAX_PLACES))
 
 
 @dataclass
@@ -92,9 +113,10 @@ class LocalEngine:
         if len(names) > 1:
             overlaps.refuse_overlapping_files(work, overlaps.FINGERPRINTS, names)
 
-    def sum_lists(self, work: Workspace, survey: Survey) -> None:
-        faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))
+    def sum_lists(self, work: Workspace, survey: Survey) -> str:
+        sums, faulty = sum_rows(work, survey)
         bad_rows.report(work, faulty)
+        return sums
 
     def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> FolderState:
         drafted, faulty = drafter(work, survey)

@@ -2,7 +2,7 @@
 
 2024-01-01.parquet     the day's sums, which training reads
 _state/2024-01-01.*    the requests that they came from
-_state/files.json      the names of those files, by which a missing one shows
+_state/files.json      the names of those files, by which a missing one shows, and the folder's features
 _state/_drafts/        what the current run has written, and once it is complete, the journal of its changes
 """
 
@@ -14,10 +14,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cyp_model.errors import CypError
 from cyp_model.stores.folder import sync_to_disk
 from cyp_trainer.aggregation.days import day_name, day_named
+from cyp_trainer.aggregation.kept_features import Levels
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.files import STATE
 
@@ -45,12 +47,21 @@ class Folder:
 
     def state(self) -> FolderState:
         """Deleting a day's file drops the day. Deleting any of a day's state leaves only its sums."""
-        index = self.path / STATE / INDEX
         present = FolderState(frozenset(self._state_files()))
-        listed = present
-        if index.exists():
-            listed = FolderState(frozenset(index.with_name(name) for name in json.loads(index.read_text())))
+        names = self._index().get("files", [path.name for path in present.files])
+        listed = FolderState(frozenset(self.path / STATE / name for name in names))
         return listed.on(self.days() - (listed - present).days)
+
+    def features(self) -> Levels:
+        return dict(self._index().get("features", {}))
+
+    def first_position(self) -> int:
+        """Whether the log's positions count from 0 or from 1, which a run of clicks alone cannot show."""
+        return int(self._index().get("first_position", 1))
+
+    def _index(self) -> dict[str, Any]:
+        path = self.path / STATE / INDEX
+        return json.loads(path.read_text()) if path.exists() else {}
 
     def old_state_files(self) -> list[Path]:
         """Those that release 0.1.0 wrote. Its files of clicks come after the requests that they join."""
@@ -60,11 +71,15 @@ class Folder:
     def _state_files(self) -> list[Path]:
         return _named(self.drafts.parent, rf"{DAY_NAME}\.\w+\.\w+\.parquet")
 
-    def commit(self, state: FolderState, sums: dict[int, Path]) -> None:
+    def commit(
+        self, state: FolderState, sums: dict[int, Path], features: Levels, first_position: int
+    ) -> None:
         """Makes `state` the folder's state, and moves the drafts of days' sums into place."""
         moves = {path.name: f"{STATE}/{path.name}" for path in state.files if path.parent == self.drafts}
         moves |= {path.name: self.day_file(day).name for day, path in sums.items()}
-        (self.drafts / INDEX).write_text(json.dumps(sorted(path.name for path in state.files)))
+        files = sorted(path.name for path in state.files)
+        index = {"files": files, "features": features, "first_position": first_position}
+        (self.drafts / INDEX).write_text(json.dumps(index))
         moves[INDEX] = f"{STATE}/{INDEX}"
         unused = {*self._state_files(), *self.old_state_files()} - state.files
         journal = self.drafts / "unfinished.json"

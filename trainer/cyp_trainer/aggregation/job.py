@@ -6,21 +6,19 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
+from typing import Any, NamedTuple
 
 from cyp_model.errors import CypError
+from cyp_trainer.aggregation import kept_features
 from cyp_trainer.aggregation.days import around, day_name, day_named
 from cyp_trainer.aggregation.drafting import Drafter
-from cyp_trainer.aggregation.engines import Engine, LocalEngine, Source
+from cyp_trainer.aggregation.engines import Engine, LocalEngine
 from cyp_trainer.aggregation.folder import Folder, open_folder
 from cyp_trainer.aggregation.merging import merge
-from cyp_trainer.aggregation.state import FolderState, write_state
+from cyp_trainer.aggregation.state import FolderState, write_sources
 from cyp_trainer.aggregation.sums import WrittenFile, sum_day, write_sums
 from cyp_trainer.aggregation.upgrade import read_state
 from cyp_trainer.reading import rows
-from cyp_trainer.reading.impressions import list_columns
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, open_workspace
@@ -50,6 +48,13 @@ class Summary:
         return lines
 
 
+class _Wishes(NamedTuple):
+    replaced: set[int]
+    force: bool
+    add: bool
+    dropped_features: Collection[str]
+
+
 def aggregate(
     names: list[str],
     out: Path,
@@ -58,14 +63,16 @@ def aggregate(
     replace: Collection[str] = (),
     force: bool = False,
     add: bool = False,
+    drop_features: Collection[str] = (),
 ) -> Summary:
     """Sums logs into one file if `out` ends in .parquet, and otherwise adds them to a folder of days.
 
     `replace` names days, such as 2024-01-31, whose stored rows are dropped first. `force` does so for the one
     day that the logs are of. `add` says that the logs correct nothing, where the folder cannot tell.
+    `drop_features` names features of the folder that it is to keep no more of.
     """
     engine = engine or LocalEngine()
-    replaced = set(map(_day_to_replace, replace))
+    wishes = _Wishes(set(map(_day_to_replace, replace)), force, add, drop_features)
     with open_workspace(options or ReadOptions()) as work:
         survey = engine.survey(work, names, out)
         rows.check(work, survey)
@@ -74,7 +81,7 @@ def aggregate(
             summary = _into_file(work, engine, survey, out, add)
         else:
             with open_folder(out) as folder:
-                summary = _into_folder(work, engine, survey, folder, replaced, force, add)
+                summary = _into_folder(work, engine, survey, folder, wishes)
             for file in summary.files:
                 file.path = str(out / Path(file.path).name)
         summary.read = rows.tally(work, survey)
@@ -96,11 +103,12 @@ def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path, add: 
     rows.refuse_clicks_only(work, survey)
     if not (add or _all_have_ids(survey)):
         engine.refuse_overlapping_files(work)
-    engine.sum_lists(work, survey)
+    features = kept_features.of_run(work, survey)
+    sums = engine.sum_lists(work, survey)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
         draft = Path(drafts) / out.name
-        written = write_sums(work, f"SELECT {list_columns(work)} FROM impressions", draft)
+        written = write_sums(work, sums, draft, features)
         if not written.lists:
             raise CypError(rows.NOTHING_LEFT)
         draft.replace(out)
@@ -108,26 +116,21 @@ def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path, add: 
     return Summary([written])
 
 
-def _into_folder(
-    work: Workspace,
-    engine: Engine,
-    survey: Survey,
-    folder: Folder,
-    replaced: set[int],
-    force: bool,
-    add: bool,
-) -> Summary:
+def _into_folder(work: Workspace, engine: Engine, survey: Survey, folder: Folder, wishes: _Wishes) -> Summary:
+    replaced, force, add, dropped_features = wishes
+    features = kept_features.of_folder(work, survey, folder.features(), dropped_features)
     (stored,) = engine.map(work, read_state, [folder])
     may_be_late_clicks = stored.files and (add or _all_have_ids(survey))
     if replaced or force or not may_be_late_clicks:
         rows.refuse_clicks_only(work, survey)
+    if "per_ad" not in survey.shapes or not survey.counts["unclicked"]:
+        survey.counts_from_zero = folder.first_position() == 0
     sources = engine.sources(work)
     ids = {number: source.id for number, source in sources.items()}
-    only_clicks = not (survey.counts["unclicked"] or add or work.options.trust_log)
-    drafted = engine.draft(work, survey, Drafter(folder.drafts, stored, ids, only_clicks))
+    drafted = engine.draft(work, survey, Drafter(folder.drafts, ids, add))
     if not drafted.files:
         raise CypError(rows.NOTHING_LEFT)
-    drafted |= _draft_sources(work, sources.values(), drafted.days, folder)
+    drafted |= write_sources(work, sources.values(), drafted.days, folder.drafts)
     if force and not replaced:
         replaced = _main_day(work, drafted, stored)
     for day in sorted(replaced - drafted.days):
@@ -136,8 +139,9 @@ def _into_folder(
     (merged,) = engine.map(work, partial(merge, stored=stored, drafts=folder.drafts, add=add), [drafted])
     state = stored | merged.added
     days = sorted((merged.days | around(replaced) | (state.days - folder.days())) & state.days)
-    results = engine.map(work, partial(sum_day, state=state, drafts=folder.drafts), days)
-    folder.commit(state, {day: Path(written.path) for day, (written, _) in zip(days, results, strict=True)})
+    results = engine.map(work, partial(sum_day, state=state, drafts=folder.drafts, levels=features), days)
+    sums = {day: Path(written.path) for day, (written, _) in zip(days, results, strict=True)}
+    folder.commit(state, sums, features, survey.first_position)
     summary = Summary(already_stored=merged.repeats)
     for day, (written, waiting) in zip(days, results, strict=True):
         written.path = str(folder.day_file(day))
@@ -145,15 +149,6 @@ def _into_folder(
         if written.lists:
             summary.files.append(written)
     return summary
-
-
-def _draft_sources(
-    work: Workspace, sources: Collection[Source], days: set[int], folder: Folder
-) -> FolderState:
-    table = pa.table(list(zip(*sources, strict=True)), ["source", "name"])
-    work.database.register("run_sources", table)
-    each_day = f"FROM run_sources, (SELECT unnest({list(days)}) AS day)"
-    return write_state(work, "sources", each_day, folder.drafts)
 
 
 def _main_day(work: Workspace, drafted: FolderState, stored: FolderState) -> set[int]:

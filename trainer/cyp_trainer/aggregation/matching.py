@@ -4,11 +4,12 @@ The functions read the views that `merging` makes for one day.
 """
 
 from cyp_trainer.aggregation.days import UNDATED, day_of
+from cyp_trainer.aggregation.list_columns import with_traits
 from cyp_trainer.aggregation.state import KEY
 from cyp_trainer.reading.impressions import window
 from cyp_trainer.reading.reused_ids import FEW, IS_PLAINLY_NEW, MANY, NEAR, with_verdicts
 from cyp_trainer.reading.values import DAY, HOUR
-from cyp_trainer.reading.workspace import Workspace, identifier
+from cyp_trainer.reading.workspace import Workspace
 
 MAX_PARTS = 100  # An id with more stored parts is matched only at equal times, or pairs would be quadratic.
 # Files that repeat this share of a stored file's requests are taken for another export of that file.
@@ -21,8 +22,11 @@ COMPARISONS = """comparisons (
     restated BIGINT, missing BIGINT, missing_within BIGINT, missing_clicks BIGINT)"""
 
 
-def find_pairs(work: Workspace) -> bool:
-    """Makes the table `pairs`, with a row for a new and an old part that share an id. False if none do."""
+def find_pairs(work: Workspace, compared: list[str]) -> bool:
+    """Makes the table `pairs`, with a row for a new and an old part that share an id. False if none do.
+
+    `compared` are the features and conversions that the run has read.
+    """
     work.run("""
         CREATE OR REPLACE TABLE shared_ids AS
         SELECT request_id, count(*) AS parts FROM old_requests SEMI JOIN new_requests USING (request_id)
@@ -30,21 +34,28 @@ def find_pairs(work: Workspace) -> bool:
     """)
     if not work.has_rows("FROM shared_ids"):
         return False
-    fields = [f"setting.{identifier(name)}" for name in work.setting]
     same_setting = " AND ".join(
         f"""CASE WHEN new.{field} = old.{field} OR '' IN (new.{field}, old.{field}) THEN true
             ELSE normalise(new.{field}) = normalise(old.{field}) END"""
-        for field in fields
+        for field in work.setting
     )
-    has_fewer_clicks = """CASE
+    same_place = "list_position(old.places, new.places[n])"
+    is_misplaced = f"ad <> old.ads[{same_place}] OR new.places[n] <> old.places[list_position(old.ads, ad)]"
+    has_fewer_clicks = f"""CASE
+        WHEN new.shown = old.shown AND new.converted < old.converted THEN true
         WHEN new.content = old.content OR old.is_unclicked THEN false
         WHEN len(new.clicks) < len(new.ads) OR len(old.clicks) < len(old.ads)
             THEN new.shown = old.shown AND list_sum(new.clicks) < list_sum(old.clicks)
-        ELSE true IN list_transform(new.ads, lambda ad, n: ad IS NOT NULL AND new.clicks[n] < old.clicks[n])
+        ELSE true IN list_transform(new.clicks, lambda count, n: count < old.clicks[{same_place}])
     END"""
-    parts = f"""(
-        SELECT *, {KEY} AS key, if(parts > {MAX_PARTS}, coalesce(time, 0), 0) AS required_time
-        FROM {{}} JOIN shared_ids USING (request_id) JOIN lists USING (list))"""
+    adds_values = "list_transform(new.details, lambda it, n: it IS NOT NULL AND old.details[n] IS NULL)"
+
+    def parts(side: str) -> str:
+        shared = f"(FROM {side}_requests JOIN shared_ids USING (request_id) JOIN lists USING (list))"
+        return f"""(
+            SELECT *, {KEY} AS key, if(parts > {MAX_PARTS}, coalesce(time, 0), 0) AS required_time
+            FROM {with_traits(work, shared, compared)})"""
+
     work.run(f"""
         CREATE OR REPLACE TABLE pairs AS
         SELECT request_id, new.time, new.list, new.source, old.source AS old_source, old.key,
@@ -52,20 +63,23 @@ def find_pairs(work: Workspace) -> bool:
             coalesce(abs(new.time - old.time), 0) AS gap,
             new.time IS NOT DISTINCT FROM old.time AS is_same_time,
             CASE WHEN new.shown = old.shown THEN true
-                WHEN true IN list_transform(new.ads, lambda ad, n: ad <> old.ads[n]) THEN false
+                WHEN true IN list_transform(new.ads, lambda ad, n: {is_misplaced}) THEN false
                 ELSE {same_setting} END AS agrees,
             NOT agrees AS differs,
-            is_same_time AND new.content = old.content AS is_repeat,
+            is_same_time AND new.shown = old.shown AS is_same_showing,
+            is_same_showing AND true IN list_transform(new.details, lambda it, n: it <> old.details[n])
+                AS has_other_values,
+            is_same_time AND new.content = old.content AS has_same_clicks,
+            has_same_clicks AND NOT list_contains({adds_values}, true) AS is_repeat,
             coalesce(agrees AND {has_fewer_clicks}, false) AS lacks_click,
-            is_same_time AND new.shown = old.shown AND (is_repeat OR lacks_click) AS adds_nothing,
+            is_same_showing AND (is_repeat OR lacks_click) AS adds_nothing,
             if(new.time < old.time, old.is_unclicked, new.is_unclicked) AS is_no_click,
             if(new.time < old.time, old.is_a_click OR old.is_late, new.is_a_click OR new.is_late)
                 AS later_is_a_click,
             {IS_PLAINLY_NEW} AS is_another_request,
-            coalesce(new.time > old.time, false) OR new.is_all_clicked AND NOT is_repeat AS follows,
+            coalesce(new.time > old.time, false) OR new.is_all_clicked AND NOT has_same_clicks AS follows,
             new.is_late, old.is_late AS old_is_late
-        FROM {parts.format("new_requests")} AS new
-        JOIN {parts.format("old_requests")} AS old USING (request_id, required_time);
+        FROM {parts("new")} AS new JOIN {parts("old")} AS old USING (request_id, required_time);
 
         -- A part that is stored at its own time says nothing about other requests with its id.
         DELETE FROM pairs WHERE is_another_request AND EXISTS (
@@ -108,6 +122,9 @@ def find_contradiction(work: Workspace, day: int) -> str | None:
     if day != UNDATED or set(reused_days) <= {UNDATED}:
         is_changed = "is_same_time AND NOT (agrees OR is_late OR old_is_late)"
         causes[is_changed] = "has another list, query or context in {}"
+        causes["has_other_values AND NOT (is_late OR old_is_late)"] = (
+            "has other features or conversions in {}"
+        )
         if day in reused_days:
             causes[f"is_another_request AND old_day = {day}"] = "and many others have other times in {}"
     for condition, cause in causes.items():

@@ -7,7 +7,8 @@ from cyp_model.errors import CypError
 from cyp_model.schema.text import normalise
 from cyp_trainer.aggregation import matching, overlaps
 from cyp_trainer.aggregation.days import UNDATED, around, day_name
-from cyp_trainer.aggregation.state import IS_WHOLE, FolderState, write_state
+from cyp_trainer.aggregation.list_columns import columns_of, values_by_ad
+from cyp_trainer.aggregation.state import KINDS, FolderState, write_state
 from cyp_trainer.reading.workspace import Workspace
 
 ALL_WITH_IDS = "FROM new_requests WHERE request_id IS NOT NULL"
@@ -56,13 +57,8 @@ def _open_day(work: Workspace, new: FolderState, nearby: FolderState, same_day: 
     views = {
         "new_requests": f"FROM {new.requests()}",
         "old_requests": f"FROM {nearby.requests()}",
-        "lists": f"""
-            SELECT *, hash(setting, ads) AS shown, hash(shown, clicks, impressions) AS content,
-                coalesce(list_sum(clicks), 0) = 0 AS is_unclicked,
-                NOT is_unclicked AND list_sum(clicks) >= list_count(ads) * impressions AS is_all_clicked,
-                is_all_clicked AND NOT {IS_WHOLE} AS is_a_click
-            FROM {(new | nearby).lists(work)}
-        """,
+        "new_lists": f"FROM {new.lists(work)}",
+        "lists": f"FROM {(new | nearby).lists(work)}",
         "new_sources": f"SELECT source, min(name) AS name FROM {new.sources()} GROUP BY source",
         "old_sources": f"SELECT source, min(name) AS name FROM {nearby.sources()} GROUP BY source",
         "known_sources": f"SELECT source, min(name) AS name FROM {same_day.sources()} GROUP BY source",
@@ -73,9 +69,13 @@ def _open_day(work: Workspace, new: FolderState, nearby: FolderState, same_day: 
         work.run(f"CREATE OR REPLACE VIEW {name} AS {sql}")
 
 
+def _values_read(work: Workspace) -> list[str]:
+    return values_by_ad(columns_of(work, "new_lists"))
+
+
 def _unseen_with_ids(work: Workspace, day: int, add: bool, result: Merge) -> str:
     """SQL for the new parts that are to be stored, each tied to the request that it continues."""
-    if not matching.find_pairs(work):
+    if not matching.find_pairs(work, _values_read(work)):
         return ALL_WITH_IDS
     if not add:
         contradiction = matching.find_contradiction(work, day)
@@ -103,22 +103,26 @@ def _unseen_without_ids(work: Workspace, day: int, add: bool, result: Merge) -> 
     (rows,) = work.one(f"SELECT count(*) {ALL_WITHOUT_IDS}")
     if not (rows or work.has_rows("FROM old_requests WHERE request_id IS NULL")):
         return ALL_WITHOUT_IDS
-    unseen = overlaps.find_unseen_rows(work, day)
+    unseen = overlaps.find_unseen_rows(work, day, _values_read(work))
+    changed = overlaps.find_changed_values(work)
+    if changed:
+        name = day_name(day)
+        raise CypError(f"{changed}. To store these, name all of that day's files and pass --replace {name}.")
     doubt = None if add else overlaps.find_doubt(work)
     if is_concurrent and not doubt:
         doubt = overlaps.find_doubt_within_run(work)
     if doubt:
         raise _refusal(day, doubt)
     result.repeats += rows - unseen
-    return "FROM unseen_rows" if unseen < rows else ALL_WITHOUT_IDS
+    return f"SELECT {', '.join(KINDS['requests'])} FROM unseen_rows" if unseen < rows else ALL_WITHOUT_IDS
 
 
 def _draft_again(work: Workspace, day: int, requests: str, drafts: Path) -> FolderState:
     def write(kind: str, rows: str) -> FolderState:
-        return write_state(work, kind, f"SELECT *, {day} AS day FROM ({rows})", drafts)
+        return write_state(work, kind, f"SELECT *, {day} AS day FROM ({rows})", drafts, [day])
 
     drafted = write("requests", requests)
-    drafted |= write("lists", f"FROM lists SEMI JOIN {drafted.requests()} USING (list)")
+    drafted |= write("lists", f"FROM new_lists SEMI JOIN {drafted.requests()} USING (list)")
     return drafted | write("sources", "FROM unknown_sources")
 
 

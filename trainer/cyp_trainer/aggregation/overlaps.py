@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation.days import day_of
+from cyp_trainer.aggregation.list_columns import columns_of, with_traits
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.impressions import window
 from cyp_trainer.reading.requests import PERIOD
 from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
-from cyp_trainer.reading.workspace import Workspace
+from cyp_trainer.reading.workspace import Workspace, identifiers
 
 # The parsed rows without an id, with a hash for all that they say.
 FINGERPRINTS = """
@@ -23,29 +24,38 @@ FINGERPRINTS = """
 
 def find_copies(work: Workspace, drafted: FolderState) -> None:
     """Makes the table `copied_sources`: the run's files that have another's rows, in any format or order."""
+    lists = drafted.lists(work)
     work.run(f"""
         CREATE OR REPLACE TABLE copied_sources AS SELECT source FROM (
-            SELECT source, sum(hash(time, setting, ads, clicks, impressions)) AS content
-            FROM {drafted.requests()} JOIN {drafted.lists(work)} USING (list)
-            WHERE request_id IS NULL GROUP BY source)
+            SELECT source, sum(hash(time, {identifiers(columns_of(work, lists))})) AS content
+            FROM {drafted.requests()} JOIN {lists} USING (list) WHERE request_id IS NULL GROUP BY source)
         QUALIFY source > min(source) OVER (PARTITION BY content)
     """)
 
 
-def find_unseen_rows(work: Workspace, day: int) -> int:
-    """Makes the view `unseen_rows`, of the new rows without an id that are not stored, and counts them."""
+def find_unseen_rows(work: Workspace, day: int, compared: list[str]) -> int:
+    """Makes the view `unseen_rows`, of the new rows without an id that are not stored, and counts them.
+
+    `compared` are the features and conversions that the run has read.
+    """
     for side in ("new", "old"):
+        parts = with_traits(work, f"(FROM {side}_requests JOIN lists USING (list))", compared)
         work.run(f"""
+            CREATE OR REPLACE VIEW {side}_parts AS
+            SELECT *, hash(content, details) AS everything FROM {parts};
+
             CREATE OR REPLACE TABLE {side}_rows AS
             SELECT source, request_id IS NOT NULL AS has_id, coalesce(time, 0) AS time, hash(ads) AS ads,
-                content, max(impressions) AS impressions, count(*) AS copies
-            FROM {side}_requests JOIN lists USING (list)
+                everything AS content, {side}_parts.content AS without_values,
+                max(impressions) AS impressions, count(*) AS copies
+            FROM {side}_parts
             WHERE {day_of("time")} = {day} AND {window(work.options)} AND NOT (is_late OR is_a_click)
             GROUP BY ALL
         """)
         work.run(f"""
             CREATE OR REPLACE TABLE {side}_spans AS
-            SELECT source, name, min(time) AS first, max(time) AS last, sum(copies) AS rows
+            SELECT source, name, min(time) AS first, max(time) AS last, sum(copies) AS rows,
+                sum(hash(time, without_values)::HUGEINT * copies) AS digest
             FROM {side}_rows JOIN {side}_sources USING (source) WHERE NOT has_id GROUP BY ALL
         """)
     work.run("""
@@ -78,13 +88,26 @@ def find_unseen_rows(work: Workspace, day: int) -> int:
         DELETE FROM new_rows WHERE copies <= 0;
 
         CREATE OR REPLACE VIEW unseen_rows AS
-        SELECT requests.* FROM new_requests AS requests JOIN lists USING (list)
-        JOIN new_rows ON NOT has_id AND new_rows.source = requests.source AND new_rows.content = lists.content
-            AND new_rows.time = coalesce(requests.time, 0)
+        SELECT new.* FROM new_parts AS new
+        JOIN new_rows ON NOT has_id AND new_rows.source = new.source AND new_rows.content = everything
+            AND new_rows.time = coalesce(new.time, 0)
         WHERE request_id IS NULL
-        QUALIFY row_number() OVER (PARTITION BY requests.source, requests.time, lists.content) <= copies
+        QUALIFY row_number() OVER (PARTITION BY new.source, new.time, everything) <= copies
     """)
     return int(work.one("SELECT coalesce(sum(copies), 0) FROM new_rows WHERE NOT has_id")[0])
+
+
+def find_changed_values(work: Workspace) -> str | None:
+    """Names a new file that has a stored file's rows, but for their features or conversions."""
+    found = work.run("""
+        SELECT new.name, old.name FROM new_spans AS new JOIN old_spans AS old USING (digest)
+        WHERE new.source IN (SELECT source FROM new_rows WHERE NOT has_id) ORDER BY ALL LIMIT 1
+    """).fetchone()
+    return (
+        "{} repeats what is stored from {}, with other features or conversions".format(*found)
+        if found
+        else None
+    )
 
 
 def find_doubt(work: Workspace) -> str | None:

@@ -19,9 +19,9 @@ from typing import Any
 import pyarrow as pa
 
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation import spark_tasks
+from cyp_trainer.aggregation import kept_features, spark_tasks
 from cyp_trainer.aggregation.drafting import Drafter
-from cyp_trainer.aggregation.engines import Result, Source, find_inputs
+from cyp_trainer.aggregation.engines import Result, Source, find_inputs, greatest_depth
 from cyp_trainer.aggregation.spark_tasks import InputFile, Step, is_parcel
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading import bad_rows
@@ -56,7 +56,9 @@ class SparkEngine:
             work.options.warn(f"Files left out as copies of others: {len(sources) - len(wanted):,}")
         self._files = files.map(lambda group: [file for file in group if file.number in wanted]).filter(len)
         self._parsed = _stage(work, self._files, partial(spark_tasks.parse, buckets=self._buckets))
-        return sum(_results(work, self._parsed), Survey())
+        surveys = _results(work, self._parsed)
+        kept_features.refuse_mixed_spellings(work, surveys)
+        return sum(surveys, Survey())
 
     def sources(self, work: Workspace) -> dict[int, Source]:
         return self._sources
@@ -70,14 +72,17 @@ class SparkEngine:
                 work, _stage(work, self._shuffled(sent), partial(spark_tasks.compare_files, names=names))
             )
 
-    def sum_lists(self, work: Workspace, survey: Survey) -> None:
+    def sum_lists(self, work: Workspace, survey: Survey) -> str:
         step = partial(spark_tasks.group, survey=survey, buckets=self._buckets)
         grouped = _stage(work, self._shuffled(self._parsed), step)
         self._report(work, _results(work, grouped))
-        sums = _stage(work, self._shuffled(grouped), partial(spark_tasks.add_up, depth=survey.depth))
+        sums = _stage(
+            work, self._shuffled(grouped), partial(spark_tasks.add_up, depth=greatest_depth(survey))
+        )
         _results(work, sums)
         if not spark_tasks.receive(work, sums.filter(is_parcel).values().toLocalIterator()):
             raise CypError(NOTHING_LEFT)
+        return "FROM sums"
 
     def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> FolderState:
         step = partial(spark_tasks.draft, survey=survey, drafter=drafter)

@@ -12,14 +12,14 @@ import pyarrow as pa
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation import overlaps
 from cyp_trainer.aggregation.drafting import Drafter
-from cyp_trainer.aggregation.engines import Source, identify
+from cyp_trainer.aggregation.engines import Source, identify, sum_rows
 from cyp_trainer.aggregation.state import FolderState, read_parquet
-from cyp_trainer.reading import bad_rows, impressions, rows
+from cyp_trainer.aggregation.sums import summed
+from cyp_trainer.reading import bad_rows, rows
 from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.files import File
 from cyp_trainer.reading.formats import open_cells
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, literal, open_workspace
 
@@ -62,7 +62,7 @@ def run(options: ReadOptions, step: Step, item: Any) -> Output:
             work.run("SET threads = 1")
             result = step(work, item)
             for path in work.scratch.glob("parcels/*/*/*.parquet"):
-                bucket = int(path.parent.name.removeprefix("bucket="))
+                bucket = int(path.parent.name.removeprefix("features="))
                 view = path.parent.parent.name
                 yield bucket, (view, path.read_bytes())
             yield None, TaskReport(result, work.counts, work.ignored_columns, notices)
@@ -120,14 +120,14 @@ def compare_files(work: Workspace, parcels: Iterable[Parcel], names: dict[int, s
 def group(work: Workspace, parcels: Iterable[Parcel], survey: Survey, buckets: int) -> pa.Table | None:
     """Sends a bucket's sums on by list. Returns the bad rows."""
     survey = replace(survey, shapes=receive(work, parcels))
-    faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))
-    _send(work, "impressions", "FROM impressions", "query, ads", buckets)
+    sums, faulty = sum_rows(work, survey)
+    _send(work, "sums", sums, "query, ads", buckets)
     return _fetch(work, faulty)
 
 
 def add_up(work: Workspace, parcels: Iterable[Parcel], depth: int) -> None:
     receive(work, parcels)
-    _send(work, "impressions", impressions.summed(work, "impressions", depth), "0", 1)
+    _send(work, "sums", summed(work, "sums", depth), "0", 1)
 
 
 def locate(work: Workspace, files: list[InputFile], faulty: pa.Table) -> list[bad_rows.BadRow]:
@@ -165,9 +165,10 @@ def _open(work: Workspace, files: Iterable[InputFile]) -> None:
 def _send(work: Workspace, view: str, sql: str, key: str, buckets: int) -> None:
     folder = work.scratch / "parcels" / view
     folder.parent.mkdir(exist_ok=True)
+    # The bucket's column has a reserved name, so that no feature has it.
     work.run(f"""
-        COPY (SELECT *, hash({key}) % {buckets} AS bucket FROM ({sql}))
-        TO {literal(folder)} (FORMAT parquet, PARTITION_BY bucket)
+        COPY (SELECT *, hash({key}) % {buckets} AS features FROM ({sql}))
+        TO {literal(folder)} (FORMAT parquet, PARTITION_BY features)
     """)
 
 

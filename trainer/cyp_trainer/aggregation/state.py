@@ -9,10 +9,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
 from cyp_trainer.aggregation.days import day_name, day_named, day_of
+from cyp_trainer.aggregation.list_columns import columns_of
 from cyp_trainer.reading.workspace import Workspace, identifier, literal, path_literal
 
 PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1"
+FEW_DAYS = 3  # Up to here, a pass for each day is quicker than one that parts the rows by day.
 # The columns of each kind of file.
 KINDS = {
     # A row for each part: what one run read of one request. Sums and other rows without an id are here too.
@@ -25,15 +29,13 @@ KINDS = {
         "joins": "BIGINT",  # the KEY of the part that it was matched with
         "is_late": "BOOLEAN",  # whether it only adds to another part, and is no impression by itself
     },
-    # What was shown and clicked. Many requests share a row, which makes the state quick to write and to sum.
-    # There is also `setting`: a struct of the query and the schema's request columns.
+    # What was shown and clicked: see `list_columns`. Requests that are alike may share a row.
     "lists": {"list": "BIGINT", "ads": "VARCHAR[]", "clicks": "BIGINT[]", "impressions": "BIGINT"},
     # The files that were read for the day.
     "sources": {"source": "BIGINT", "name": "VARCHAR"},
 }
 # The parts of a request share their request_id and this. The id is not enough, as ids can be used again.
 KEY = "coalesce(joins, xor(list, coalesce(time, 0)))"
-IS_WHOLE = "list_count(ads) = len(ads)"  # A position whose row is in another part has no ad.
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,8 @@ class FolderState:
         return self._read("requests")
 
     def lists(self, work: Workspace) -> str:
-        """A column that joined the schema after a file was written is blank in that file."""
-        blanks = setting_struct(work, "NULL::VARCHAR")
-        filled = setting_struct(work, "coalesce(setting.{}, '')")
-        return f"(SELECT * REPLACE ({filled} AS setting) FROM {self._read('lists', f'{blanks} AS setting')})"
+        """A column that only some of the files have is NULL for the others."""
+        return self._read("lists", *(f"NULL::VARCHAR AS {name}" for name in work.setting))
 
     def sources(self) -> str:
         return self._read("sources")
@@ -72,12 +72,6 @@ class FolderState:
         empty = f"SELECT {', '.join([*columns, *more_columns])} WHERE false"
         paths = sorted(path for path in self.files if path.name.endswith(f".{kind}.parquet"))
         return f"({empty} UNION ALL BY NAME FROM {read_parquet(paths)})" if paths else f"({empty})"
-
-
-def setting_struct(work: Workspace, value: str = "{}") -> str:
-    """SQL for a struct with a field for each column of the setting. {} in `value` is the column's name."""
-    fields = [f"{identifier(name)} := {value.format(identifier(name))}" for name in work.setting]
-    return f"struct_pack({', '.join(fields)})"
 
 
 def read_parquet(paths: Iterable[Path]) -> str:
@@ -90,33 +84,50 @@ def first_list_number() -> int:
     return secrets.randbits(62)
 
 
-def write_state(work: Workspace, kind: str, sql: str, folder: Path) -> FolderState:
-    """Writes the rows of `sql`, which has a column `day` besides those of its kind, as files for each day."""
+def write_state(work: Workspace, kind: str, sql: str, folder: Path, days: Collection[int]) -> FolderState:
+    """Writes the rows of `sql` as files for each day. Its column `day` has no values but `days`."""
     columns = [f"{name}::{sql_type} AS {name}" for name, sql_type in KINDS[kind].items()]
     if kind == "lists":
-        columns.append("setting")
+        columns += [identifier(name) for name in columns_of(work, f"({sql})") if name not in KINDS[kind]]
+    picked = ", ".join(columns)
     parts = folder / uuid.uuid4().hex
-    rows = f"SELECT day, {', '.join(columns)} FROM ({sql})"
-    work.run(f"COPY ({rows}) TO {literal(parts)} ({PARQUET}, PARTITION_BY day)")
-    files = set()
-    for path in list(parts.glob("day=*/*")):
-        day = int(path.parent.name.removeprefix("day="))
-        files.add(path.rename(folder / f"{day_name(day)}.{uuid.uuid4().hex}.{kind}.parquet"))
+    if len(days) > FEW_DAYS:
+        work.run(
+            f"COPY (SELECT day, {picked} FROM ({sql})) TO {literal(parts)} ({PARQUET}, PARTITION_BY day)"
+        )
+        written = [(int(path.parent.name.removeprefix("day=")), path) for path in parts.glob("day=*/*")]
+    else:
+        written = [(day, parts.with_suffix(f".{day}")) for day in days]
+        for day, path in written:
+            work.run(f"COPY (SELECT {picked} FROM ({sql}) WHERE day = {day}) TO {literal(path)} ({PARQUET})")
+    files = {
+        path.rename(folder / f"{day_name(day)}.{uuid.uuid4().hex}.{kind}.parquet") for day, path in written
+    }
     return FolderState(frozenset(files))
+
+
+def days_in(work: Workspace, source: str) -> list[int]:
+    return work.arrow(f"SELECT DISTINCT day FROM {source}")[0].to_pylist()
 
 
 def write_rows(work: Workspace, rows: str, folder: Path) -> FolderState:
     """Writes rows that have the columns of both requests and lists, but for the number `list`."""
-    same_list = "day, setting, ads, clicks, impressions"
-    dated = f"(SELECT *, {day_of('time')} AS day FROM ({rows}))"
-    work.run(f"""
-        CREATE OR REPLACE TABLE distinct_lists AS
-        SELECT *, {first_list_number()} + row_number() OVER () AS list
-        FROM (SELECT DISTINCT {same_list} FROM {dated})
-    """)
-    lists = write_state(work, "lists", "FROM distinct_lists", folder)
-    requests = write_state(work, "requests", f"FROM {dated} JOIN distinct_lists USING ({same_list})", folder)
-    return lists | requests
+    work.run(f"CREATE OR REPLACE TABLE written_rows AS {rows}")
+    numbered = f"SELECT *, {day_of('time')} AS day, {first_list_number()} + rowid AS list FROM written_rows"
+    days = days_in(work, f"({numbered})")
+    drafted = write_state(work, "lists", numbered, folder, days)
+    drafted |= write_state(work, "requests", numbered, folder, days)
+    work.run("DROP TABLE written_rows")
+    return drafted
+
+
+def write_sources(
+    work: Workspace, sources: Iterable[tuple[int, str]], days: Collection[int], folder: Path
+) -> FolderState:
+    """Records that these files, each an id and a name, were read for each of the days."""
+    work.database.register("read_sources", pa.table(list(zip(*sources, strict=True)), ["source", "name"]))
+    each_day = f"FROM read_sources, (SELECT unnest({list(days)}) AS day)"
+    return write_state(work, "sources", each_day, folder, days)
 
 
 def _day_of_file(path: Path) -> int:

@@ -6,10 +6,12 @@ from pathlib import Path
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation.days import day_name
 from cyp_trainer.aggregation.folder import Folder
+from cyp_trainer.aggregation.list_columns import columns_of, with_prefixes
 from cyp_trainer.aggregation.merging import merge
-from cyp_trainer.aggregation.state import FolderState, read_parquet, setting_struct, write_rows, write_state
+from cyp_trainer.aggregation.state import FolderState, read_parquet, write_rows, write_sources
 from cyp_trainer.aggregation.sums import sum_day
-from cyp_trainer.reading.workspace import Workspace, identifier, literal
+from cyp_trainer.reading.names import RESERVED
+from cyp_trainer.reading.workspace import Workspace
 
 LEAST_SHARE_KEPT = 0.9  # Less than 1, as a click that was counted as a list may now find its impression.
 
@@ -23,7 +25,7 @@ def read_state(work: Workspace, folder: Folder) -> FolderState:
     state = folder.state()
     old_files = folder.old_state_files()
     for path in old_files:
-        drafted = _draft(work, path, "time", folder)
+        drafted = _draft_old_state(work, path, folder)
         # An old file could hold a request's impression and its click as two rows, so the days go one by one.
         for day in sorted(drafted.days):
             state |= merge(work, drafted.on({day}), state, folder.drafts, add=True).added
@@ -33,29 +35,49 @@ def read_state(work: Workspace, folder: Folder) -> FolderState:
         state -= state.on([day for day in in_doubt if not _accounts_for(work, state, day, folder)])
     # A day whose state was deleted, or that was copied here alone, still has its sums.
     for day in folder.days() - state.days:
-        state |= _draft(work, folder.day_file(day), "epoch_us(time)", folder)
+        state |= _draft_sums(work, folder.day_file(day), folder)
     return state
 
 
 def _accounts_for(work: Workspace, state: FolderState, day: int, folder: Folder) -> bool:
     """Old files also held strays of other days, which are all that is left where a day's own was deleted."""
-    written, _ = sum_day(work, day, state, folder.drafts)
+    written, _ = sum_day(work, day, state, folder.drafts, {})
     if day not in folder.days():
         return not written.lists  # Clicks may be waiting there.
     (summed,) = work.one(f"SELECT sum(impressions) FROM {read_parquet([folder.day_file(day)])}")
     return written.impressions >= LEAST_SHARE_KEPT * (summed or 0)
 
 
-def _draft(work: Workspace, path: Path, time: str, folder: Folder) -> FolderState:
-    source = secrets.randbits(62)
-    columns = ", ".join(f"NULL::VARCHAR AS {identifier(name)}" for name in ("request_id", *work.setting))
-    setting = setting_struct(work, "coalesce({}, '')")
+def _draft_old_state(work: Workspace, path: Path, folder: Folder) -> FolderState:
+    """A part of a request had NULL for the ads that it lacked."""
+    shown = "list_filter(range(1, len(ads) + 1), lambda n: ads[n] IS NOT NULL)"
     rows = f"""
-        SELECT request_id, {time} AS time, {setting} AS setting, ads, clicks, impressions,
-            NULL AS last_time, {source} AS source, NULL AS joins, false AS is_late
-        FROM (FROM {read_parquet([path])} UNION ALL BY NAME SELECT {columns} WHERE false)
+        SELECT * REPLACE (list_select(ads, {shown}) AS ads,
+                if(len(clicks) = len(ads), list_select(clicks, {shown}), clicks) AS clicks),
+            list_count(ads) < len(ads) AS is_late, if(is_late, {shown}, NULL) AS positions
+        FROM {read_parquet([path])}
     """
+    return _draft(work, rows, path, folder)
+
+
+def _draft_sums(work: Workspace, path: Path, folder: Folder) -> FolderState:
+    sums = read_parquet([path])
+    ours = {*RESERVED, *work.setting}
+    features = [name for name in work.database.sql(f"FROM {sums}").columns if name not in ours]
+    times = "epoch_us(time) AS time"
+    if "conversion_time" in columns_of(work, sums):
+        times += ", list_transform(conversion_time, lambda time: epoch_us(time)) AS conversion_time"
+    rows = f"""
+        SELECT * REPLACE ({times}), NULL AS request_id, false AS is_late
+        FROM {with_prefixes(work, sums, features)}
+    """
+    return _draft(work, rows, path, folder)
+
+
+def _draft(work: Workspace, rows: str, path: Path, folder: Folder) -> FolderState:
+    source = secrets.randbits(62)
+    rows = f"SELECT *, NULL AS last_time, {source} AS source, NULL AS joins FROM ({rows})"
     drafted = write_rows(work, rows, folder.drafts)
-    name = literal(f"an earlier run ({path.stem})")
-    sources = f"SELECT unnest({list(drafted.days)}) AS day, {source} AS source, {name} AS name"
-    return drafted | write_state(work, "sources", sources, folder.drafts)
+    return drafted | write_sources(
+        work, [(source, f"an earlier run ({path.stem})")], drafted.days, folder.drafts
+    )

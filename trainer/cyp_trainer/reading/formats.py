@@ -1,6 +1,7 @@
 """Opens each file by what it holds, whatever its name says, as a table of cells under our column names."""
 
 import itertools
+import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import IO, Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import charsets, mapping, spreadsheets
@@ -24,6 +26,7 @@ from cyp_trainer.reading.nested import Field, pointer
 from cyp_trainer.reading.totals import total_rows
 from cyp_trainer.reading.workspace import Workspace, identifier, literal, path_literal, text_arguments
 
+LEVELS_KEY = "cyp_levels"  # in the metadata of the Parquet files that `cyp aggregate` writes
 PARQUET = b"PAR1"
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ARROW_FORMATS = {rb"ARROW1\x00": "arrow", rb"ORC[^\w ,;|]": "orc"}  # by their first bytes
@@ -41,6 +44,7 @@ class Cells:
     staged: str | None = None  # the database table that holds a text file's cells
     is_spreadsheet: bool = False
     distinct: dict[str, str] = field(default_factory=dict)  # by column, a table of its values, if known
+    levels: dict[str, str | None] = field(default_factory=dict)  # what `cyp aggregate` noted of its features
 
 
 def open_cells(work: Workspace, layout: Layout) -> Iterator[Cells]:
@@ -144,7 +148,11 @@ def _open_parquet(work: Workspace, paths: dict[int, Path], layout: Layout) -> Ce
     header = _with_folders(header, [file.name for file in files])
     picked, faults = mapping.pick(work, layout, FileColumns(first.name, rows, header))
     place = f"{_by_file(list(paths))} AS file, file_row_number AS record"
-    return _cells(work, f"SELECT {_selected(picked, faults)}, {place} FROM {rows}", picked, first.name)
+    cells = _cells(work, f"SELECT {_selected(picked, faults)}, {place} FROM {rows}", picked, first.name)
+    if work.options.own_columns:
+        for path in paths.values():
+            cells.levels |= json.loads((pq.read_metadata(path).metadata or {}).get(LEVELS_KEY.encode(), "{}"))
+    return cells
 
 
 def _open_text(work: Workspace, file: File, layout: Layout, path: Path) -> Iterator[Cells]:

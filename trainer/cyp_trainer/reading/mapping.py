@@ -181,7 +181,8 @@ def report(work: Workspace, layout: Layout) -> None:
     has_our_names = work.counts["column ads"] and not matched  # as `cyp aggregate` writes them
     for ours, name in pairs:
         is_standing = ours in options.standing_columns and (has_our_names or work.counts[f"column {ours}"])
-        is_excused = ours not in matched and (ours in in_either or is_standing)
+        is_summed = ours == "conversions" and has_our_names
+        is_excused = ours not in matched and (ours in in_either or is_standing or is_summed)
         if not (is_excused or work.counts[f"column {ours}={name}"]):
             alike = difflib.get_close_matches(name, work.ignored_columns, n=1)
             remedy = f"Did you mean {alike[0]!r}?" if alike else "Mend the name, or leave it out."

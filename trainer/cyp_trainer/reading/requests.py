@@ -42,7 +42,6 @@ class Grouping:
 
     wanted: str = "true"
     keeps_ids: bool = False  # Then no request is summed with its like.
-    may_have_gap: str = "false"  # The rest of these may be in another day's files.
 
 
 class Codes(NamedTuple):
@@ -269,7 +268,7 @@ class Requests:
         if self.depth > FEW_PLACES:
             ads = ", ".join(f"nullif(ad_{n}, 0)" for n in self.positions)
             twice = f"list_unique([{ads}]) < bit_count(shown)"
-        is_stray = f"if({ALL_CLICKED} AND {self._begins_low()}, NOT ({self.grouping.may_have_gap}), false)"
+        is_stray = f"{ALL_CLICKED} AND {self._begins_low()}"
         return [
             *self._clashes(),
             (f"shown >= {2**self.depth}", "the request has a position outside those of the other requests"),

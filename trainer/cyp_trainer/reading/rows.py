@@ -65,6 +65,7 @@ class Survey:
     # Features that a row per list gives once, and that a response's log row has under `ad_features`.
     of_requests: set[str] = field(default_factory=set)
     of_ads: set[str] = field(default_factory=set)
+    counts_from_zero: bool = False  # as the log's other files have shown
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -78,6 +79,8 @@ class Survey:
 
     @property
     def first_position(self) -> int:
+        if self.counts_from_zero:
+            return 0
         return spreading.first_position(self.counts["per_ad 0"], self.counts["per_ad 1"])
 
     @property
@@ -108,7 +111,10 @@ def open_rows(
     """Makes the views. The survey has only their shapes and columns so far."""
     parts: dict[str, list[str]] = {}
     survey = Survey()
+    summed_of_requests: set[str] = set()
     for cells in tables:
+        summed_of_requests |= {name for name, level in cells.levels.items() if level == "request"}
+        survey.of_ads |= {name for name, level in cells.levels.items() if level == "slot"}
         shape = "per_ad" if shape_of(cells.types) == "per_ad" else "per_list"
         survey.of_ads |= spreading.take_out_features(work, cells)
         if shape_of(cells.types) == "per_list":
@@ -133,7 +139,7 @@ def open_rows(
         united = " UNION ALL ".join(f"({sql})" for sql in sources)
         if shape == "per_list":
             united, by_ad = spreading.spread(work, united, survey.columns, survey.of_ads)
-            survey.of_requests -= by_ad
+            survey.of_requests -= by_ad - summed_of_requests
         work.run(f"CREATE VIEW {shape} AS {united}")
     survey.shapes = set(parts)
     return survey

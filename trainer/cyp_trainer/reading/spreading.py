@@ -67,11 +67,15 @@ def spread(work: Workspace, rows: str, columns: Collection[str], of_ads: set[str
             continue
         cell = identifier(name)
         replaced[cell] = f"list_resize([{cell}], len(ads), {cell})"
-        if name not in columns or level == "request":
+        if name not in columns:
             continue
-        if level or name in of_ads or _is_by_ad(work, rows, cell):
+        items, _ = values.items(cell, "VARCHAR")
+        if level == "request":  # Sums, and other lists made from a row per ad, repeat it for each ad.
+            is_repeated = f"len({items}) = len(ads) AND list_unique({items}) <= 1"
+            is_split = f"if(starts_with({cell}, '['), {is_repeated}, false)"
+            replaced[cell] = f"if({is_split}, {items}, {replaced[cell]})"
+        elif level or name in of_ads or _is_by_ad(work, rows, cell):
             by_ad.add(name)
-            items, _ = values.items(cell, "VARCHAR")
             is_split = f"NOT {IS_LONE} AND {_is_several(cell)}"
             # One ad's `a|b` can only be its own list of categories.
             is_own_list = f"len(ads) = 1 AND len({items}) <> 1"
