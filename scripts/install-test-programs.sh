@@ -36,7 +36,21 @@ unpack_prometheus() (
     cp usr/bin/prometheus usr/bin/promtool "$tools/bin"
 )
 
-[ $# -gt 0 ] || set -- redis-server chromium java curl prometheus
+# The S3 server comes from conda-forge, into .tools.
+install_minio() {
+    if has micromamba; then
+        micromamba create --quiet --yes --prefix "$tools/minio" --channel conda-forge minio-server
+        mkdir -p "$tools/bin"
+        ln -sf ../minio/bin/minio "$tools/bin/minio"
+    elif has brew; then
+        brew install minio
+    else
+        echo "Install micromamba, or put minio on PATH: the tests of S3 start it." >&2
+        exit 1
+    fi
+}
+
+[ $# -gt 0 ] || set -- redis-server chromium java curl prometheus minio
 for program; do
     case $program in
     redis-server) need redis-server redis-server redis redis ;;
@@ -45,6 +59,7 @@ for program; do
         if has prometheus && has promtool; then continue; fi
         if has apt-get; then unpack_prometheus; else need promtool - golang-github-prometheus prometheus; fi
         ;;
+    minio) has minio || install_minio ;;
     *) need "$program" "$program" "$program" "$program" ;;
     esac
 done

@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # `cyp serve` and `cyp --help` load no training library.
     from cyp_trainer.reading import ReadOptions
 
 MIN_MEMORY_LIMIT = 500 * 10**6
-FOR_LOGS_ONLY = ("since", "until", "memory_limit", "trust_log", "conversions")
+FOR_LOGS_ONLY = ("since", "until", "memory_limit", "trust_log", "conversions", "clicks", "conversion_events")
 
 Command = Callable[..., None]
 
@@ -41,6 +41,16 @@ def _read_options(
     ] = None,
     conversions: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column that counts each ad's conversions.")
+    ] = None,
+    clicks: Annotated[
+        list[str] | None, typer.Option(metavar="FILES", help="A table of clicks, joined by request and ad.")
+    ] = None,
+    conversion_events: Annotated[
+        list[str] | None, typer.Option(metavar="FILES", help="A table of conversions, joined likewise.")
+    ] = None,
+    catalogue: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILES", help="Dated snapshots of the ads. Each impression sees its own day's."),
     ] = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Count bad rows and write them to a file, and go on.")
@@ -80,6 +90,9 @@ def _read_options(
         standing_columns=tuple(standing.keys() - given.keys()),
         features=tuple(feature or ()),
         conversions=conversions,
+        clicks=clicks or None,
+        conversion_events=conversion_events or None,
+        catalogue=catalogue or None,
         skip_bad_rows=skip_bad_rows,
         bad_rows_file=bad_rows_file,
         date_order=date_order,
@@ -120,7 +133,7 @@ def ads_for(log: "ClickLog", path: str | None, options: "ReadOptions") -> "dict[
     from cyp_trainer.reading import read_ads
 
     ads = read_ads(path, options)
-    _notice_missing_ads(log, ads, path)
+    _notice_missing_ads(log, ads, path or (options.catalogue and "The catalogue"))
     return ads
 
 
@@ -131,7 +144,7 @@ def log_and_ads(
     from cyp_trainer.reading import read_log_and_ads
 
     log, ads = read_log_and_ads(logs, path, options)
-    _notice_missing_ads(log, ads, path)
+    _notice_missing_ads(log, ads, path or (options.catalogue and "The catalogue"))
     return log, ads
 
 

@@ -29,6 +29,8 @@ def progress_bar() -> Iterator["Progress"]:
 
 
 def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
+    from cyp_trainer.reading.joining import join_lines
+
     data = manifest["data"]
     mended = manifest["mended"]
     quality = manifest["quality"]
@@ -40,6 +42,7 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
         yield f"Ignored   columns {', '.join(data['ignored_columns'])}"
     if data.get("ignored_ad_columns"):
         yield f"Ignored   columns of the ads file {', '.join(data['ignored_ad_columns'])}"
+    yield from (f"Joined    {line}" for line in join_lines(data))
     if data.get("cut_slots"):
         yield f"Cut       {data['cut_slots']:,} shown ads, from the ends of long lists"
     for name in ("repeated_events", "capped_clicks", "capped_conversions"):

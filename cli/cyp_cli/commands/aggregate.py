@@ -49,7 +49,7 @@ def aggregate(
 
     if late_hours is not None:
         reading.warn("--late-hours has no effect, as a folder now keeps every request. Leave it out.")
-    path = _local_path(out)
+    path = _output_path(out)
     with open_spark(master) if engine == "spark" else nullcontext() as spark:
         summary = aggregation.aggregate(
             logs, path, read_options, spark, replace or [], force, add, drop_feature or []
@@ -63,12 +63,10 @@ def aggregate(
         print(f"{file.path}: {file.lists:,} lists, {file.impressions:,} impressions, {file.clicks:,} clicks")
 
 
-def _local_path(out: str) -> Path:
-    if not re.match(r"[A-Za-z][\w+.-]*:/", out):
+def _output_path(out: str) -> Path:
+    if out.startswith("s3://") or not re.match(r"[A-Za-z][\w+.-]*:/", out):
         return Path(out)
     url = urlsplit(out, allow_fragments=False)
     if url.scheme != "file" or url.netloc not in ("", "localhost") or url.query:
-        raise CypError(
-            f"--out {out} is not on this machine's file system. Give a path, such as a mounted one."
-        )
+        raise CypError(f"--out {out} is not on this machine's file system. Give a path, or an s3:// URL.")
     return Path(unquote(url.path))

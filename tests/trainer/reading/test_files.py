@@ -1,11 +1,14 @@
 import gzip
 import shutil
 
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_ads, read_lists, read_log
-from tests.trainer.reading.files import contents, random_requests, write
+from tests.trainer.reading.files import contents, per_ad, random_requests, reference, write
 
 SUMS = [{"query": "café", "ads": ["a", "b"], "clicks": [3, 0], "impressions": 20}]
 
@@ -63,3 +66,22 @@ def test_a_damaged_gzip_is_refused(tmp_path, suffix):
         for read in (read_log, read_lists, read_ads):
             with pytest.raises(CypError, match="the gzip file is damaged or cut short"):
                 read(path)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
+def test_the_readers_take_tables(table):
+    requests = random_requests(30)
+    parts = [table(requests[:10]), table(per_ad(requests[10:]))]
+    assert contents(read_log(parts)) == reference(requests)
+    assert read_lists(parts[0]).ads_of(3) == requests[3]["ads"]
+    assert read_ads(table([{"Ad ID": 7, "title": "Kettle"}]))["7"].title == "Kettle"
+    with pytest.raises(CypError, match=r"^the (DataFrame|Table), row 2: clicks is not"):
+        read_log(table([*SUMS, SUMS[0] | {"clicks": [-1, 0]}]))
+
+
+def test_an_index_is_a_column_and_what_is_no_table_is_refused():
+    assert list(read_ads(pd.DataFrame({"ad_id": ["a"], "title": ["x"]}).set_index("ad_id"))) == ["a"]
+    with pytest.raises(CypError, match=r"the DataFrame cannot be read .*ad_id"):
+        read_ads(pd.DataFrame({"ad_id": ["a", 1]}))
+    with pytest.raises(CypError, match="A dict cannot be read"):
+        read_log(SUMS)

@@ -4,10 +4,13 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import xor
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from cyp_model.errors import CypError
+from cyp_trainer import s3
 from cyp_trainer.aggregation import overlaps
 from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.list_columns import COUNTS, columns_of, with_prefixes
@@ -52,11 +55,15 @@ class Engine(Protocol):
         """Runs a step that works on the output folder's files, once for each item."""
 
 
-def find_inputs(names: list[str], out: Path) -> list[Path]:
+def find_inputs(names: list[str], out: Path, scratch: Path) -> list[Path]:
     """The output may sit inside a folder of logs, but is never read back as one."""
-    inputs = [file for file in find_files(names) if not file.resolve().is_relative_to(out.resolve())]
-    if not inputs or any(Path(name).resolve() == out.resolve() for name in names):
-        raise CypError(f"{out} is both a log and the output. Give --out another name.")
+
+    def place(path: Path) -> Path:
+        return Path(s3.name_of(path)).resolve()
+
+    inputs = [file for file in find_files(names, scratch) if not place(file).is_relative_to(place(out))]
+    if not inputs or any(place(Path(name)) == place(out) for name in names):
+        raise CypError(f"{s3.name_of(out)} is both a log and the output. Give --out another name.")
     return inputs
 
 
@@ -95,18 +102,25 @@ class LocalEngine:
     _sources: dict[int, Source] = field(default_factory=dict)
 
     def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
-        work.files = number_files(without_copies(find_inputs(names, out), work.options))
+        work.files = number_files(without_copies(find_inputs(names, out, work.scratch), work.options))
         self._identify(work)  # If a file grows from here on, the next run must not take it for read.
         return rows.open_log(work)
 
     def sources(self, work: Workspace) -> dict[int, Source]:
         self._identify(work)  # A pipe has been copied to a file by now.
-        return self._sources
+        if work.options.clicks is None and work.options.conversion_events is None:
+            return self._sources
+        # With other clicks, a file that was read before gives other rows.
+        joined = {identify(file.path, file.name, work.options).id for file in work.joined_files}
+        mark = reduce(xor, joined, 0)
+        return {number: source._replace(id=source.id ^ mark) for number, source in self._sources.items()}
 
     def _identify(self, work: Workspace) -> None:
         for number, file in work.files.items():
             if number not in self._sources and file.path.is_file():
-                self._sources[number] = identify(file.path, str(Path(file.name).absolute()), work.options)
+                self._sources[number] = identify(
+                    file.path, s3.name_of(Path(file.name).absolute()), work.options
+                )
 
     def refuse_overlapping_files(self, work: Workspace) -> None:
         names = {number: file.name for number, file in work.files.items()}

@@ -18,6 +18,7 @@ from typing import Any
 
 from cyp_model.errors import CypError
 from cyp_model.stores.folder import sync_to_disk
+from cyp_trainer import s3
 from cyp_trainer.aggregation.days import day_name, day_named
 from cyp_trainer.aggregation.kept_features import Levels
 from cyp_trainer.aggregation.state import FolderState
@@ -61,6 +62,7 @@ class Folder:
 
     def _index(self) -> dict[str, Any]:
         path = self.path / STATE / INDEX
+        s3.fetch([path])
         return json.loads(path.read_text()) if path.exists() else {}
 
     def old_state_files(self) -> list[Path]:
@@ -111,7 +113,9 @@ def open_folder(path: Path) -> Iterator[Folder]:
     folder = Folder(path.absolute())
     state = path / STATE
     if path.exists() and not state.is_dir() and (path.is_file() or any(path.glob("[!._]*"))):
-        raise CypError(f"{path} holds other files. Give --out a new folder, or one that cyp aggregate made.")
+        raise CypError(
+            f"{s3.name_of(path)} holds other files. Give --out a new folder, or one that cyp aggregate made."
+        )
     state.mkdir(parents=True, exist_ok=True)
     with (state / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

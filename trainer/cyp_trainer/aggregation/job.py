@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cyp_model.errors import CypError
+from cyp_trainer import s3
 from cyp_trainer.aggregation import kept_features
 from cyp_trainer.aggregation.days import around, day_name, day_named
 from cyp_trainer.aggregation.drafting import Drafter
@@ -19,6 +20,7 @@ from cyp_trainer.aggregation.state import FolderState, write_sources
 from cyp_trainer.aggregation.sums import WrittenFile, sum_day, write_sums
 from cyp_trainer.aggregation.upgrade import read_state
 from cyp_trainer.reading import rows
+from cyp_trainer.reading.joining import join_lines
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, open_workspace
@@ -43,6 +45,7 @@ class Summary:
             "Parts of requests, waiting for the rest": self.waiting,
         }
         lines = [f"{label}: {figure:,}" for label, figure in figures.items() if figure]
+        lines += [f"Joined {line}" for line in join_lines(self.read)]
         if self.read["ignored_columns"]:
             lines.append(f"Ignored columns: {', '.join(self.read['ignored_columns'])}")
         return lines
@@ -71,6 +74,10 @@ def aggregate(
     day that the logs are of. `add` says that the logs correct nothing, where the folder cannot tell.
     `drop_features` names features of the folder that it is to keep no more of.
     """
+    if engine and s3.is_url(out) and out.suffix != ".parquet":
+        raise CypError(
+            "Spark cannot keep a folder of days on S3. Mount a folder, or write one .parquet file."
+        )
     engine = engine or LocalEngine()
     wishes = _Wishes(set(map(_day_to_replace, replace)), force, add, drop_features)
     with open_workspace(options or ReadOptions()) as work:
@@ -78,12 +85,14 @@ def aggregate(
         rows.check(work, survey)
         work.run("SET preserve_insertion_order = false")  # Rows are numbered by now, and order costs memory.
         if out.suffix == ".parquet" and not out.is_dir():
-            summary = _into_file(work, engine, survey, out, add)
+            with s3.output_file(out) as path:
+                summary = _into_file(work, engine, survey, path, add)
+            summary.files[0].path = s3.name_of(out)
         else:
-            with open_folder(out) as folder:
+            with s3.output_folder(out) as path, open_folder(path) as folder:
                 summary = _into_folder(work, engine, survey, folder, wishes)
             for file in summary.files:
-                file.path = str(out / Path(file.path).name)
+                file.path = s3.name_of(out / Path(file.path).name)
         summary.read = rows.tally(work, survey)
         return summary
 
@@ -112,7 +121,6 @@ def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path, add: 
         if not written.lists:
             raise CypError(rows.NOTHING_LEFT)
         draft.replace(out)
-    written.path = str(out)
     return Summary([written])
 
 

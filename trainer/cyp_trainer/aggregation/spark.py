@@ -45,8 +45,10 @@ class SparkEngine:
     _buckets: int = 1
 
     def survey(self, work: Workspace, names: list[str], out: Path) -> Survey:
+        if work.options.has_raw_tables:
+            raise CypError("Raw tables are joined on one machine. Join them in Spark, or leave --engine out.")
         is_url = any("://" in name for name in names)
-        files = self._open_urls(names, out) if is_url else self._open_paths(names, out)
+        files = self._open_urls(names, out) if is_url else self._open_paths(names, out, work.scratch)
         identified = _results(work, _stage(work, files, spark_tasks.identify_files))
         sources = sorted(itertools.chain.from_iterable(found.items() for found in identified))
         first_copies = {source.id: number for number, source in reversed(sources)}
@@ -97,8 +99,8 @@ class SparkEngine:
         items = list(items)
         return _results(work, _stage(work, self.session.sparkContext.parallelize(items, len(items)), step))
 
-    def _open_paths(self, names: list[str], out: Path) -> Any:
-        paths = find_inputs(names, out)
+    def _open_paths(self, names: list[str], out: Path, scratch: Path) -> Any:
+        paths = find_inputs(names, out, scratch)
         self._count_buckets(sum(path.stat().st_size for path in paths))
         files = [InputFile(number, str(path.absolute())) for number, path in enumerate(paths)]
         tasks = min(len(files), self._buckets)

@@ -5,12 +5,13 @@ The state is Parquet files named DAY.TOKEN.KIND.parquet, which never change once
 
 import secrets
 import uuid
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
+from cyp_trainer import s3
 from cyp_trainer.aggregation.days import day_name, day_named, day_of
 from cyp_trainer.aggregation.list_columns import columns_of
 from cyp_trainer.reading.workspace import Workspace, identifier, literal, path_literal
@@ -74,7 +75,8 @@ class FolderState:
         return f"({empty} UNION ALL BY NAME FROM {read_parquet(paths)})" if paths else f"({empty})"
 
 
-def read_parquet(paths: Iterable[Path]) -> str:
+def read_parquet(paths: Collection[Path]) -> str:
+    s3.fetch(paths)  # Of a folder on S3, a run downloads only what it reads.
     names = ", ".join(map(path_literal, paths))
     return f"read_parquet([{names}], hive_partitioning = false, union_by_name = true)"
 

@@ -3,11 +3,13 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from cyp_model.errors import CypError
+from cyp_trainer import s3
 from cyp_trainer.reading.workspace import Workspace, batches, literal
 from cyp_trainer.reading.writing import write_csv
 
@@ -55,26 +57,31 @@ def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
     """Stops at the first row, or counts them all and writes them out."""
     options = work.options
     causes: Counter[str] = Counter()
-    for batch in batches(bad_rows, BATCH_ROWS):
-        if not options.skip_bad_rows:
-            file, row, cause, content = batch[0]
-            raise CypError(
-                f"{file}, row {row}: {cause}: {content[:200]!r}. Mend it, or pass --skip-bad-rows."
-            )
-        causes.update(row.cause for row in batch)
-        _append(work, pa.table(list(zip(*batch, strict=True)), BadRow._fields))
+    with s3.output_file(options.bad_rows_file) as path:
+        s3.fetch([path])
+        for batch in batches(bad_rows, BATCH_ROWS):
+            if not options.skip_bad_rows:
+                file, row, cause, content = batch[0]
+                raise CypError(
+                    f"{file}, row {row}: {cause}: {content[:200]!r}. Mend it, or pass --skip-bad-rows."
+                )
+            causes.update(row.cause for row in batch)
+            _append(work, path, pa.table(list(zip(*batch, strict=True)), BadRow._fields))
     for cause, count in sorted(causes.items()):
-        options.warn(f"Rows skipped and written to {options.bad_rows_file}: {count:,} ({cause})")
+        options.warn(f"Rows skipped and written to {s3.name_of(options.bad_rows_file)}: {count:,} ({cause})")
     work.skipped += causes
 
 
-def _append(work: Workspace, rows: pa.Table) -> None:
-    path = work.options.bad_rows_file
-    started = path in work.options.started_files
+def _append(work: Workspace, path: Path, rows: pa.Table) -> None:
+    """`path` is the bad-rows file, or its local copy."""
+    named = work.options.bad_rows_file
+    started = named in work.options.started_files
     if not started and path.exists() and path.stat().st_size:
         with path.open("rb") as stream:
             if stream.readline(100).rstrip() != ",".join(BadRow._fields).encode():
-                raise CypError(f"{path} holds something other than bad rows. Name another --bad-rows-file.")
+                raise CypError(
+                    f"{s3.name_of(named)} holds something other than bad rows. Name another --bad-rows-file."
+                )
     with path.open("ab" if started else "wb") as stream:
         write_csv(rows, stream, header=not started)
-    work.options.started_files.add(path)
+    work.options.started_files.add(named)

@@ -44,7 +44,9 @@ def log_layout(options: ReadOptions) -> Layout:
     known = (*LOG_COLUMNS, *_logged_names(options))
     if options.conversions is None:
         return Layout(known, _log_needs, options.columns)
-    renames = {**options.columns, "conversions": options.conversions}
+    renames = dict(options.columns)
+    if options.conversions != "conversions":
+        renames["conversions"] = options.conversions
     return Layout((*known, *CONVERSIONS), lambda found: [*_log_needs(found), "conversions"], renames)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from cyp_model.errors import CypError
+from cyp_trainer.s3 import name_of
 
 SIGNATURES = {
     "gzip": rb"\x1f\x8b",
@@ -64,7 +65,7 @@ def _reporting_damage(path: Path, name: str) -> Iterator[None]:
     except DAMAGE as error:
         if getattr(error, "errno", None):  # This is the system's error, such as a full disk.
             raise
-        message = f"{path}: the {name} file is damaged or cut short. Copy or export it again."
+        message = f"{name_of(path)}: the {name} file is damaged or cut short. Copy or export it again."
         raise CypError(message) from error
 
 
@@ -74,12 +75,12 @@ def _open_zip(path: Path) -> Any:
         members = [name for name in members if all(map(is_data, PurePosixPath(name).parts))]
         if len(members) != 1:
             raise CypError(
-                f"{path}: the zip file holds {len(members)} files. Unpack it, and name the folder."
+                f"{name_of(path)}: the zip file holds {len(members)} files. Unpack it, and name the folder."
             )
         try:
             return archive.open(members[0])
         except RuntimeError as error:  # It has a password, or a rare method.
-            raise CypError(f"{path}: the zip file cannot be opened ({error}). Unpack it.") from error
+            raise CypError(f"{name_of(path)}: the zip file cannot be opened ({error}). Unpack it.") from error
 
 
 def _with_arrow(codec: str) -> Callable[[Path], Any]:

@@ -1,18 +1,22 @@
-"""From the names that a user gives to the files that they mean."""
+"""From the names and tables that a user gives to local files."""
 
 import glob
 import hashlib
 import os
 import re
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 from urllib.parse import unquote
 
+import pyarrow as pa
+
 from cyp_model.errors import CypError
+from cyp_trainer import s3
 from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.compression import is_data, open_bytes
 from cyp_trainer.reading.options import ReadOptions
@@ -21,7 +25,18 @@ STATE = "_state"  # in a folder that `cyp aggregate` writes
 START_BYTES = 1 << 16
 NO_FOLDER_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+TABLES = "tables in memory"  # the scratch folder of their copies
+
+
+@runtime_checkable
+class ArrowExportable(Protocol):
+    """A table of pandas, Polars, Arrow or any other library with Arrow's stream interface."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+Input = str | os.PathLike[str] | ArrowExportable  # a file, a folder, a glob, an s3:// URL of one, or a table
+Paths = Input | Iterable[Input]
 
 
 class TextRow(NamedTuple):
@@ -38,11 +53,14 @@ class File:
     records: Callable[[], Iterable[TextRow]] | None = None  # walks the data again, to show a bad row
 
 
-def find_files(paths: Paths) -> list[Path]:
-    """Each file once, however often and by whatever link it is named."""
+def find_files(paths: Paths, scratch: Path) -> list[Path]:
+    """Each file once, however often and by whatever link it is named.
+
+    A table is written to `scratch`. An object on S3 gets a placeholder there, which `s3.fetch` fills.
+    """
     files: dict[tuple[int, int], Path] = {}
-    for name in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(name).expanduser()
+    for name in [paths] if isinstance(paths, str | os.PathLike | ArrowExportable) else paths:
+        path = _local_path(name, scratch)
         if STATE in (path.name, path.parent.name):  # The shell's days/* has it, and it repeats the days.
             continue
         found = [file for match in _matches(path) for file in _files_in(match)]
@@ -54,6 +72,39 @@ def find_files(paths: Paths) -> list[Path]:
     if not files:
         raise CypError("No file was named. Give a file, a folder or a glob.")
     return list(files.values())
+
+
+def _local_path(name: Input, scratch: Path) -> Path:
+    if isinstance(name, ArrowExportable):
+        return _written(name, scratch / TABLES / uuid.uuid4().hex / f"the {type(name).__name__}")
+    if not isinstance(name, str | os.PathLike):
+        raise CypError(
+            f"A {type(name).__name__} cannot be read. Give paths, or a pandas, Polars or Arrow table."
+        )
+    if s3.is_url(name):
+        return s3.listed(Path(name), scratch)
+    if re.match(r"\w+://", os.fspath(name)):
+        raise CypError(f"{name}: only s3:// URLs are read. Copy the files here, or mount them.")
+    return Path(name).expanduser()
+
+
+def _written(table: ArrowExportable, path: Path) -> Path:
+    from pyarrow import parquet  # It is slow to import.
+
+    path.parent.mkdir(parents=True)
+    try:
+        parquet.write_table(pa.table(table), path, compression="none", write_statistics=False)
+    except (pa.ArrowException, ValueError) as error:
+        cause = "; ".join(map(str, error.args))
+        raise CypError(
+            f"{path.name} cannot be read ({cause}). Give each column one name and one type."
+        ) from error
+    return path
+
+
+def name_of(path: Path) -> str:
+    """What the user calls a file that `find_files` found."""
+    return path.name if TABLES in path.parts else s3.name_of(path)
 
 
 def _matches(path: Path) -> list[Path]:
@@ -92,6 +143,7 @@ def without_copies(paths: list[Path], options: ReadOptions) -> list[Path]:
 
     Equal files are no copies if their `key=value` folders give a column of the log different values.
     """
+    s3.fetch(paths)
     starts = {path: _digest_of_start(path) for path in paths if path.is_file()}
     files_with_start = Counter(starts.values())
     layout = log_layout(options)
@@ -106,8 +158,8 @@ def without_copies(paths: list[Path], options: ReadOptions) -> list[Path]:
             if original != path:
                 copies[path] = original
     if copies:
-        copy, original = next(iter(copies.items()))
-        options.warn(f"Files left out as copies of others: {len(copies):,} ({copy} is a copy of {original})")
+        example = " is a copy of ".join(map(name_of, next(iter(copies.items()))))
+        options.warn(f"Files left out as copies of others: {len(copies):,} ({example})")
     return [path for path in paths if path not in copies]
 
 

@@ -187,7 +187,9 @@ def _open_text(work: Workspace, file: File, layout: Layout, path: Path) -> Itera
 def _from_sheet(work: Workspace, file: File, layout: Layout, sheet: spreadsheets.Sheet) -> Cells:
     cells = [f"c{place}" for place in range(len(sheet.header))]
     # Ad platforms write dashes for no value. The comparisons spare nearly every cell the slow trim().
-    fields = [Field(f"CASE WHEN {c} >= '.' THEN {c} WHEN trim({c}) NOT IN ('', '--') THEN {c} END") for c in cells]
+    fields = [
+        Field(f"CASE WHEN {c} >= '.' THEN {c} WHEN trim({c}) NOT IN ('', '--') THEN {c} END") for c in cells
+    ]
     filled = " ".join(f"WHEN {c} > '!' THEN true WHEN trim({c}) <> '' THEN true" for c in cells)
     header = _with_folders(list(zip(sheet.header, fields, strict=True)), [file.name])
     picked, faults = mapping.pick(work, layout, FileColumns(file.name, sheet.staged, header))

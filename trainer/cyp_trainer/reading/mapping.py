@@ -18,6 +18,7 @@ from cyp_trainer.reading.workspace import Workspace, identifier, literal
 
 IDS = ("request_id", "ad_id", "ads")
 PLAIN = (*IDS, "query", "clicks", *(column.name for column in DEFAULT_SCHEMA.columns))  # never objects
+OF_EVENTS = ("click_time", "conversion_time", "conversion_value")
 SINGLE = ("request_id", "ad_id", "query")  # never lists
 OBJECT = r"""^(\[\s*\{|\{\s*["'])"""  # as JSON, Python, DuckDB and Spark print objects and lists of them
 NAMES_ONE_AD = re.compile(r".*(group|campaign|name|keyword|title|headline)")
@@ -178,9 +179,14 @@ def report(work: Workspace, layout: Layout) -> None:
     matched = {ours for ours, name in pairs if work.counts[f"column {ours}={name}"]}
     # The log and the ads file are read apart, and these may be in either.
     in_either = {"ad_id", *(column.name for column in options.own_columns)}
-    has_our_names = work.counts["column ads"] and not matched  # as `cyp aggregate` writes them
+    # A log that matches none of them has our names, as those that `cyp aggregate` writes have.
+    has_our_names = "query" in layout.known and not matched
+    if has_our_names and any(ours in options.standing_columns for ours, _ in pairs):
+        options.warn("No mapping of the configuration file matches these files, which go by their own names.")
     for ours, name in pairs:
-        is_standing = ours in options.standing_columns and (has_our_names or work.counts[f"column {ours}"])
+        is_unjoined = ours in OF_EVENTS and not options.has_raw_tables
+        may_lack = has_our_names or is_unjoined or work.counts[f"column {ours}"]
+        is_standing = ours in options.standing_columns and may_lack
         is_summed = ours == "conversions" and has_our_names
         is_excused = ours not in matched and (ours in in_either or is_standing or is_summed)
         if not (is_excused or work.counts[f"column {ours}={name}"]):

@@ -12,12 +12,14 @@ SHOWN = ("request_id", "time", "query", "ads", "positions", "ad_id", "position",
 DECISION = ("model_version", "lists", "candidates", "bids", "objective", "constraints", "auction")
 LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)
 CONVERSIONS = ("conversions", "conversion_value", "conversion_time")
+SNAPSHOT_DATE = "snapshot_date"  # of a row of the catalogue
 NESTED = ("features", "ad_features")  # where a response's log row has the own columns
 OUTCOMES = ("clicks", "impressions", "click_time", *CONVERSIONS)
 RESERVED = (
     *LOG_COLUMNS,
     *CONVERSIONS,
     *NESTED,
+    SNAPSHOT_DATE,
     "file",
     "record",
     "fault",
@@ -68,7 +70,8 @@ def own_columns(schema: Schema, features: Iterable[str], renames: Renames) -> li
 
 def check_renames(renames: Iterable[str], own: Iterable[OwnColumn]) -> None:
     """Refuses a `--column OURS=THEIRS` whose OURS is no column that is read."""
-    known = [*LOG_COLUMNS, *DEFAULT_COLUMNS, *CONVERSIONS, *NESTED, *(column.name for column in own)]
+    known = [*LOG_COLUMNS, *DEFAULT_COLUMNS, *CONVERSIONS, *NESTED, SNAPSHOT_DATE]
+    known += [column.name for column in own]
     for ours in renames:
         if ours not in known:
             raise CypError(

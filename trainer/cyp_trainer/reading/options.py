@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cyp_model.errors import CypError
 from cyp_model.format.model import Model
@@ -35,8 +35,15 @@ class ReadOptions:
     conversions: str | None = None  # the column that counts them
     trained_on: tuple[str, ...] = ()  # A log that lacks one of these features gets a notice.
     standing_columns: Collection[str] = ()  # those of `columns` that files with our own names may lack
+    # Raw tables, to be joined to the log. Each is given as a log is.
+    clicks: Any = None
+    conversion_events: Any = None
+    catalogue: Any = None  # dated snapshots of the ads
+    reported_tables: set[str] = field(default_factory=set, repr=False, compare=False)  # as to their bad rows
 
     def __post_init__(self) -> None:
+        if self.conversion_events is not None and self.conversions is None:
+            object.__setattr__(self, "conversions", "conversions")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
@@ -47,6 +54,10 @@ class ReadOptions:
     @property
     def has_window(self) -> bool:
         return self.since is not None or self.until is not None
+
+    @property
+    def has_raw_tables(self) -> bool:
+        return any(table is not None for table in (self.clicks, self.conversion_events, self.catalogue))
 
     @cached_property
     def own_columns(self) -> list[names.OwnColumn]:
@@ -74,4 +85,5 @@ class ReadOptions:
     def again(self) -> "ReadOptions":
         """For a second reading of the first files, which meets their bad rows again and replaces them."""
         self.started_files.clear()
+        self.reported_tables.clear()
         return self

@@ -10,7 +10,7 @@ from cyp_trainer.reading import values
 from cyp_trainer.reading.bad_rows import Checks, first_fault
 from cyp_trainer.reading.columns import shape_of
 from cyp_trainer.reading.formats import Cells
-from cyp_trainer.reading.names import DECISION
+from cyp_trainer.reading.names import DECISION, SNAPSHOT_DATE
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 
 NOT_A_COUNT = "is not a whole number, or is ambiguous as 1.000 is"
@@ -115,9 +115,9 @@ def parse_log(work: Workspace, cells: Cells, extras: Collection[str] = ()) -> st
     for name in work.options.logged_features:
         parser.feature(name)
     _request_id(parser)
-    _time(parser, "time")
+    parse_time(parser, "time")
     if "click_time" in extras:
-        _time(parser, "click_time")
+        parse_time(parser, "click_time")
     _impressions(parser)
     if "propensity" in extras:
         _decision(parser)
@@ -144,6 +144,9 @@ def parse_ads(work: Workspace, cells: Cells) -> str:
                 parser.checks.append((values.is_rounded(cell), f"{column.name} {values.ROUNDED}"))
     for own in work.options.own_columns:
         parser.feature(own.name)
+    if SNAPSHOT_DATE in cells.types:
+        parse_time(parser, SNAPSHOT_DATE)
+        parser.checks.append((f"{SNAPSHOT_DATE} IS NULL", f"{SNAPSHOT_DATE} is blank"))
     return parser.sql()
 
 
@@ -168,7 +171,7 @@ def _request_id(parser: Parser) -> None:
         parser.text("request_id", checks, blank="NULL")
 
 
-def _time(parser: Parser, name: str) -> None:
+def parse_time(parser: Parser, name: str) -> None:
     kind = parser.types.get(name)
     if kind is None:
         parser.fields[name] = "NULL::BIGINT"
@@ -285,7 +288,7 @@ def _ads(parser: Parser) -> None:
         parser.fields["ads"] = "string_split(ads, '|')"
         parser.checks.append(("list_contains(ads, '')", BLANK_AD_ID))
     else:
-        _ads_one_by_one(parser, kind)
+        parse_ad_ids(parser, kind)
     twice = " ".join(
         f"WHEN len(ads) < {n} THEN false WHEN list_position(ads, ads[{n}]) < {n} THEN true"
         for n in range(2, FEW_ADS + 1)
@@ -296,7 +299,7 @@ def _ads(parser: Parser) -> None:
     ]
 
 
-def _ads_one_by_one(parser: Parser, kind: str) -> None:
+def parse_ad_ids(parser: Parser, kind: str) -> None:
     """The strings of an array are taken exactly as they are, which is how the service takes and logs them."""
     items, item_kind = values.items("ads", kind)
     is_array = "starts_with(ads, '[')" if values.is_text(kind) else str(item_kind == "VARCHAR")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,16 +14,15 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Lists
 from cyp_model.schema import Schema
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading import arrays, bad_rows, features, files, impressions, mapping, rows, to_score
-from cyp_trainer.reading.columns import ads_layout
+from cyp_trainer.reading import arrays, bad_rows, features, files, impressions, rows, to_score
+from cyp_trainer.reading.ad_tables import read_ads_file
 from cyp_trainer.reading.files import Paths
-from cyp_trainer.reading.formats import open_cells
 from cyp_trainer.reading.names import DECISION
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing import ID_SEPARATOR, parse_ads
+from cyp_trainer.reading.parsing import ID_SEPARATOR
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.values import MICROSECONDS
-from cyp_trainer.reading.workspace import identifiers, open_workspace
+from cyp_trainer.reading.workspace import number_files, open_workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +52,6 @@ def _decoded(name: str, text: str) -> Any:
     return {key: item for key, item in value.items() if item is not None}
 
 
-class _AdsFile(NamedTuple):
-    table: pa.Table  # a row an ad, in order of id, with the columns that the file has
-    ignored_columns: set[str]
-
-
 def read_log(paths: Paths, options: ReadOptions | None = None) -> ClickLog:
     """Sums of the lists that are equal in a period, the same whatever the rows' order, files or format."""
     log, _ = read_log_and_ads(paths, None, options)
@@ -70,12 +64,15 @@ def read_log_and_ads(
     """As `read_log` and `read_ads`, where `options.features` may name columns of either."""
     options = options or ReadOptions()
     table, survey, source = _read_impressions(paths, options)
-    ads_file = _read_ads_file(ads, options)
+    ads_file = read_ads_file(ads, options)
     of_ads = features.cells_by_ad(ads_file.table, options)
     unused = {*source["ignored_columns"], *ads_file.ignored_columns}
-    where = "the log" if ads is None else "the log or of the ads file"
+    has_ads = ads is not None or options.catalogue is not None
+    where = "the log or of the ads file" if has_ads else "the log"
     features.require_named(options, {*survey.columns, *of_ads}, unused, where)
-    if ads is not None:
+    if options.catalogue is not None:
+        source["snapshot_columns"] = ads_file.dated_features
+    if has_ads:
         source["ignored_ad_columns"] = sorted(ads_file.ignored_columns)
     log = arrays.sum_by_period(_to_log(table, survey, source, of_ads, options))
     shown = log.lists.depth > 0
@@ -108,8 +105,9 @@ def _read_impressions(
     paths: Paths, options: ReadOptions, extras: Collection[str] = ()
 ) -> tuple[pa.Table, rows.Survey, dict[str, Any]]:
     """A row for each list, and a `ClickLog.source`. With `extras`, single impressions in order of time."""
-    found = files.without_copies(files.in_window(files.find_files(paths), options), options)
-    with open_workspace(options, found) as work:
+    with open_workspace(options) as work:
+        found = files.in_window(files.find_files(paths, work.scratch), options)
+        work.files = number_files(files.without_copies(found, options))
         survey = rows.open_log(work, extras)
         rows.check(work, survey)
         rows.refuse_clicks_only(work, survey)
@@ -120,7 +118,8 @@ def _read_impressions(
             table = work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
         else:
             table = work.arrow(f"SELECT {impressions.list_columns(work)} FROM impressions")
-        source: dict[str, Any] = {"inputs": [files.fingerprint(file.path) for file in work.files.values()]}
+        inputs = [*work.files.values(), *work.joined_files]
+        source: dict[str, Any] = {"inputs": [files.fingerprint(file.path) for file in inputs]}
         source |= rows.tally(work, survey)
     if not len(table):
         raise CypError(rows.NOTHING_LEFT)
@@ -145,45 +144,27 @@ def _to_log(
 
 def read_lists(paths: Paths, options: ReadOptions | None = None) -> Lists:
     """Lists to score, in the order of the input, with queries and contexts not yet normalised."""
-    with open_workspace(options or ReadOptions(), files.find_files(paths)) as work:
+    with open_workspace(options or ReadOptions(), paths) as work:
         return to_score.lists_of(work, to_score.open_lists(work))
 
 
 def read_slots(paths: Paths, options: ReadOptions | None = None) -> to_score.Slots:
     """As `read_lists`, with the way from each shown ad of the input to its slot."""
-    with open_workspace(options or ReadOptions(), files.find_files(paths)) as work:
+    with open_workspace(options or ReadOptions(), paths) as work:
         return to_score.slots_of(work, to_score.open_lists(work))
 
 
 def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[str, Ad]:
     """By id, in its order. A blank field is None. An ad may be listed again, but not differently."""
     options = options or ReadOptions()
-    table = _read_ads_file(paths, options).table
+    ads_file = read_ads_file(paths, options)
+    # What a model scores has its own day's values. A later one must not fill a blank there.
+    table = ads_file.table.drop_columns(
+        [name for name in ads_file.dated_features if name in options.trained_on]
+    )
     cells = features.cells_by_ad(table, options)
     named = [features.typed(own, cells[own.name]) for own in options.named_features if own.name in cells]
     return _to_ads(table, cells, options.schema.plus(*named), options)
-
-
-def _read_ads_file(paths: Paths | None, options: ReadOptions) -> _AdsFile:
-    if paths is None:
-        return _AdsFile(pa.table({"ad_id": []}), set())
-    with open_workspace(options, files.find_files(paths)) as work:
-        tables = list(open_cells(work, ads_layout(options)))
-        if not tables:
-            raise CypError(f"{work.files[0].name}: the file is empty. Export it again, or leave --ads out.")
-        mapping.report(work, ads_layout(options))
-        work.run(f"CREATE TABLE ads AS {' UNION ALL '.join(parse_ads(work, cells) for cells in tables)}")
-        present = identifiers(dict.fromkeys(name for cells in tables for name in cells.types))
-        if work.one("SELECT count(*) > count(DISTINCT ad_id) FROM ads")[0]:
-            differs = f"[{present}] IS DISTINCT FROM first([{present}]) OVER same_ad"
-            fault = bad_rows.first_fault([(differs, "an earlier row describes this ad differently")])
-            work.run(f"""
-                CREATE OR REPLACE TABLE ads AS SELECT * REPLACE ({fault} AS fault) FROM ads
-                WINDOW same_ad AS (PARTITION BY ad_id ORDER BY fault IS NOT NULL, file, record)
-            """)
-        bad_rows.report(work, "SELECT file, record, fault, ad_id AS content FROM ads WHERE fault IS NOT NULL")
-        table = work.arrow(f"SELECT {present} FROM ads WHERE fault IS NULL ORDER BY ad_id")
-        return _AdsFile(table, work.ignored_columns)
 
 
 def _to_ads(

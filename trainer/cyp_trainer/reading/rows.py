@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import bad_rows, mapping, spreading
+from cyp_trainer.reading import ad_tables, bad_rows, event_tables, mapping, spreading
 from cyp_trainer.reading.columns import log_layout, shape_of
-from cyp_trainer.reading.formats import Cells, open_cells
+from cyp_trainer.reading.formats import Cells
 from cyp_trainer.reading.names import CONVERSIONS
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import parse_log
@@ -42,6 +42,7 @@ TALLIED = (
     "cut_texts",
     "cut_slots",
 )
+JOIN_TALLIES = (*event_tables.TALLIED, "slots_without_snapshot")
 # A row's depth and last position, whether it shows an ad going unclicked, its clicks past the cap, and
 # whether it has an id. Last come its clicks, up to 3, or NULL for a clicked single impression, which tells
 # nothing of missing rows.
@@ -102,7 +103,7 @@ class Survey:
 
 def open_log(work: Workspace, extras: Collection[str] = ()) -> Survey:
     """Makes and surveys the views of the workspace's files."""
-    return survey_rows(work, open_rows(work, open_cells(work, log_layout(work.options)), extras))
+    return survey_rows(work, open_rows(work, event_tables.open_log_cells(work), extras))
 
 
 def open_rows(
@@ -112,6 +113,7 @@ def open_rows(
     parts: dict[str, list[str]] = {}
     survey = Survey()
     summed_of_requests: set[str] = set()
+    snapshots = ad_tables.open_snapshots(work)
     for cells in tables:
         summed_of_requests |= {name for name, level in cells.levels.items() if level == "request"}
         survey.of_ads |= {name for name, level in cells.levels.items() if level == "slot"}
@@ -119,6 +121,8 @@ def open_rows(
         survey.of_ads |= spreading.take_out_features(work, cells)
         if shape_of(cells.types) == "per_list":
             survey.of_requests |= set(cells.types) & set(work.options.logged_features)
+        if snapshots:
+            survey.of_ads |= ad_tables.add_snapshots(work, cells, snapshots)
         survey.columns |= _used_columns(work, cells)
         sql = parse_log(work, cells, extras)
         if shape == "per_list":
@@ -262,4 +266,5 @@ def tally(work: Workspace, survey: Survey) -> dict[str, Any]:
         "ignored_columns": sorted(work.ignored_columns),
         "skipped_rows": dict(sorted(work.skipped.items())),
         **{name: counts[name] for name in TALLIED},
+        **{name: work.counts[name] for name in JOIN_TALLIES if name in work.counts},
     }

@@ -40,10 +40,11 @@ def total_rows(work: Workspace, staged: str, cells: list[str], picked: Mapping[s
     clicks = values.count(_text(picked.get("clicks")), "VARCHAR")
     row = f"[{', '.join(f'trim({cell})' for cell in cells)}]"
     label = f"list_filter({row}, lambda cell: regexp_full_match(cell, {LABEL}))[1]"
-    has_no_ad = f"CASE WHEN {ad} = '' THEN true WHEN {query} = '' THEN regexp_full_match(trim({ad}), {LABEL}) END"
-    is_suspect = (
-        f"coalesce(CASE WHEN {has_no_ad} THEN {label} IS NOT NULL AND trim({request}) IN ('', {label}) END, false)"
+    has_no_ad = (
+        f"CASE WHEN {ad} = '' THEN true WHEN {query} = '' THEN regexp_full_match(trim({ad}), {LABEL}) END"
     )
+    has_label = f"{label} IS NOT NULL AND trim({request}) IN ('', {label})"
+    is_suspect = f"coalesce(CASE WHEN {has_no_ad} THEN {has_label} END, false)"
     found = work.run(
         f"SELECT rowid, {ad}, {clicks}, {label}, {row} FROM {staged} WHERE {is_suspect}"
     ).fetchall()

@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from cyp_model.errors import CypError
 from cyp_model.schema import DEFAULT_SCHEMA
-from cyp_trainer.reading.files import File
+from cyp_trainer import s3
+from cyp_trainer.reading.files import File, Paths, find_files, name_of
 from cyp_trainer.reading.names import check_renames
 from cyp_trainer.reading.options import ReadOptions
 
@@ -62,6 +63,7 @@ class Workspace:
     skipped: Counter[str] = field(default_factory=Counter)  # rows by cause
     ignored_columns: set[str] = field(default_factory=set)
     distinct: dict[str, str] = field(default_factory=dict)  # by column, a table of its values, if known
+    joined_files: list[File] = field(default_factory=list)  # those of raw tables
     _serial: Iterator[int] = field(default_factory=itertools.count)
 
     @property
@@ -85,12 +87,13 @@ class Workspace:
         return self.database.sql(sql).to_arrow_table()
 
 
-def number_files(paths: Iterable[Path]) -> dict[int, File]:
-    return {number: File(path, number, str(path)) for number, path in enumerate(paths)}
+def number_files(paths: list[Path]) -> dict[int, File]:
+    s3.fetch(paths)
+    return {number: File(path, number, name_of(path)) for number, path in enumerate(paths)}
 
 
 @contextmanager
-def open_workspace(options: ReadOptions, paths: Iterable[Path] = ()) -> Iterator[Workspace]:
+def open_workspace(options: ReadOptions, paths: Paths | None = None) -> Iterator[Workspace]:
     check_renames(options.columns, options.own_columns)
     with tempfile.TemporaryDirectory(prefix="cyp-") as scratch:
         config: dict[str, Any] = {"temp_directory": f"{scratch}/spill", "autoinstall_known_extensions": False}
@@ -99,8 +102,9 @@ def open_workspace(options: ReadOptions, paths: Iterable[Path] = ()) -> Iterator
             config["threads"] = max(min(pa.cpu_count(), options.memory_limit // THREAD_BYTES), 1)
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
+            files = {} if paths is None else number_files(find_files(paths, Path(scratch)))
             try:
-                yield Workspace(options, database, Path(scratch), number_files(paths))
+                yield Workspace(options, database, Path(scratch), files)
             except duckdb.OutOfMemoryException as error:
                 raise CypError(
                     "Reading ran out of memory or of scratch space. Raise --memory-limit, "

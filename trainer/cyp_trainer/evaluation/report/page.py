@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cyp_model.ads import Ad
 from cyp_model.lists import Scores
+from cyp_trainer import s3
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation.report import charts
 from cyp_trainer.evaluation.report.fewer_ads import shorter_wins
@@ -43,5 +44,6 @@ def write_report(report: Report, path: Path) -> None:
         learning=curves and charts.svg(charts.learning, curves),
         omega=report.omega is not None and charts.svg(charts.omega, np.array(report.omega)),
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
+    with s3.output_file(path) as local:
+        local.parent.mkdir(parents=True, exist_ok=True)
+        local.write_text(page, encoding="utf-8")

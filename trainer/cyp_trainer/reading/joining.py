@@ -1,0 +1,82 @@
+"""What joining a raw table to a log needs: the table's rows, the log's shown ads, and new cells for those."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from cyp_trainer.reading import values
+from cyp_trainer.reading.files import Paths, find_files
+from cyp_trainer.reading.formats import Cells
+from cyp_trainer.reading.options import ReadOptions
+from cyp_trainer.reading.parsing import Parser, parse_ad_ids, parse_time
+from cyp_trainer.reading.workspace import Workspace, identifier, number_files
+
+EVENT_COUNTS = ("joined", "late", "repeated", "orphan")
+
+
+def beside(work: Workspace, paths: Paths) -> Workspace:
+    """A workspace for other files, in the same database and with the same tallies."""
+    files = number_files(find_files(paths, work.scratch))
+    work.joined_files += files.values()
+    return replace(work, files=files, ignored_columns=set())
+
+
+def shown_ads(work: Workspace, cells: Cells) -> str:
+    """SQL for a row for each shown ad: file, record, place in the row from 1, request_id, ad_id and time."""
+    parser = Parser(work, cells)
+    parse_time(parser, "time")
+    for name in ("request_id", "ad_id"):
+        kind = cells.types.get(name)
+        parser.fields[name] = values.text(name, kind, blank="NULL") if kind else "NULL::VARCHAR"
+    ad = "1 AS place, ad_id"
+    if "ads" in cells.types:
+        parse_ad_ids(parser, cells.types["ads"])
+        ad = "generate_subscripts(ads, 1) AS place, unnest(ads) AS ad_id"
+    parser.checks.clear()  # The log's own parsing reports its bad rows.
+    return f"SELECT file, record, request_id, time, {ad} FROM ({parser.sql()})"
+
+
+def in_window(options: ReadOptions, time: str) -> str:
+    """SQL for whether --since and --until leave a row to be counted. They leave one that has no time."""
+    is_early = "false" if options.since is None else f"{time} < {options.since * values.MICROSECONDS}"
+    is_past = "false" if options.until is None else f"{time} >= {options.until * values.MICROSECONDS}"
+    return f"({is_early} OR {is_past}) IS NOT true"
+
+
+def add_cells(work: Workspace, cells: Cells, by_slot: str, added: Mapping[str, tuple[str, str]]) -> None:
+    """Gives the rows of `cells` more columns, which in a row per list are lists with an item for each ad.
+
+    `by_slot` selects file, record and place for some shown ads, and a value for each name in `added`.
+    `added` has each column's SQL type, and SQL for the value of an ad that `by_slot` lacks.
+    """
+    columns = []
+    for name, (kind, blank) in added.items():
+        cell = f"joined.{identifier(name)}"
+        if "ads" in cells.types:
+            ads, _ = values.items("log.ads", cells.types["ads"])
+            item = f"coalesce({cell}[list_position(joined.places, place)], {blank})"
+            cell = f"list_transform({ads}, lambda ad, place: {item})"
+            kind += "[]"
+        else:
+            cell = f"coalesce({cell}, {blank})"
+        columns.append(f"{cell}::{kind} AS {identifier(name)}")
+        cells.types[name] = kind
+    if "ads" in cells.types:
+        lists = ", ".join(f"list({name}) AS {name}" for name in map(identifier, added))
+        by_slot = (
+            f"SELECT file, record, list(place) AS places, {lists} FROM ({by_slot}) GROUP BY file, record"
+        )
+    cells.sql = f"""
+        SELECT log.*, {", ".join(columns)}
+        FROM ({cells.sql}) AS log LEFT JOIN ({by_slot}) AS joined USING (file, record)
+    """
+
+
+def join_lines(counts: Mapping[str, Any]) -> Iterator[str]:
+    """What a summary says of the raw tables, given a read's tally."""
+    for kind in ("clicks", "conversions"):
+        if f"joined_{kind}" in counts:
+            joined, late, repeated, orphans = (counts[f"{count}_{kind}"] for count in EVENT_COUNTS)
+            yield f"{joined:,} {kind} ({late:,} late); left out {repeated:,} repeats and {orphans:,} orphans"
+    if "slots_without_snapshot" in counts:
+        yield f"the catalogue; {counts['slots_without_snapshot']:,} shown ads had no snapshot yet"
