@@ -5,7 +5,7 @@ The state is Parquet files named DAY.TOKEN.KIND.parquet, which never change once
 
 import secrets
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
