@@ -871,10 +871,46 @@ components:
               type: object
           - type: 'null'
           default: null
+        click_rates:
+          description: As predicted for each of `ads`.
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
         propensity:
           type: number
+        ad_propensities:
+          description: 'With `explore`: the chance that each of `ads` was shown, in
+            any slot.'
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
         model_version:
           type: string
+        arm:
+          description: From the service.
+          anyOf:
+          - enum:
+            - active
+            - candidate
+          - type: 'null'
+          default: null
+        bucket_key:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        candidate_share:
+          description: Of the traffic split, if the key took part in one.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
         lists:
           anyOf:
           - type: array

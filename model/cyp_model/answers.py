@@ -1,5 +1,7 @@
 """The path from a request to its response: number the ads, score them, choose a list, and report."""
 
+import numpy as np
+
 from cyp_model.auction.auctioneer import Auctioneer, report_prices
 from cyp_model.options.click_scores import click_scores
 from cyp_model.options.explanation import explain
@@ -15,7 +17,7 @@ from cyp_model.requests.messages import (
 )
 from cyp_model.scoring.lists import score_list_of
 from cyp_model.scoring.snapshot import Snapshot
-from cyp_model.search.exploration import draw, draw_near
+from cyp_model.search.exploration import Draw, draw, draw_near
 from cyp_model.search.objective import objective_of
 from cyp_model.search.rules import rules_of
 from cyp_model.search.search import find_best_list
@@ -26,7 +28,6 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     index = encoded.index
     first_slot = encoded.first_slot
     scores = encoded.click_yields
-    propensity = None
     contest = scores  # as `scores`, but a list that cannot win has -inf
     if request.objective or request.auction:
         objective = objective_of(encoded)
@@ -37,8 +38,9 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
             auctioneer = Auctioneer(encoded, objective, request.auction)
             contest, prices = auctioneer.price_lists(scores)
         index = int(contest.argmax())
-    if request.explore:
-        index, propensity = draw(request, contest, lambda n: encoded.rows_of(n).tobytes())
+    drawn = draw(request, contest, encoded.rows_of) if request.explore else None
+    if drawn:
+        index = drawn.place
     if index != encoded.index:
         first_slot = encoded.starts[index]
 
@@ -55,7 +57,6 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     response = RankResponse(
         best=best,
         click_yields=click_yields,
-        propensity=propensity,
         cold_ads=cold,
         unknown_ads=unknown,
         ads_scored=encoded.ad_count,
@@ -67,7 +68,7 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
         objective.report(best, revenues[index])
     if request.auction:
         report_prices(best, prices[encoded.rows_of(index)], rates)
-    _add_reports(encoded, response)
+    _add_reports(encoded, response, drawn)
     return response
 
 
@@ -78,10 +79,8 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
     rules = rules_of(encoded, request, objective.click_values, auctioneer.eligible if auctioneer else None)
     found = find_best_list(snapshot.boxed, encoded.ads, rules)
 
-    rows = found.best
-    propensity = None
-    if request.explore:
-        rows, propensity = draw_near(encoded, rules, found)
+    drawn = draw_near(encoded, rules, found) if request.explore else None
+    rows = np.array(drawn.rows, np.int64) if drawn else found.best
 
     scored = score_list_of(snapshot.boxed, encoded.ads, rows)
     best = ComposedList(
@@ -99,22 +98,25 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
     response = ComposeResponse(
         best=best,
         exact=exact,
-        propensity=propensity,
         cold_ads=cold,
         unknown_ads=unknown,
         ads_scored=encoded.ad_count,
         unseen_query=encoded.unseen_query,
         model_version=snapshot.model.version,
     )
-    _add_reports(encoded, response)
+    _add_reports(encoded, response, drawn)
     return response
 
 
-def _add_reports(encoded: EncodedRequest, response: RankResponse | ComposeResponse) -> None:
+def _add_reports(
+    encoded: EncodedRequest, response: RankResponse | ComposeResponse, drawn: Draw | None
+) -> None:
     request = encoded.request
     encoded.name_surprises(response)
+    if drawn:
+        response.propensity = drawn.propensity
     if request.log:
-        response.log = log_row(encoded, response.best, response.propensity or 1.0)
+        response.log = log_row(encoded, response.best, drawn)
     if request.explain:
         response.explanation = explain(encoded, response.best)
     if request.click_scores:

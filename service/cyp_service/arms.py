@@ -5,6 +5,7 @@ from hashlib import blake2b
 from random import random
 from time import perf_counter
 
+from cyp_model import Ranker
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_service.metrics import FALLBACKS, SHADOWED, Metrics
 from cyp_service.models import ServedModels
@@ -30,10 +31,18 @@ class Arms:
         self._metrics = metrics
 
     def answer(self, request: AnyRequest) -> AnyResponse:
-        active = self._models.require_active()
-        candidate = self._models.candidate
         key = request.bucket_key
-        if candidate and key is not None and key != "" and bucket_of(key) < self._candidate_share:
+        candidate = self._models.candidate if self._candidate_share and key not in (None, "") else None
+        in_bucket = candidate is not None and bucket_of(str(key)) < self._candidate_share
+        response = self._answer(request, candidate if in_bucket else None)
+        if response.log:
+            response.log.arm = response.arm
+            response.log.candidate_share = self._candidate_share if candidate else None
+        return response
+
+    def _answer(self, request: AnyRequest, candidate: Ranker | None) -> AnyResponse:
+        active = self._models.require_active()
+        if candidate:
             try:
                 response = candidate.answer(request)
                 response.arm = "candidate"

@@ -29,9 +29,11 @@ def test_a_candidate_serves_a_sticky_share_until_it_is_promoted(redis, old, new)
             "candidate": (new.version, expected_yields(new)),
         }
         for key in [*range(60), None]:
-            answer = ask(bucket_key=key)
+            answer = ask(bucket_key=key, log=True)
             assert answer["arm"] == ("candidate" if key in chosen else "active")
             assert (answer["model_version"], answer["click_yields"]) == arms[answer["arm"]]
+            split = [answer["log"].get(name) for name in ("arm", "bucket_key", "candidate_share")]
+            assert split == (["active", None, None] if key is None else [answer["arm"], str(key), 0.3])
         assert service.metric("cyp_request_duration_seconds_count", arm="candidate") == len(chosen)
         assert service.metric("cyp_predicted_click_yield_sum", arm="active") == pytest.approx(
             (61 - len(chosen)) * max(arms["active"][1])

@@ -20,13 +20,14 @@ from cyp_model.requests.messages import (
     RankRequest,
 )
 from cyp_model.schema import DEFAULT_SCHEMA
+from cyp_model.search.exploration import Draw
 from cyp_model.search.objective import mix_of
 
 _CONTEXT = DEFAULT_SCHEMA.names("request")
 _REPEATED = ("request_id", "time", "query", *_CONTEXT, "features", "bids", "objective")
 
 
-def log_row(encoded: EncodedRequest, shown: ComposedList, propensity: float) -> LogRow:
+def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) -> LogRow:
     request = encoded.request
     moment = with_zone(request.time or datetime.fromtimestamp(encoded.time, UTC))
     context: dict[str, Any] = {name: _text(getattr(request, name)) for name in _CONTEXT}
@@ -36,7 +37,10 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, propensity: float) -> 
         query=request.query,
         features=request.features,
         ads=shown.ads,
-        propensity=propensity,
+        click_rates=shown.click_rates,
+        propensity=drawn.propensity if drawn else 1.0,
+        ad_propensities=drawn.ad_propensities() if drawn else None,
+        bucket_key=_text(request.bucket_key),
         model_version=encoded.snapshot.model.version,
         bids=_of_offered(encoded, request.bids),
         objective=mix_of(request.objective) if request.objective else None,

@@ -172,8 +172,17 @@ class LogRow(_LoggedColumns, Struct, kw_only=True, omit_defaults=True, gc=False)
     ads: Annotated[list[str], _doc("The list to show.")]
     positions: list[int] | None = None
     ad_features: Annotated[list[dict[str, Any]] | None, _doc("What was sent for each of `ads`.")] = None
+    click_rates: Annotated[list[float] | None, _doc("As predicted for each of `ads`.")] = None
     propensity: float
+    ad_propensities: Annotated[
+        list[float] | None, _doc("With `explore`: the chance that each of `ads` was shown, in any slot.")
+    ] = None
     model_version: str
+    arm: Annotated[Literal["active", "candidate"] | None, _doc("From the service.")] = None
+    bucket_key: str | None = None
+    candidate_share: Annotated[float | None, _doc("Of the traffic split, if the key took part in one.")] = (
+        None
+    )
     lists: list[list[str]] | None = None
     candidates: list[str] | None = None
     offered_features: Annotated[dict[str, Any] | None, _doc("And for the other ads, by id.")] = None

@@ -1,8 +1,8 @@
 """Draws a near-best list. The draw is a function of the request's id, so a retry gets the same list."""
 
 import hashlib
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,39 +21,59 @@ _DEFAULTS = Explore()
 _STAND_INS = 64  # the most ads that are tried in place of each one
 
 
-def draw(request: Request, scores: np.ndarray, list_at: Callable[[int], Hashable]) -> tuple[int, float]:
-    """Which of the lists with these scores to show, and its chance. A repeated list counts once."""
+class Draw(NamedTuple):
+    """The outcome of exploring. Lists are tuples of the request's rows of ads."""
+
+    place: int  # of the drawn list, among the scores
+    rows: tuple[int, ...]
+    chances: dict[tuple[int, ...], float]  # of each list that could have been drawn
+
+    @property
+    def propensity(self) -> float:
+        return self.chances[self.rows]
+
+    def ad_propensities(self) -> list[float]:
+        """For each ad of the drawn list, its chance of being shown in any slot."""
+        totals = [sum(chance for ads, chance in self.chances.items() if row in ads) for row in self.rows]
+        return [round(total, 12) for total in totals]
+
+
+def draw(request: Request, scores: np.ndarray, rows_of: Callable[[int], np.ndarray]) -> Draw:
+    """Which of the lists with these scores to show. A repeated list counts once."""
     if request.request_id in (None, ""):
         raise RequestError("missing_request_id", "explore draws from the request's id; add one", "request_id")
     settings = request.explore if isinstance(request.explore, Explore) else _DEFAULTS
-    near = _near_best(scores, list_at, settings)
+    near = _near_best(scores, rows_of, settings)
+    lists = list(near)
 
     # The personalisation keeps this draw apart from others that hash the same id, such as a traffic split.
     digest = hashlib.blake2b(utf8(str(request.request_id)), digest_size=16, person=b"cyp explore").digest()
     explores = int.from_bytes(digest[:8]) < settings.rate * 2**64
-    chosen = int.from_bytes(digest[8:]) % len(near) if explores else 0
-    each = settings.rate / len(near)
-    return near[chosen], each if chosen else 1 - each * (len(near) - 1)
+    chosen = lists[int.from_bytes(digest[8:]) % len(lists) if explores else 0]
+    each = settings.rate / len(lists)
+    chances = dict.fromkeys(lists, each) | {lists[0]: 1 - each * (len(lists) - 1)}
+    return Draw(near[chosen], chosen, chances)
 
 
-def draw_near(encoded: EncodedRequest, rules: Rules, found: SearchResult) -> tuple[np.ndarray, float]:
-    """Draws from the best list of each depth, and those one step away. Returns its rows, and its chance."""
+def draw_near(encoded: EncodedRequest, rules: Rules, found: SearchResult) -> Draw:
+    """Draws from the best list of each depth, and those one step away."""
     ads = encoded.ads
     boxed = encoded.snapshot.boxed
     lists, worths = _neighbours(boxed, *ads, rules, found.by_depth, len(found.best))
-    index, propensity = draw(encoded.request, worths, lambda n: lists[n].tobytes())
-    return lists[index][lists[index] != OPEN], propensity
+    return draw(encoded.request, worths, lambda n: lists[n][lists[n] != OPEN])
 
 
-def _near_best(scores: np.ndarray, list_at: Callable[[int], Hashable], settings: Explore) -> list[int]:
-    """Best first."""
+def _near_best(
+    scores: np.ndarray, rows_of: Callable[[int], np.ndarray], settings: Explore
+) -> dict[tuple[int, ...], int]:
+    """Each list with its place among the scores, best first."""
     close = np.flatnonzero(scores >= (1 - settings.within) * scores.max())
-    distinct: dict[Hashable, int] = {}
+    distinct: dict[tuple[int, ...], int] = {}
     for index in close[np.argsort(-scores[close], kind="stable")].tolist():
-        distinct.setdefault(list_at(index), index)
+        distinct.setdefault(tuple(rows_of(index).tolist()), index)
         if len(distinct) == settings.lists:
             break
-    return list(distinct.values())
+    return distinct
 
 
 @leaf

@@ -42,6 +42,7 @@ def test_logged_rows_are_a_click_log_and_turn_back_into_their_requests(tmp_path,
         row = msgspec.to_builtins(response.log)
         assert (row["ads"], row["propensity"]) == (response.best.ads, response.propensity)
         assert row.get("prices") == response.best.prices
+        assert row["click_rates"] == response.best.click_rates
         greedy.append(ask(**request))
         assert ranker.answer(request_of(row)) == greedy[-1]
         rows.append(row | {"clicks": [n % 2] * len(row["ads"])})

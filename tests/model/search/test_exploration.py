@@ -21,11 +21,15 @@ def compose(**options):
 
 @pytest.mark.parametrize("ask", [rank, compose])
 def test_each_list_is_shown_as_often_as_its_propensity_says(ask):
-    responses = [ask(request_id=n, explore={"rate": 0.5, "within": 0.5, "lists": 6}) for n in range(3000)]
+    explore = {"rate": 0.5, "within": 0.5, "lists": 6}
+    responses = [ask(request_id=n, explore=explore, log=True) for n in range(3000)]
     counts = Counter((tuple(response.best.ads), response.propensity) for response in responses)
     assert 2 < len(counts) == len({ads for ads, _ in counts}) <= 6
     assert sum(propensity for _, propensity in counts) == pytest.approx(1)
     assert chisquare(list(counts.values()), [3000 * propensity for _, propensity in counts]).pvalue > 0.001
+    for row in (response.log for response in responses[:50]):
+        chances = [sum(propensity for ads, propensity in counts if ad in ads) for ad in row.ads]
+        assert row.ad_propensities == pytest.approx(chances)
 
     best = ask().best
     assert list(counts.most_common(1)[0][0][0]) == best.ads
