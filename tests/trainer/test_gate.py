@@ -81,6 +81,8 @@ def test_sums_are_gated_too(form):
     [
         (lambda t: t.scaled(t.hours(0, 168), 0), "has no clicks"),
         (OUTAGES["no clicks on the last day"], "--until 2024-01-07T00:00Z"),
+        (OUTAGES["80% of the last day's clicks lost"], "most clicks are missing.*--until 2024-01-07T00:00Z"),
+        (BROKEN["shuffled"], "neither position nor ad nor query"),
         (OUTAGES["no clicks past position 2 at the end"], "positions 3 to 4 from 2024-01-07"),
         (BROKEN["no clicks at position 1"], "at position 1:"),
         (BROKEN["no clicks at position 4"], "at position 4:"),
@@ -90,6 +92,33 @@ def test_sums_are_gated_too(form):
 def test_a_first_log_is_checked_too(change, cause):
     with pytest.raises(Refused, match=cause):
         train(change(week(0)).log(), {}, gate=Gate())
+
+
+@pytest.mark.parametrize("lone", [False, True])
+def test_positions_are_named_as_the_page_has_them(lone):
+    for change in REAL_CHANGES.values():
+        check(None, change(week(0, 1000)).log(gaps=True, lone=lone))
+    with pytest.raises(Refused, match="positions 7 to 40 from 2024-01-07"):
+        check(None, OUTAGES["no clicks past position 2 at the end"](week(0)).log(gaps=True, lone=lone))
+    with pytest.raises(Refused, match="at positions 2 to 40:"):
+        check(None, BROKEN["no clicks past position 1"](week(0)).log(gaps=True, lone=lone))
+
+
+@pytest.mark.parametrize(("first", "where"), [(0, "times:"), (144, "times on 2024-01-07")])
+def test_doubled_clicks_in_sums_are_refused(first, where):
+    log = week(0, 6000, disorder=0.05).log()
+    factor = np.where(log.lists.time >= log.lists.time.min() + first * 3600, 2, 1)
+    row = log.lists.list_of_slot
+    slot_clicks = np.minimum(log.slot_clicks * factor[row], log.impressions[row])
+    with pytest.raises(Refused, match=f"counted 2 {where}"):
+        check(None, replace(log, clicks=np.bincount(row, slot_clicks), slot_clicks=slot_clicks))
+
+
+@pytest.mark.parametrize("weight", [2, 10])
+def test_sums_that_were_scaled_up_from_a_sample_pass(weight):
+    log = week(0, disorder=0.05).log(timed=False)
+    counts = {name: weight * getattr(log, name) for name in ("impressions", "clicks", "slot_clicks")}
+    check(None, replace(log, **counts))
 
 
 def test_positions_are_checked_on_unfamiliar_queries(active):

@@ -30,11 +30,14 @@ class ReferenceRates:
         cell = np.ravel_multi_index((position, depth), shape)
         clicked = np.bincount(cell, clicks, shape[0] * shape[1]).reshape(shape)
         shown = np.bincount(cell, impressions, clicked.size).reshape(shape)
-        by_position = (clicked.sum(1) + 0.5) / (shown.sum(1) + 1)
+        overall = (clicked.sum() + 0.5) / (shown.sum() + 1)
+        by_position = (clicked.sum(1) + 0.5) / (shown.sum(1) + 0.5 / overall)
+        last_seen = np.maximum.accumulate(np.arange(shape[0]) * shown.any(axis=1))
+        by_position = by_position[last_seen]
         self._rates = (clicked + by_position[:, None]) / (shown + 1)
 
     def at(self, position: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        """An unseen depth takes its position's rate, and a position past the log's takes the last one's."""
+        """An unseen depth takes its position's rate, and an unseen position that of the last one above."""
         positions, depths = self._rates.shape
         return self._rates[np.minimum(position, positions - 1), np.minimum(depth, depths - 1)]
 
@@ -46,7 +49,7 @@ def reference_rates(log: ClickLog, counted: np.ndarray | None = None) -> np.ndar
     """
     row = log.lists.list_of_slot
     position = log.lists.position
-    depth = log.lists.depth[row]
+    depth = log.lists.page_depth[row]
     weight = 1 if counted is None else counted[row]
     rates = ReferenceRates(position, depth, clicks_by_slot(log) * weight, log.impressions[row] * weight)
     return rates.at(position, depth)

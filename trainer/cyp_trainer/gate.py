@@ -20,7 +20,11 @@ from cyp_trainer.checks.agreement import (
     agreement_on_positions,
     knows_positions,
 )
-from cyp_trainer.checks.outages import Outage, dead_positions, dead_segment
+from cyp_trainer.checks.counts import clicks_follow_nothing, multiplied_clicks
+from cyp_trainer.checks.dead_parts import dead_positions, dead_segment
+from cyp_trainer.checks.features import lost_features
+from cyp_trainer.checks.leaks import find_leaks
+from cyp_trainer.checks.outages import Outage
 from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.evaluation import Estimate
 from cyp_trainer.evaluation.log_loss import log_loss, scores_of
@@ -59,11 +63,24 @@ class Gate:
     notes: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)
 
+    def check_features(self, log: ClickLog, ads: Mapping[str, Ad], described: Mapping[str, Any]) -> None:
+        """Raises Refused if a feature gives away the click, or if one of the active model's is lost.
+
+        `described` comes from `describe_features`.
+        """
+        leaks = [f"{name} gives away the click ({how})" for name, how in find_leaks(log, ads).items()]
+        self._object(", and ".join(leaks), "name as features only what is known before an ad is shown")
+        if self.active:
+            before = self._manifest.get("feature_values", {})
+            lost = "; ".join(lost_features(log.lists.schema, described, self.active.model.schema, before))
+            self._object(lost and f"it would lose a feature: {lost}", "check --feature and the log")
+
     def check_log(self, log: ClickLog, ongoing_outages: list[Outage]) -> None:
         """Raises Refused if clicks are missing or misplaced, or the log is cut short."""
         if not log.clicks.any():
             self._object("the log has no clicks")
             return
+        self._object(multiplied_clicks(log), "mend the join that counts them")
         for outage in ongoing_outages:
             remedy = f"mend the click feed, train with --until {spell_time(outage.start)}"
             self._object(f"{outage}, where the log ends", remedy)
@@ -100,6 +117,10 @@ class Gate:
     def check_trial(self, log: ClickLog, ads: Mapping[str, Ad], trial: Trial | None) -> None:
         """Raises Refused if the clicks have lost their tie to the ads, or the new model is worse."""
         if not self.active:
+            # Features may explain what position, ad and query do not, and only a trial can tell.
+            learned = (trial.quality["log_loss_gain"]["low"] or 0) > 0 if trial else log.lists.schema.added
+            if not learned and clicks_follow_nothing(log):
+                self._object("clicks look shuffled: they follow neither position nor ad nor query")
             return
         before = self._manifest.get("quality") or {}
         familiar, scores = self._familiar_part(log)

@@ -11,6 +11,7 @@ from cyp_model.errors import CypError
 from cyp_model.format.model import Model
 from cyp_model.lists import Scores
 from cyp_trainer.checks.ads_file import describe_ads, running_ads
+from cyp_trainer.checks.features import describe_features
 from cyp_trainer.checks.mending import mend
 from cyp_trainer.checks.volume import describe_volume
 from cyp_trainer.clicklog import ClickLog
@@ -47,6 +48,9 @@ def train(
     if len(log) == 0:
         raise CypError("the log has no list that was shown with an ad, so there is nothing to learn from")
     data = log.counts()  # as it was read, before any of it is left out
+    feature_values = describe_features(log, ads)
+    if gate:
+        gate.check_features(log, ads, feature_values)  # A rate computed from the log fits the whole of it.
     log, mended, ongoing_outages = mend(log)
     ads_file = describe_ads(ads, running_ads(log))
     if gate:
@@ -70,6 +74,7 @@ def train(
         mended=mended,
         volume=describe_volume(log),
         ads_file=ads_file,
+        feature_values=feature_values,
     )
 
 

@@ -8,9 +8,19 @@ import pytest
 from cyp_model import Ranker
 from cyp_model.lists import NO_TIME
 from cyp_trainer.checks.mending import mend
+from cyp_trainer.checks.outages import find_outages
 from cyp_trainer.train import train
 from tests.builders import make_log
-from tests.trainer.checks.traffic import DAY, HOUR, ODD_NIGHTS, OUTAGES, REAL_CHANGES, START, week
+from tests.trainer.checks.traffic import (
+    DAY,
+    HOUR,
+    ODD_NIGHTS,
+    OUTAGES,
+    REAL_CHANGES,
+    START,
+    uneven_sums,
+    week,
+)
 
 
 @pytest.mark.parametrize("name", REAL_CHANGES)
@@ -26,6 +36,7 @@ def test_a_real_change_is_left_alone(name, requests):
     ("name", "first", "last"),
     [
         ("no clicks on five days", 24, 144),
+        ("80% of two middle days' clicks lost", 48, 96),
         ("no clicks for 8 hours", 78, 90),
         ("no clicks for 4 hours of one period", 84, 90),
         ("no clicks for 4 hours across two periods", 78, 90),
@@ -49,6 +60,25 @@ def test_a_dead_day_is_found_in_daily_sums():
     clicks = [900, 1000, 1100, 0, 1000, 600, 500]
     log = make_log([("q", ["a"], [n], 10_000) for n in clicks], START + DAY * np.arange(7))
     assert mend(log).log.clicks.tolist() == [n for n in clicks if n]
+
+
+@pytest.mark.parametrize("steady", [True, False])
+def test_very_uneven_sums_are_no_outage(steady):
+    for seed in range(10):
+        log = uneven_sums(seed, steady=steady)
+        assert find_outages(log) == []
+
+
+def test_a_dead_day_is_found_among_very_uneven_sums():
+    [outage] = find_outages(uneven_sums(rows=40, dead_day=5))
+    assert (outage.start, outage.ongoing) == (START + 5 * DAY, False)
+
+
+def test_a_weak_day_of_the_week_is_no_outage():
+    clicks = [1000, 900, 1100, 1000, 950, 1000, 250] * 2
+    log = make_log([("q", ["a"], [n], 10_000) for n in clicks], START + DAY * np.arange(14))
+    assert not mend(log).ongoing
+    assert mend(log.take(np.arange(7, 14))).ongoing
 
 
 def test_an_outage_does_not_reach_the_model():

@@ -7,7 +7,7 @@ import numpy as np
 from cyp_model.lists import NO_CONTEXT, NO_TIME, PERIOD_SECONDS, Lists
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading.arrays import sum_by_period
-from tests.builders import context
+from tests.builders import context, make_log
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -71,7 +71,8 @@ class Traffic:
     def mobile(self):
         return self.time % 5 < 2
 
-    def log(self, timed=True, totals=False, devices=False):
+    def log(self, timed=True, totals=False, devices=False, gaps=False, lone=False):
+        """With `gaps` the positions are 1, 2, 7 and 40. With `lone` there is a row for each ad."""
         shown = np.arange(DEPTH) < self.depth[:, None]
         clicks = (self.rng.random(shown.shape) < self.rates) * shown * 1.0
         lists = Lists(
@@ -86,7 +87,30 @@ class Traffic:
         )
         slot_clicks = clicks[shown] * (np.nan if totals else 1)
         log = sum_by_period(ClickLog(lists, np.ones(len(shown)), clicks.sum(1), slot_clicks))
+        if gaps:
+            position = np.array([0, 1, 6, 39], np.int32)[log.lists.rank]
+            log = replace(log, lists=replace(log.lists, stated_position=position))
+        log = lone_ads(log) if lone else log
         return replace(log, source={"latest_log_time": int(self.time.max()) if timed else None})
+
+
+def lone_ads(log):
+    """The same log with a row for each ad, and no lists."""
+    lists = log.lists
+    row = lists.list_of_slot
+    of_request = lists.schema.names("request")
+    lone = replace(
+        lists,
+        query=lists.query[row],
+        context=lists.context[row],
+        time=lists.time[row],
+        starts=np.arange(len(row) + 1),
+        features={name: x.take(row) if name in of_request else x for name, x in lists.features.items()},
+        stated_position=lists.position,
+        stated_depth=lists.depth[row],
+    )
+    last_time = None if log.last_time is None else log.last_time[row]
+    return ClickLog(lone, log.impressions[row], log.slot_clicks, log.slot_clicks, log.source, last_time)
 
 
 def week(first_day, requests=3000, market=0, seed=0, disorder=0.7):
@@ -103,6 +127,19 @@ def week(first_day, requests=3000, market=0, seed=0, disorder=0.7):
     return Traffic(time, query, depth, query[:, None] * POOL + order, odds / (1 + odds), rng)
 
 
+def uneven_sums(seed=0, rows=12, steady=True, dead_day=None):
+    """Two weeks of daily sums, from one impression to millions. Unless `steady`, each row has other ads."""
+    rng = np.random.default_rng(seed)
+    day = np.arange(14).repeat(rows)
+    ad = np.tile(np.arange(rows), 14) if steady else rng.integers(20 * rows, size=len(day))
+    rates = (rng.lognormal(-3.5, 1.3, ad.max() + 1)[ad] * rng.lognormal(0, 0.2, len(day))).clip(max=0.9)
+    shown = np.ceil(rng.lognormal(6, 3, len(day)).clip(max=1e9)).astype(int)
+    clicks = rng.binomial(shown, rates * (day != dead_day))
+    return make_log(
+        [("q", [f"a{a}"], [c], n) for a, c, n in zip(ad, clicks, shown, strict=True)], START + day * DAY
+    )
+
+
 def nights(traffic):
     return traffic.time % DAY < 6 * HOUR
 
@@ -115,6 +152,11 @@ def sale(traffic, first, last, factor):
     """Twice the traffic, and `factor` times the click rate."""
     rows = traffic.hours(first, last)
     return traffic.scaled(rows, factor).take(np.append(np.arange(len(rows)), np.flatnonzero(rows)))
+
+
+def weekend(traffic, factor):
+    rows = traffic.hours(120, 168)
+    return traffic.scaled(rows, factor).thinned(rows, factor)
 
 
 def wandering(traffic):
@@ -134,6 +176,9 @@ REAL_CHANGES = {
     "30% less traffic": lambda t: t.thinned(t.hours(0, 168), 0.7),
     "70% less traffic on the last day": lambda t: t.thinned(t.hours(144, 168), 0.3),
     "30% fewer clicks on the last two days": lambda t: t.scaled(t.hours(120, 168), 0.7),
+    "half the clicks on the last day": lambda t: t.scaled(t.hours(144, 168), 0.5),
+    "a sale that ends a day early": lambda t: sale(t, 0, 144, 3),
+    "a weekend with 40% of the traffic and the rate": lambda t: weekend(t, 0.4),
     "quiet nights": lambda t: t.scaled(nights(t), 0.3).thinned(nights(t), 0.2),
     "weak deep positions": lambda t: t.scaled(t.hours(0, 168), np.array([1, 1, 0.4, 0.25])),
 }
@@ -148,6 +193,8 @@ ODD_NIGHTS = {
 }
 OUTAGES = {
     "no clicks on the last day": lambda t: t.scaled(t.hours(144, 168), 0),
+    "80% of the last day's clicks lost": lambda t: t.scaled(t.hours(144, 168), 0.2),
+    "80% of two middle days' clicks lost": lambda t: t.scaled(t.hours(48, 96), 0.2),
     "no clicks on five days": lambda t: t.scaled(t.hours(24, 144), 0),
     "no clicks for 8 hours": lambda t: t.scaled(t.hours(81, 89), 0),
     "no clicks for 4 hours of one period": lambda t: t.scaled(t.hours(85, 89), 0),

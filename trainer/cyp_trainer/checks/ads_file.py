@@ -26,7 +26,7 @@ def describe_ads(ads: Mapping[str, Ad], running: Sequence[str]) -> dict[str, Any
     names = {*DEFAULT_SCHEMA.names("ad"), *(name for ad in ads.values() for name in ad.features or ())}
     columns = {}
     for name in sorted(names):
-        filled = {ad_id for ad_id, ad in ads.items() if value_of(ad, name) not in (None, "")}
+        filled = {ad_id for ad_id, ad in ads.items() if value_of(ad, name) not in (None, "", [])}
         if filled:
             cover = len(filled.intersection(running)) / max(len(running), 1)
             columns[name] = {"ads": len(filled), "cover": round(cover, 4)}

@@ -6,6 +6,7 @@ import numpy as np
 
 from cyp_model.lists import NO_TIME, Scores
 from cyp_trainer.checks.clocks import DAY
+from cyp_trainer.checks.groups import group_numbers
 from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.coec import reference_rates
 from cyp_trainer.evaluation.log_loss import SlotOutcomes, slot_outcomes
@@ -15,6 +16,7 @@ LOST = 0.65
 SOUND = 0.85
 STANDARD_ERRORS = 3.5
 STEEPEST_STEP = 8  # between the click rates of two neighbouring positions
+RARE_POSITION = 0.02  # of the commonest one's slots. Its mean rate is that of a few ads.
 HARMLESS_SHARE = 0.1  # Past days that hold less of the clicks than this do little to the model.
 
 
@@ -63,7 +65,9 @@ def knows_positions(log: ClickLog, scores: Scores) -> bool:
     """Whether the scores have a rate for each slot, and no position that was learned from a dead feed."""
     if scores.click_rates is None:
         return False
-    rates = np.bincount(log.lists.position, scores.click_rates) / np.bincount(log.lists.position)
+    slots = np.bincount(log.lists.position)
+    common = slots > RARE_POSITION * slots.max()
+    rates = np.bincount(log.lists.position, scores.click_rates)[common] / slots[common]
     return bool((np.abs(np.diff(np.log(rates))) < np.log(STEEPEST_STEP)).all())
 
 
@@ -92,9 +96,8 @@ def _groups(log: ClickLog, by_position: bool) -> tuple[np.ndarray, np.ndarray, n
     row = lists.list_of_slot
     starts = np.where(lists.time == NO_TIME, NO_TIME, lists.time // DAY * DAY)
     days, day = np.unique(starts, return_inverse=True)
-    deepest = lists.depth.max()
-    group = np.unique(day * (deepest + 1) + lists.depth, return_inverse=True)[1][row]
-    return days, day[row], group * deepest + lists.position * by_position
+    group = group_numbers(day, lists.page_depth)[row]
+    return days, day[row], group_numbers(group, lists.position) if by_position else group
 
 
 def _agreement(log: ClickLog, outcomes: SlotOutcomes, by_position: bool) -> Agreement:

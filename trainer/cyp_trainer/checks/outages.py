@@ -1,4 +1,4 @@
-"""Hours, positions and parts of the traffic whose clicks are missing."""
+"""Hours and days whose clicks are missing, at every position and device or at some."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,23 +7,21 @@ from itertools import chain
 import numpy as np
 
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
-from cyp_trainer.checks.clocks import DAY
+from cyp_trainer.checks.clocks import DAY, WEEK
+from cyp_trainer.checks.dead_parts import NO_CLICKS, position_groups, segments, spell_positions
+from cyp_trainer.checks.exposure import exposure_of
 from cyp_trainer.clicklog import ClickLog, spell_time
-from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
+from cyp_trainer.coec import coec
 
-NO_CLICKS = "clicks are missing"
 # Each pair is a broken click rate and the sound one that it is weighed against, as shares of the usual.
 DEAD = (0.02, 0.5)
+SLUMP = (0.2, 0.55)
 DIP = (0.6, 1.0)
 EVIDENCE = 8.0  # the log likelihood ratio that a run of periods needs
 MOST_CLICKS = 200  # Real rates wander, so no period is surer evidence than this many clicks.
 QUIETEST_HOUR = 0.25  # A time of day may have this share of the log's click rate as its usual one.
-DIP_REACH = 18 * 3600  # A lower rate that lasts longer is a real change.
-NEXT_POSITION = 0.1  # A position is taken to earn at least this share of the rate of the one above.
-DEAD_POSITION = 0.1  # of its expected clicks
-CLICKS_AN_AD = 3  # One ad may be a dud, so it is expected to earn no more clicks than this.
-LEAST_SEGMENT = 0.05  # of the impressions, for a device or the like to be checked by itself
-NEVER_CLICKED = 1000  # With no model to ask, a segment with no click must have been due this many.
+DIP_REACH = 18 * 3600  # A lower rate that lasts longer is a real change, unless it is a slump.
+STEADY_TRAFFIC = 1.5  # A feed that loses clicks leaves the impressions within this factor of the usual.
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,6 @@ class Outage:
         return f"{self.missing} from {spell_time(self.start)} to {spell_time(self.end)}"
 
 
-def _spell_positions(positions: range) -> str:
-    if len(positions) == 1:
-        return f"position {positions.stop}"
-    return f"positions {positions.start + 1} to {positions.stop}"
-
-
 def find_outages(log: ClickLog) -> list[Outage]:
     """The runs of periods in which all positions, or some, have far fewer clicks than usual."""
     lists = log.lists
@@ -55,27 +47,39 @@ def find_outages(log: ClickLog) -> list[Outage]:
     if dated.sum() < 2:
         return []
     row = lists.list_of_slot
-    depth = lists.depth.max()
-    cell = period[row] * depth + lists.position
+    exposure = exposure_of(log)
+    positions, place = np.unique(lists.position, return_inverse=True)
+    cell = period[row] * len(positions) + place
 
     def by_period_and_position(values: np.ndarray) -> np.ndarray:
-        return np.bincount(cell, values, len(periods) * depth).reshape(-1, depth)[dated]
+        return np.bincount(cell, values, len(periods) * len(positions)).reshape(len(periods), -1)[dated]
 
-    clicks = by_period_and_position(clicks_by_slot(log))
-    expected = by_period_and_position(log.impressions[row] * reference_rates(log))
+    clicks = by_period_and_position(exposure.clicks)
+    expected = by_period_and_position(exposure.expected)
     periods = periods[dated]
     outages = []
-    for positions in (None, *_position_groups(depth)):
-        columns = slice(None) if positions is None else positions
-        missing = NO_CLICKS if positions is None else f"{NO_CLICKS} at {_spell_positions(positions)}"
-        found = list(_dead_runs(periods, clicks[:, columns].sum(1), expected[:, columns].sum(1), missing))
-        for outage in found:  # The narrower searches that follow must not find it again.
+    for columns in (slice(None), *position_groups(len(positions))):
+        missing = NO_CLICKS
+        if columns.stop:
+            missing += f" at {spell_positions(positions[columns])}"
+        for outage in _dead_runs(periods, clicks[:, columns].sum(1), expected[:, columns].sum(1), missing):
             during = (periods >= outage.start) & (periods < outage.end)
-            clicks[during] = 0
+            if columns.stop and not _stands_out(clicks[during], expected[during], columns):
+                continue
+            outages.append(outage)
+            clicks[during] = 0  # The narrower searches that follow must not find it again.
             expected[during] = 0
-        outages += found
-    dips = _dips(periods, clicks.sum(1), expected.sum(1))
-    for outage in chain(_dead_hours(log), _dead_segments(log), _only_clicks(log), dips):
+    list_clicks = np.bincount(row, exposure.clicks)
+    list_expected = np.bincount(row, exposure.expected)
+    # A slump's worst hours or positions may have been found already, and must not hide the rest of it.
+    slumps = list(_slumps(*_by_time(lists.time, lists.time != NO_TIME, list_clicks, list_expected)))
+    outages = slumps + [outage for outage in outages if not any(map(outage.is_explained_by, slumps))]
+    for outage in chain(
+        _dead_hours(log, list_clicks, list_expected),
+        _dead_segments(log, list_clicks, list_expected),
+        _only_clicks(log),
+        _dips(periods, clicks.sum(1), expected.sum(1)),
+    ):
         if not any(map(outage.is_explained_by, outages)):
             outages.append(outage)
     return sorted(outages, key=lambda outage: outage.start)
@@ -95,60 +99,11 @@ def leave_out(log: ClickLog, outages: list[Outage]) -> ClickLog:
     return log.take(kept)
 
 
-def dead_positions(log: ClickLog, predicted: np.ndarray | None) -> str | None:
-    """Names positions that have next to no clicks in the whole log, if any do.
-
-    `predicted` has a sound model's click rate for each slot. Without it, the other positions set a floor.
-    """
-    lists = log.lists
-    known = ~np.isnan(log.slot_clicks)
-    if not known.any():
-        return None
-    position = lists.position[known]
-    shown = log.impressions[lists.list_of_slot][known]
-    clicks = np.bincount(position, log.slot_clicks[known])
-    pairs, pair = np.unique(position << 32 | lists.ad[known], return_inverse=True)
-    rates = clicks / np.bincount(position, shown)
-    for positions in _position_groups(len(clicks)):
-        if predicted is None:
-            above = rates[positions.start - 1] if positions.start else 0
-            steps = np.maximum(position - positions.start, 0)
-            below = clicks[positions.stop :].sum() / max(shown[position >= positions.stop].sum(), 1)
-            floor = np.maximum(NEXT_POSITION * above / (1 + steps), below / 2)
-        else:
-            others = (position < positions.start) | (position >= positions.stop)
-            level = coec(clicks.sum() - clicks[positions].sum(), (shown * predicted[known])[others].sum())
-            floor = predicted[known] * np.minimum(level, 1)
-        by_ad = np.bincount(pair, shown * floor)[np.isin(pairs >> 32, positions)]
-        found = clicks[positions].sum()
-        telling = by_ad.clip(max=CLICKS_AN_AD if predicted is None else np.inf).sum() > 2 * EVIDENCE
-        if telling and found < DEAD_POSITION * by_ad.sum():
-            return f"clicks are missing at {_spell_positions(positions)}: the log has {found:,.0f} there"
-    return None
-
-
-def dead_segment(log: ClickLog, predicted: np.ndarray | None) -> str | None:
-    """Names a device or the like that has next to no clicks in the whole log, if one does.
-
-    `predicted` has a sound model's click yield for each list.
-    """
-    expected = _expected_clicks(log) if predicted is None else predicted * log.impressions
-    for name, lists in _segments(log):
-        found = log.clicks[lists].sum()
-        due = expected[lists].sum() * min(coec(log.clicks[~lists].sum(), expected[~lists].sum()), 1)
-        if predicted is None:
-            is_dead = found == 0 and due > NEVER_CLICKED
-        else:
-            is_dead = found < DEAD_POSITION * due and due > 2 * EVIDENCE
-        if is_dead:
-            return f"{NO_CLICKS} for {name}: the log has {found:,.0f} there"
-    return None
-
-
-def _position_groups(depth: int) -> list[range]:
-    """Each position with all those below it, which have few clicks one by one, and then each alone."""
-    tails = [range(first, depth) for first in range(1, depth)]
-    return tails + [range(position, position + 1) for position in range(depth - 1)]
+def _stands_out(clicks: np.ndarray, expected: np.ndarray, columns: slice) -> bool:
+    """Whether those positions did far worse than the others. The arrays are (periods, positions)."""
+    found = clicks[:, columns].sum()
+    due = expected[:, columns].sum()
+    return found < SLUMP[0] * due * coec(clicks.sum() - found, expected.sum() - due) or found < DEAD[0] * due
 
 
 def _dead_runs(
@@ -172,26 +127,28 @@ def _dead_runs(
         yield _outage(periods, first - low[first - 1], last + low[last + 1], missing, ongoing)
 
 
-def _dead_hours(log: ClickLog) -> list[Outage]:
+def _dead_hours(log: ClickLog, clicks: np.ndarray, expected: np.ndarray) -> list[Outage]:
     """Outages shorter than a period. Lists that repeat within one count at their last hour, and blur them."""
     if log.last_time is None:
         return []
     hours = log.last_time // 3600 * 3600
-    sums = _by_time(hours, log.lists.time != NO_TIME, log.clicks, _expected_clicks(log))
-    runs = _dead_runs(*sums, NO_CLICKS)
+    hours, clicks, expected = _by_time(hours, log.lists.time != NO_TIME, clicks, expected)
+    day = np.unique(hours // DAY, return_inverse=True)[1]
+    level = coec(np.bincount(day, clicks), np.bincount(day, expected))
+    expected *= np.minimum(level / DEAD[1], 1)[day]  # On a weak day, chance leaves hours that look dead.
+    runs = _dead_runs(hours, clicks, expected, NO_CLICKS)
     return [replace(outage, ongoing=False) for outage in runs]  # The last hours' clicks may only be late.
 
 
-def _dead_segments(log: ClickLog) -> Iterator[Outage]:
+def _dead_segments(log: ClickLog, clicks: np.ndarray, expected: np.ndarray) -> Iterator[Outage]:
     """Outages of one device or the like, against that segment's own usual rate."""
-    expected = _expected_clicks(log)
-    for name, lists in _segments(log):
+    for name, lists in segments(log):
         lists &= log.lists.time != NO_TIME
-        if log.clicks[lists].any():
-            own = expected * log.clicks[lists].sum() / expected[lists].sum()
-            periods, clicks, usual = _by_time(log.lists.time, lists, log.clicks, own)
+        if clicks[lists].any():
+            own = expected * clicks[lists].sum() / expected[lists].sum()
+            periods, found, usual = _by_time(log.lists.time, lists, clicks, own)
             if len(periods) > 1:
-                yield from _dead_runs(periods, clicks, usual, f"{NO_CLICKS} for {name}")
+                yield from _dead_runs(periods, found, usual, f"{NO_CLICKS} for {name}")
 
 
 def _only_clicks(log: ClickLog) -> Iterator[Outage]:
@@ -204,26 +161,31 @@ def _only_clicks(log: ClickLog) -> Iterator[Outage]:
             yield _outage(periods, first, last, "impressions with no click are missing", False)
 
 
-def _segments(log: ClickLog) -> Iterator[tuple[str, np.ndarray]]:
-    """A name and a mask of the lists, for each value of a request column that has a fair part of them."""
-    for column in log.lists.schema.names("request"):
-        values, value = np.unique(log.lists.context_values(column), return_inverse=True)
-        value = value[log.lists.context]
-        shares = np.bincount(value, log.impressions) / log.impressions.sum()
-        for n in np.flatnonzero((shares >= LEAST_SEGMENT) & (shares <= 1 - LEAST_SEGMENT)):
-            yield f"{column} {str(values[n])!r}", value == n
-
-
-def _expected_clicks(log: ClickLog) -> np.ndarray:
-    return np.bincount(log.lists.list_of_slot, reference_rates(log)) * log.impressions
-
-
 def _by_time(
     times: np.ndarray, lists: np.ndarray, found: np.ndarray, expected: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct times of the masked `lists`, and the two sums at each."""
     distinct, time = np.unique(times[lists], return_inverse=True)
     return distinct, np.bincount(time, found[lists]), np.bincount(time, expected[lists])
+
+
+def _slumps(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iterator[Outage]:
+    """Days that lost most of their clicks but kept their traffic, as no weekend or end of a sale does."""
+    usual = expected.copy()
+    traffic = expected.copy()
+    for alike in _times_of_day(periods):
+        usual[alike] *= np.median(coec(clicks[alike], expected[alike]))
+        traffic[alike] = np.median(expected[alike])
+    for first, last in _runs(clicks, usual, *SLUMP):
+        run = slice(first, last + 1)
+        lasting = DIP_REACH / np.diff(periods).min() <= len(periods[run]) <= len(periods) / 3
+        steady = abs(np.log(expected[run].sum() / traffic[run].sum())) < np.log(STEADY_TRAFFIC)
+        other_weeks = np.isin(periods % WEEK, periods[run] % WEEK)
+        other_weeks[run] = False
+        weekly = clicks[other_weeks].sum() < SLUMP[1] * usual[other_weeks].sum()
+        dead = np.median(clicks[run] / usual[run]) < DEAD[0]  # It is found as such.
+        if lasting and steady and not weekly and not dead:
+            yield _outage(periods, first, last, "most clicks are missing", last == len(periods) - 1)
 
 
 def _dips(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iterator[Outage]:
