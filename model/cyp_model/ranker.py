@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, overload
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from cyp_model.features.statistics import SEEN_QUERY, statistic_keys
 from cyp_model.format.model import Model
 from cyp_model.kernels.hashing import keys_of
 from cyp_model.kernels.index import find_all
-from cyp_model.limits import MAX_DEPTH
+from cyp_model.limits import MAX_ADS, MAX_DEPTH
 from cyp_model.lists import Lists, Scores
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
@@ -84,15 +85,34 @@ class Ranker:
             return answer_rank(self.snapshot, request)
         return answer_compose(self.snapshot, request)
 
-    def score(self, lists: Lists, ads: Mapping[str, Ad] | None = None) -> Scores:
-        """Scores many searches' lists at once. A list with no time is scored as of now."""
+    @overload
+    def score(self, lists: Lists, ads: Any = None) -> Scores: ...
+    @overload
+    def score(self, lists: object, ads: Any = None) -> Any: ...
+    def score(self, lists: Any, ads: Any = None) -> Any:
+        """Scores many searches' lists at once. A list with no time is scored as of now.
+
+        For a pandas, Polars or Arrow table, returns a column: `click_yield` if each row has `ads`, and
+        `click_rate` if each has one `ad_id`. `ads` is a table too, or has an `Ad` or a dict for each id.
+        """
+        if isinstance(lists, Lists) and (ads is None or isinstance(ads, Mapping)):
+            return self._score(lists, _as_ads(ads or {}))
+        from cyp_model import frames  # Serving has no use for it.
+
+        if not (ads is None or isinstance(ads, Mapping)):
+            return self.score(lists, frames.ads_of(ads, self.model.schema))
+        return frames.score_frame(lists, self.model.schema, partial(self.score, ads=ads))
+
+    def _score(self, lists: Lists, ads: Mapping[str, Ad]) -> Scores:
+        if not len(lists):
+            return Scores(np.empty(0), np.empty(0) if self.has_click_rates else None)
         deep = np.flatnonzero(lists.depth > MAX_DEPTH)
         if len(deep):
             raise CypError(f"list {deep[0] + 1} has over {MAX_DEPTH} ads; shorten it")
         repeating = first_with_a_repeat(lists.ad.astype(np.int64), lists.starts.astype(np.int64))
         if repeating >= 0:
             raise CypError(f"list {repeating + 1} has an ad twice; remove one")
-        click_yields, rates = score_batch(self.snapshot, lists, ads or {}, int(time.time()))
+        click_yields, rates = score_batch(self.snapshot, lists, ads, int(time.time()))
         return Scores(click_yields, rates if self.has_click_rates else None)
 
     def cold(self, ad_ids: Sequence[str]) -> np.ndarray:
@@ -119,3 +139,13 @@ class Ranker:
         if self.has_click_rates:
             options |= {"objective": "revenue", "bids": {"probe": 1}, "auction": {}}
         self.compose("probe", ["probe"], request_id="probe", min_depth=1, **options)
+
+
+def _as_ads(ads: Mapping[Any, Any]) -> Mapping[str, Ad]:
+    """A dict is checked as a request's is, in parts that are within a request's limit."""
+    checked = {str(ad_id): ad for ad_id, ad in ads.items() if isinstance(ad, Ad)}
+    plain = [(ad_id, ad) for ad_id, ad in ads.items() if not isinstance(ad, Ad)]
+    for first in range(0, len(plain), MAX_ADS):
+        part = dict(plain[first : first + MAX_ADS])
+        checked |= build_request(RankRequest, query="", lists=[[]], ads=part).ads or {}
+    return checked
