@@ -52,6 +52,7 @@ class Catalogue(NamedTuple):
     keys: np.ndarray
     texts: list[bytes]  # from `Lines.of_ad`
     values: np.ndarray  # (ads, width): of the user's own columns
+    fallbacks: np.ndarray  # the same, where they may fill a blank in the log; else NaN
 
     @classmethod
     def of(cls, log: ClickLog, ads: Mapping[str, Ad]) -> "Catalogue":
@@ -59,11 +60,19 @@ class Catalogue(NamedTuple):
         lines = Lines(log.lists.schema)
         blank = lines.of_ad(Ad())
         texts = [lines.of_ad(ads[ad_id]) if ad_id in ads else blank for ad_id in ids]
-        return cls(log.lists.schema, ids, keys_of(ids), texts, _stored_values(log.lists, ids, ads))
+        values = _stored_values(log.lists, ids, ads)
+        return cls(log.lists.schema, ids, keys_of(ids), texts, values, _without_snapshots(values, log))
 
     def records(self) -> AdRecords:
         """The ads' records under an empty model, which is enough to read their values and brands."""
         return encode_ads(box(ModelBuilder(MIN_MAX_DEPTH, self.schema).arrays()), self.keys, self.texts)
+
+
+def _without_snapshots(values: np.ndarray, log: ClickLog) -> np.ndarray:
+    """A dated catalogue's last values are later than the log, and could give its outcomes away."""
+    row = ValueEncoder(log.lists.schema).ad
+    is_dated = [name in log.source.get("snapshot_columns", ()) for name in row.names]
+    return np.where(np.repeat(is_dated, list(map(width_of, row.columns))), np.nan, values)
 
 
 def _stored_values(lists: Lists, ids: list[str], ads: Mapping[str, Ad]) -> np.ndarray:

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from cyp_model.errors import CypError
+from cyp_trainer.builder import Catalogue, ModelBuilder
+from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.reading import ReadOptions, read_ads, read_log_and_ads, read_slots
 from tests.trainer.reading.files import MIDNIGHT, per_ad, write
 
@@ -44,6 +46,14 @@ def test_an_impression_sees_its_own_days_values_and_the_ads_have_the_last(tmp_pa
         "a": ("New", {"price": 12}),
         "b": ("Bee", {"price": 5, "tags": ["z"]}),
     }
+
+
+def test_a_later_value_never_fills_a_blank_in_training(tmp_path):
+    log, ads = read_log_and_ads(write(tmp_path / "log.jsonl", REQUESTS), None, options_for(tmp_path))
+    builder = ModelBuilder(4, log.lists.schema)
+    encoded = EncodedLog(log.lists, np.zeros(len(log), np.int64), Catalogue.of(log, ads), builder)
+    prices = encoded.matches.values[encoded.match_of_slot, 0]
+    np.testing.assert_equal(prices, [10, NAN, 10, NAN, 12, 5, 99, 5])
 
 
 def test_slots_to_score_keep_their_order_and_with_no_time_see_the_last_snapshot(tmp_path):

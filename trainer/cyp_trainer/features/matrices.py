@@ -63,7 +63,7 @@ class EncodedLog:
         slots = np.empty(len(pairs), np.int64)  # one of each match
         slots[self.match_of_slot] = np.arange(len(ad))
         eras = era[searches.order[searches.first_lists[:-1]]]
-        values = logged.of_slots(slots, catalogue.values[ad[slots]])
+        values = logged.of_slots(slots, catalogue.fallbacks[ad[slots]])
         self.matches = Matches(searches, eras, search[slots], ad[slots], values)
         self.row_of_slot = {Stage.SEARCH: search, Stage.AD: ad, Stage.MATCH: self.match_of_slot}
         self.sizes = {Stage.SEARCH: len(eras), Stage.AD: len(catalogue.ids), Stage.MATCH: len(pairs)}
