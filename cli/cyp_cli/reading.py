@@ -144,6 +144,8 @@ def log_and_ads(
     from cyp_trainer.reading import read_log_and_ads
 
     log, ads = read_log_and_ads(logs, path, options)
+    for ours in sorted(options.columns.keys() - options.matched_columns - set(options.standing_columns)):
+        raise CypError(f"--column {ours}=... matches no column of these files. Mend it, or leave it out.")
     _notice_missing_ads(log, ads, path or (options.catalogue and "The catalogue"))
     return log, ads
 

@@ -211,9 +211,10 @@ def test_orc_and_arrow_files_are_read(tmp_path, save):
             ['27" monitor', '32"', "", r'a\b, "c",d', r"e\f"],
         ),
         ([r'"27\""', r'"32\""'], ['27"', '32"']),
+        (['"27\\" and\nsay \\"x\\", more"'], ['27" and\nsay "x", more']),
         ([r'"C:\"', r'"say ""a\""b"""', r'"\\x"'], ["C:\\", r'say "a\"b"', r"\\x"]),
     ],
-    ids=["Spark", "Spark, only at the end", "not Spark"],
+    ids=["Spark", "Spark, only at the end", "Spark, over two lines", "not Spark"],
 )
 def test_quotes_may_be_escaped_as_spark_does(tmp_path, title, cells, expected):
     text = title + "query,ads\n" + "".join(f"{cell},a\n" for cell in cells)

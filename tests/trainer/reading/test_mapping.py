@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from cyp_cli.reading import log_and_ads
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_ads, read_lists, read_log
 from tests.trainer.reading.files import contents, write
@@ -59,6 +60,15 @@ def test_an_item_without_the_field_does_not_shift_the_others(tmp_path):
         read_log(path, mapped(ads="items.id", clicks="items.clicks"))
 
 
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_items_give_positions_and_features_too(tmp_path, suffix):
+    items = [{"id": "a", "at": 1, "price": 2.5}, {"id": "b", "at": 4, "price": 7.0}]
+    path = write(tmp_path / f"lists.{suffix}", [{"query": "q", "items": items}])
+    options = ReadOptions(columns={"ads": "items.id", "position": "items.at"}, features=["items.price"])
+    lists = read_lists(path, options)
+    assert (lists.position.tolist(), lists.features["items.price"].values.tolist()) == ([0, 3], [2.5, 7])
+
+
 def test_a_map_is_reached_by_its_keys_and_a_name_may_hold_a_dot(tmp_path):
     tags = pa.array([[("os", "ios")]], pa.map_(pa.string(), pa.string()))
     table = pa.Table.from_pylist([SUMS | {"geo.city": "oslo"}]).append_column("tags", tags)
@@ -108,6 +118,13 @@ def test_a_mapping_that_matches_in_no_file_is_refused(tmp_path):
     assert len(read_log(tmp_path / "logs", mapped(device="os", ad_id="sku", title="Headline 1"))) == 2
 
 
+def test_training_refuses_a_mapping_for_a_file_that_was_not_given(tmp_path):
+    log = str(write(tmp_path / "log.csv", [SUMS]))
+    for ours in ("title", "ad_id"):
+        with pytest.raises(CypError, match=f"--column {ours}=... matches no column"):
+            log_and_ads([log], None, mapped(**{ours: "Theirs"}))
+
+
 def test_standing_mappings_spare_files_that_have_our_names(tmp_path):
     options = ReadOptions(columns={"query": "term", "device": "os"}, standing_columns=["query", "device"])
     assert len(read_log(write(tmp_path / "ours.csv", [SUMS]), options)) == 1
@@ -119,14 +136,18 @@ def test_an_ad_groups_name_may_hold_a_separator(tmp_path):
     report = 'query,Ad group,clicks,impressions\nk,Kettles | Exact,4,90\nt,"[Brand] Toasters, all",3,70\n'
     log = read_log(write(tmp_path / "report.csv", report + "Total: all,,7,160\n"), mapped(ads="Ad group"))
     assert sorted(log.lists.ad_ids) == ["Kettles | Exact", "[Brand] Toasters, all"]
+    with pytest.raises(CypError, match="pass --column ad_id='Targeting'"):
+        read_log(
+            write(tmp_path / "report.csv", report.replace("Ad group", "Targeting")), mapped(ads="Targeting")
+        )
     lists = write(tmp_path / "lists.csv", "query,Ad group,clicks,impressions\nk,a|b,4|1,90\n")
     assert read_log(lists, mapped(ads="Ad group")).lists.ad_ids == ["a", "b"]
 
 
-@pytest.mark.parametrize("clicks", ["0 1 0", "1"])
-def test_lists_with_spaces_are_refused_by_their_separator(tmp_path, clicks):
-    text = f"request_id\tquery\tads\tclicks\n1\t5\t11 12 13\t{clicks}\n2\t5\t12 11 13\t0\n"
-    with pytest.raises(CypError, match=r"Separate ads and their clicks with \|"):
+@pytest.mark.parametrize(("ads", "clicks"), [("11 12 13", "1"), ("ab cd ef", "0 1 0")])
+def test_lists_with_spaces_are_refused_by_their_separator(tmp_path, ads, clicks):
+    text = f"request_id\tquery\tads\tclicks\n1\t5\t{ads}\t{clicks}\n2\t5\t{ads[::-1]}\t0\n"
+    with pytest.raises(CypError, match=r"eparate ads and their clicks with \|"):
         read_log(write(tmp_path / "log.tsv", text))
 
 

@@ -31,6 +31,8 @@ def test_totals_are_left_out_and_counted(tmp_path, name):
 def test_data_that_looks_like_a_total_is_kept(tmp_path):
     rows = "x,Total,,7,0,EUR\nx,,Total - Oil,50,2,EUR\n" + FIRST + "x,total,,5,0,EUR\n"
     assert read_log(write(tmp_path / "report.csv", HEADER + rows)).impressions.sum() == 262
+    ads = "ad_id,impressions,clicks\na,100,3\nTotal - Oil,50,1\n"
+    assert read_log(write(tmp_path / "report.csv", ads)).lists.ad_ids == ["Total - Oil", "a"]
     assert len(read_lists(write(tmp_path / "lists.csv", "query,ads\nTotal: x,\nq,a\n"))) == 2
     assert list(read_ads(write(tmp_path / "ads.csv", "ad_id,title\na,b\nTotal,Motor oil\n"))) == [
         "Total",

@@ -45,16 +45,17 @@ def read_ads_file(paths: Paths | None, options: ReadOptions) -> AdsFile:
             parts.append(_latest(_stage(work, options.catalogue, layout, "--catalogue"), options))
             dated = [name for name in options.logged_features if name in parts[-1].columns]
         mapping.report(work, layout)
-        columns = dict.fromkeys(name for part in parts for name in part.columns)
-        rows = " UNION ALL BY NAME ".join(
-            f"SELECT {identifiers(part.columns)}, {number} AS file FROM {part.rows}"
-            for number, part in enumerate(parts)
-        )
-        cells = [f"arg_max({cell}, file) AS {cell}" for cell in map(identifier, columns) if cell != '"ad_id"']
-        table = work.arrow(
-            f"SELECT {', '.join(['ad_id', *cells])} FROM ({rows}) GROUP BY ad_id ORDER BY ad_id"
-        )
-        return AdsFile(table, work.ignored_columns, dated)
+        return AdsFile(work.arrow(_overlaid(parts)), work.ignored_columns, dated)
+
+
+def _overlaid(parts: list[Staged]) -> str:
+    """SQL for a row for each ad. Each cell comes from the last part that has a value for it."""
+    selects = [
+        f"SELECT {identifiers(part.columns)}, {n} AS file FROM {part.rows}" for n, part in enumerate(parts)
+    ]
+    names = dict.fromkeys(name for part in parts for name in part.columns if name != "ad_id")
+    cells = "".join(f", arg_max({cell}, file) AS {cell}" for cell in map(identifier, names))
+    return f"SELECT ad_id {cells} FROM ({' UNION ALL BY NAME '.join(selects)}) GROUP BY ad_id ORDER BY ad_id"
 
 
 def _catalogue_layout(options: ReadOptions) -> Layout:
@@ -68,7 +69,6 @@ def _stage(work: Workspace, paths: Paths, layout: Layout, option: str) -> Staged
     tables = list(open_cells(side, layout))
     if not tables:
         raise CypError(f"{side.files[0].name}: the file is empty. Export it again, or leave {option} out.")
-    work.ignored_columns |= side.ignored_columns
     staged = work.new_name("ads")
     work.run(f"CREATE TABLE {staged} AS {' UNION ALL '.join(parse_ads(side, cells) for cells in tables)}")
     columns = list(dict.fromkeys(name for cells in tables for name in cells.types))
@@ -122,7 +122,7 @@ def add_snapshots(work: Workspace, cells: Cells, snapshots: Staged) -> set[str]:
     by_slot = work.new_name("dated")
     work.run(f"""
         CREATE TABLE {by_slot} AS
-        SELECT shown.file, shown.record, shown.place, shown.time, {SNAPSHOT_DATE},
+        SELECT shown.file, shown.record, shown.ad_rank, shown.time, {SNAPSHOT_DATE},
             {", ".join(f"snapshots.{cell}" for cell in map(identifier, names))}
         FROM (SELECT * REPLACE ({time} AS time) FROM ({shown_ads(work, cells)})) AS shown
         ASOF LEFT JOIN {snapshots.rows} AS snapshots
@@ -130,7 +130,7 @@ def add_snapshots(work: Workspace, cells: Cells, snapshots: Staged) -> set[str]:
     """)
     lacking = f"{SNAPSHOT_DATE} IS NULL AND {in_window(work.options, 'time')}"
     work.counts["slots_without_snapshot"] += work.one(f"SELECT count(*) FROM {by_slot} WHERE {lacking}")[0]
-    add_cells(work, cells, f"FROM {by_slot}", dict.fromkeys(names, ("VARCHAR", "NULL")))
+    add_cells(cells, f"FROM {by_slot}", dict.fromkeys(names, ("VARCHAR", "NULL")))
     # The join is too slow to repeat on each pass over the rows. Scores come in the order of the input.
     joined = work.new_name("cells")
     in_order = "" if is_log else "ORDER BY file, record"

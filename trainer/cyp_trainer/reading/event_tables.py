@@ -27,9 +27,9 @@ class EventKind(NamedTuple):
         return "--clicks" if self.name == "clicks" else "--conversion-events"
 
 
-CLICKS = EventKind("clicks", "click_time", None, "file, record, place")
+CLICKS = EventKind("clicks", "click_time", None, "file, record, ad_rank")
 CONVERSIONS = EventKind(
-    "conversions", "conversion_time", "conversion_value", "file, record, place, time, value"
+    "conversions", "conversion_time", "conversion_value", "file, record, ad_rank, time, value"
 )
 TALLIED = tuple(f"{count}_{kind.name}" for kind in (CLICKS, CONVERSIONS) for count in EVENT_COUNTS)
 
@@ -59,7 +59,7 @@ def open_log_cells(work: Workspace) -> Iterable[Cells]:
 
 
 def _stage(work: Workspace, kind: EventKind, of_log: Layout) -> str:
-    """Makes a table of the good rows: event (a number), request_id, ad_id, time, count and value."""
+    """Returns SQL for the good rows: event (a number), request_id, ad_id, time, count and value."""
     known = (*KEYS, "time", kind.time, kind.name, *filter(None, [kind.value]))
     tables = list(open_cells(work, Layout(known, lambda found: KEYS, of_log.renames)))
     if not tables:
@@ -105,7 +105,7 @@ def _match(work: Workspace, log: list[Cells], kind: EventKind, events: str) -> N
     )
     work.run(f"""
         CREATE OR REPLACE TABLE matched AS
-        SELECT event, events.time, count, value, file, record, place, shown.time AS shown_at
+        SELECT event, events.time, count, value, file, record, ad_rank, shown.time AS shown_at
         FROM ({shown}) AS shown JOIN {events} AS events USING (request_id, ad_id)
         QUALIFY row_number() OVER (PARTITION BY event ORDER BY {nearest}) = 1;
 
@@ -115,9 +115,9 @@ def _match(work: Workspace, log: list[Cells], kind: EventKind, events: str) -> N
         FROM matched GROUP BY {kind.same};
 
         CREATE TABLE {kind.name}_by_slot AS
-        SELECT file, record, place, {"1" if kind == CLICKS else "sum(most)"} AS {kind.name},
+        SELECT file, record, ad_rank, {"1" if kind == CLICKS else "sum(most)"} AS {kind.name},
             make_timestamp(min(first_time)) AS {kind.time}, sum(worth) AS {kind.value or "value"}
-        FROM distinct_events GROUP BY file, record, place
+        FROM distinct_events GROUP BY file, record, ad_rank
     """)
     is_late = f"first_time // {values.DAY} > shown_at // {values.DAY}"
     joined, repeats, late = work.one(f"""
@@ -144,24 +144,21 @@ def _match(work: Workspace, log: list[Cells], kind: EventKind, events: str) -> N
 def _add(work: Workspace, cells: Cells, kind: EventKind) -> None:
     """Where a log has outcomes of its own, the table adds to them."""
     added = {kind.name: ("BIGINT", "0")}
-    has_room = kind == CONVERSIONS or "ads" not in cells.types  # A list has no click time for each ad.
+    is_list = "ads" in cells.types
+    has_room = kind == CONVERSIONS or not is_list  # A list has no click time for each ad.
     if has_room and work.has_rows(f"FROM {kind.name}_by_slot WHERE {kind.time} IS NOT NULL"):
         added[kind.time] = ("TIMESTAMP", "NULL")
     if kind.value:
         added[kind.value] = ("DOUBLE", "NULL")
     own = {name: cells.types[name] for name in added if name in cells.types}
     if own:
-        cells.sql = (
-            f"SELECT * RENAME ({', '.join(f'{name} AS own_{name}' for name in own)}) FROM ({cells.sql})"
-        )
-    add_cells(work, cells, f"FROM {kind.name}_by_slot", added)
+        renamed = ", ".join(f"{name} AS own_{name}" for name in own)
+        cells.sql = f"SELECT * RENAME ({renamed}) FROM ({cells.sql})"
+    add_cells(cells, f"FROM {kind.name}_by_slot", added)
     if own:
-        merged = ", ".join(
-            f"{_merged(name, own_type, kind, 'ads' in cells.types)} AS {name}"
-            for name, own_type in own.items()
-        )
+        merged = ", ".join(f"{_merged(name, own[name], kind, is_list)} AS {name}" for name in own)
         cells.sql = f"SELECT * REPLACE ({merged}) FROM ({cells.sql})"
-        cells.types |= dict.fromkeys(own, "VARCHAR[]" if "ads" in cells.types else "VARCHAR")
+        cells.types |= dict.fromkeys(own, "VARCHAR[]" if is_list else "VARCHAR")
 
 
 def _merged(name: str, own_type: str, kind: EventKind, is_list: bool) -> str:

@@ -160,7 +160,7 @@ def _open_text(work: Workspace, file: File, layout: Layout, path: Path) -> Itera
     encoding = charsets.encoding_of(path, file.name, work.options)
     lines = partial(charsets.read_lines, file.path, file.name, encoding)
     start = "".join(itertools.islice(filter(str.strip, lines()), 2)).lstrip()
-    if not start:
+    if start.strip() in ("", "[]"):
         return
     is_array = re.match(r"\[\s*\{", start)
     is_json = start.startswith("{") or {".jsonl", ".ndjson"} & set(Path(file.name).suffixes)

@@ -18,20 +18,20 @@ def beside(work: Workspace, paths: Paths) -> Workspace:
     """A workspace for other files, in the same database and with the same tallies."""
     files = number_files(find_files(paths, work.scratch))
     work.joined_files += files.values()
-    return replace(work, files=files, ignored_columns=set())
+    return replace(work, files=files)
 
 
 def shown_ads(work: Workspace, cells: Cells) -> str:
-    """SQL for a row for each shown ad: file, record, place in the row from 1, request_id, ad_id and time."""
+    """SQL for a row for each shown ad: file, record, ad_rank from 1, request_id, ad_id and time."""
     parser = Parser(work, cells)
     parse_time(parser, "time")
     for name in ("request_id", "ad_id"):
         kind = cells.types.get(name)
         parser.fields[name] = values.text(name, kind, blank="NULL") if kind else "NULL::VARCHAR"
-    ad = "1 AS place, ad_id"
+    ad = "1 AS ad_rank, ad_id"
     if "ads" in cells.types:
         parse_ad_ids(parser, cells.types["ads"])
-        ad = "generate_subscripts(ads, 1) AS place, unnest(ads) AS ad_id"
+        ad = "generate_subscripts(ads, 1) AS ad_rank, unnest(ads) AS ad_id"
     parser.checks.clear()  # The log's own parsing reports its bad rows.
     return f"SELECT file, record, request_id, time, {ad} FROM ({parser.sql()})"
 
@@ -43,10 +43,10 @@ def in_window(options: ReadOptions, time: str) -> str:
     return f"({is_early} OR {is_past}) IS NOT true"
 
 
-def add_cells(work: Workspace, cells: Cells, by_slot: str, added: Mapping[str, tuple[str, str]]) -> None:
+def add_cells(cells: Cells, by_slot: str, added: Mapping[str, tuple[str, str]]) -> None:
     """Gives the rows of `cells` more columns, which in a row per list are lists with an item for each ad.
 
-    `by_slot` selects file, record and place for some shown ads, and a value for each name in `added`.
+    `by_slot` selects file, record and ad_rank for some shown ads, and a value for each name in `added`.
     `added` has each column's SQL type, and SQL for the value of an ad that `by_slot` lacks.
     """
     columns = []
@@ -54,8 +54,8 @@ def add_cells(work: Workspace, cells: Cells, by_slot: str, added: Mapping[str, t
         cell = f"joined.{identifier(name)}"
         if "ads" in cells.types:
             ads, _ = values.items("log.ads", cells.types["ads"])
-            item = f"coalesce({cell}[list_position(joined.places, place)], {blank})"
-            cell = f"list_transform({ads}, lambda ad, place: {item})"
+            item = f"coalesce({cell}[list_position(joined.ad_ranks, ad_rank)], {blank})"
+            cell = f"list_transform({ads}, lambda ad, ad_rank: {item})"
             kind += "[]"
         else:
             cell = f"coalesce({cell}, {blank})"
@@ -63,9 +63,7 @@ def add_cells(work: Workspace, cells: Cells, by_slot: str, added: Mapping[str, t
         cells.types[name] = kind
     if "ads" in cells.types:
         lists = ", ".join(f"list({name}) AS {name}" for name in map(identifier, added))
-        by_slot = (
-            f"SELECT file, record, list(place) AS places, {lists} FROM ({by_slot}) GROUP BY file, record"
-        )
+        by_slot = f"SELECT file, record, list(ad_rank) AS ad_ranks, {lists} FROM ({by_slot}) GROUP BY ALL"
     cells.sql = f"""
         SELECT log.*, {", ".join(columns)}
         FROM ({cells.sql}) AS log LEFT JOIN ({by_slot}) AS joined USING (file, record)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import duckdb
 
 from cyp_model.errors import CypError
-from cyp_model.limits import MAX_QUERY_LENGTH
+from cyp_model.limits import MAX_QUERY_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.reading import values
 from cyp_trainer.reading.columns import Layout, splits
@@ -58,6 +58,10 @@ def pick(work: Workspace, layout: Layout, table: FileColumns) -> tuple[dict[str,
     if "ads" in picked and _has_one_ad_a_row(work, layout, table, picked):
         ad = values.text(picked["ads"].sql, "VARCHAR", blank="NULL")
         picked["ads"] = Field(f"list_filter([{ad}], lambda ad: ad IS NOT NULL)", duckdb.list_type(TEXT))
+    if "ads" in picked and layout.theirs("position") and "positions" not in picked and "position" in picked:
+        position = picked["position"]
+        if position.is_list or position.is_optional:  # It is a field of each item, like the ads.
+            picked["positions"] = picked.pop("position")
     work.counts.update(f"column {ours}" for ours in picked)
     return picked, faults
 
@@ -145,19 +149,29 @@ def _words(part: Field) -> str:
 
 def _has_one_ad_a_row(work: Workspace, layout: Layout, table: FileColumns, picked: dict[str, Field]) -> bool:
     """A report's `Ad group` is one name, though it may hold a |, unless the clicks come in lists too."""
-    is_a_name = any(NAMES_ONE_AD.fullmatch(name_key(name)) for name in layout.theirs("ads"))
-    if not is_a_name or picked["ads"].type != TEXT or picked["ads"].json:
+    ads = picked["ads"]
+    names = layout.theirs("ads")
+    if not names or ads.type != TEXT or ads.json:
         return False
     clicks = picked["clicks"].sql if "clicks" in picked else "''"
-    return not work.has_rows(rf"FROM {table.rows} WHERE regexp_matches({clicks}::VARCHAR, '[|\[]')")
+    if work.has_rows(rf"FROM {table.rows} WHERE regexp_matches({clicks}::VARCHAR, '[|\[]')"):
+        return False
+    if any(NAMES_ONE_AD.fullmatch(name_key(name)) for name in names):
+        return True
+    is_like_a_name = f"contains({ads.sql}, '|') AND contains(trim({ads.sql}), ' ')"
+    (example,) = work.one(f"SELECT min({ads.sql}) FROM {table.rows} WHERE {is_like_a_name}")
+    if example and "clicks" in picked and not work.options.trust_log:
+        raise CypError(
+            f"{table.name}: {example[:80]!r} may be one ad's name, or a list. "
+            f"If it is a name, pass --column ad_id={names[0]!r} in place of ads; else --trust-log."
+        )
+    return False
 
 
 def with_text_cut(work: Workspace, rows: str, types: dict[str, str]) -> str:
     """The same rows, with no text longer than the service takes. An id is never cut: it would be another."""
-    limits = {"query": MAX_QUERY_LENGTH}
-    for column in work.options.schema.columns:
-        if column.kind == "text" or (column in DEFAULT_SCHEMA.columns and column.kind != "id"):
-            limits[column.name] = column.max_length
+    limits = {"query": MAX_QUERY_LENGTH} | dict.fromkeys(_texts(work.options), MAX_TEXT_LENGTH)
+    limits |= {column.name: column.max_length for column in DEFAULT_SCHEMA.columns if column.kind != "id"}
     limits = {identifier(name): limit for name, limit in limits.items() if types.get(name) == "VARCHAR"}
     if not limits:
         return rows
@@ -177,6 +191,7 @@ def report(work: Workspace, layout: Layout) -> None:
         options.warn(f"Texts cut to the length that the service takes: {work.counts['cut_texts']:,}")
     pairs = [(ours, name) for ours in layout.known for name in layout.theirs(ours)]
     matched = {ours for ours, name in pairs if work.counts[f"column {ours}={name}"]}
+    options.matched_columns.update(matched)
     # The log and the ads file are read apart, and these may be in either.
     in_either = {"ad_id", *(column.name for column in options.own_columns)}
     # A log that matches none of them has our names, as those that `cyp aggregate` writes have.

@@ -35,6 +35,7 @@ class ReadOptions:
     conversions: str | None = None  # the column that counts them
     trained_on: tuple[str, ...] = ()  # A log that lacks one of these features gets a notice.
     standing_columns: Collection[str] = ()  # those of `columns` that files with our own names may lack
+    matched_columns: set[str] = field(default_factory=set, repr=False, compare=False)  # of them, so far
     # Raw tables, to be joined to the log. Each is given as a log is.
     clicks: Any = None
     conversion_events: Any = None

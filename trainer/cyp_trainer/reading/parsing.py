@@ -19,6 +19,7 @@ NUMERIC_DATE = r"^ *(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
 NEEDS_CARE = f"""coalesce(ads, '') = '' OR prefix(ads, '[') OR contains(ads, ' ') OR contains(ads, '+')
     OR strlen(ads) > least(length(ads), {MAX_ID_LENGTH})"""
 JOINED_IDS = r"[^\s,;]+([,;] ?[^\s,;]+)+|\S*\d\S*( \S*\d\S*)+"
+JOINED_CLICKS = r"^\d+[ ,;/:]+\d"
 BLANK_AD_ID = "an ad id is blank"
 AD_ID_CHECKS = [
     ("coalesce(ad_id, '') = ''", BLANK_AD_ID),
@@ -337,6 +338,12 @@ def _clicks_by_list(parser: Parser) -> None:
         parser.fields["clicks"] = "[0::BIGINT]"
         return
     parser.fields["clicks"] = _for_each_ad(parser, "clicks", values.count)
+    if parser.shape == "per_list" and parser.types["clicks"] == "VARCHAR":
+        has_other_mark = parser.flag("other separator", f"regexp_matches(clicks, '{JOINED_CLICKS}')")
+        is_joined = f"list_count(clicks) < len(clicks) AND {has_other_mark}"
+        parser.checks.append(
+            (is_joined, "clicks is not a whole number; separate ads and their clicks with |")
+        )
     uncounted = f"NOT {parser.filled('impressions')} AND request_id IS NULL"
     parser.checks += [
         ("clicks IS NULL OR list_count(clicks) < len(clicks)", f"clicks {NOT_A_COUNT}"),

@@ -61,8 +61,14 @@ def _escapes_with_backslashes(utf_8: Path, lines: Iterator[str], delimiter: str)
     sample = list(itertools.islice((line for line in lines if r"\"" in line), QUOTING_SAMPLE))
     cell = rf'( *"([^"]|"")*+"|[^"{re.escape(delimiter)}]*+)'
     whole = re.compile(rf"{cell}({re.escape(delimiter)}{cell})*+\s*")
-    as_written = sum(bool(whole.fullmatch(line)) for line in sample)
-    return sum(bool(whole.fullmatch(_doubled_quotes(line))) for line in sample) > as_written
+
+    def soundness(line: str) -> int:
+        """A cell may go on in the next line, or have begun in the last."""
+        return (
+            2 if whole.fullmatch(line) else bool(whole.fullmatch(line + '"') or whole.fullmatch('"' + line))
+        )
+
+    return sum(map(soundness, map(_doubled_quotes, sample))) > sum(map(soundness, sample))
 
 
 def _doubled_quotes(line: str) -> str:

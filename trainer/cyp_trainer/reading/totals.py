@@ -51,9 +51,18 @@ def total_rows(work: Workspace, staged: str, cells: list[str], picked: Mapping[s
     totals = []
     if found:
         is_data = f"NOT {is_suspect} AND trim(concat({', '.join(cells)})) <> ''"
-        (last_data,) = work.one(f"SELECT coalesce(max(rowid), -1) FROM {staged} WHERE {is_data}")
-        suspects = map(Suspect._make, found)
-        totals = [one.rowid for one in suspects if _is_total(one, one.rowid > last_data, "ads" in picked)]
+        last_data, data_clicks = work.one(f"""
+            SELECT coalesce(max(rowid), -1), coalesce(sum({clicks}), 0) FROM {staged} WHERE {is_data}
+        """)
+        suspects = list(map(Suspect._make, found))
+        last = [one for one in suspects if one.rowid > last_data]
+        if all(one.ad and one.clicks is not None and one.clicks < data_clicks for one in last):
+            last = []  # With so few clicks, `Total - Oil` is the last ad.
+        totals = [
+            one.rowid
+            for one in suspects
+            if _is_total(one, bool(last) and one.rowid > last_data, "ads" in picked)
+        ]
     if "clicks" not in picked or "impressions" not in picked:
         return totals
     # A total may also have no label, or stand first. Its clicks are then the sum of all the others'.
