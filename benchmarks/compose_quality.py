@@ -1,10 +1,7 @@
-"""How good composed lists are on the simulator: against brute force, in true clicks, and at the limits.
+"""How good composed lists are on the simulator: against brute force, and in true clicks.
 
 python -m benchmarks.compose_quality
 """
-
-import time
-from contextlib import suppress
 
 import numpy as np
 
@@ -92,33 +89,12 @@ def true_yields(ranker, market, rng):
         print(f"| {name} | {np.average(values, weights=traffic):.4f} | {gain if low < high else ''} |")
 
 
-def largest_requests(rng):
-    market = Market(QUERIES // 2, max_depth=10)
-    ranker, pool = Ranker(train(market.train, market.train_ads)), list(market.train_ads)[:1000]
-    print("| 1,000 candidates, depth 10 | CPU ms, median | Most of 30 queries |\n|---|---|---|")
-    for name, options in {
-        "No constraint": {},
-        "`min_click_rate` 0.01": {"min_click_rate": 0.01},
-        "`min_click_rate` 0.02 and `min_depth` 6": {"min_click_rate": 0.02, "min_depth": 6},
-        "`click_scores`": {"click_scores": True},
-    }.items():
-        seconds = []
-        for n in rng.choice(len(market.queries), 30):
-            began = time.process_time()
-            with suppress(RequestError):
-                ranker.compose(market.queries[n], pool, **options)
-            seconds.append(time.process_time() - began)
-        print(f"| {name} | {1e3 * np.median(seconds):.0f} | {1e3 * max(seconds):.0f} |")
-
-
 def main():
     market, rng = Market(QUERIES), np.random.default_rng(0)
     ranker = Ranker(train(market.train, market.train_ads))
     against_brute_force(ranker, market, rng)
     print()
     true_yields(ranker, market, rng)
-    print()
-    largest_requests(rng)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,9 @@ class EncodedRequest:
     @cached_property
     def ids(self) -> list[str]:
         """Each row's ad id."""
+        first = self._lists[0]
+        if len(self._lists) == 1 and len(first) == self.ad_count:  # The usual pool, with no repeat.
+            return list(map(str, first))
         return self.ids_of(slice(None))
 
     def ids_of(self, rows: np.ndarray | slice) -> list[str]:

@@ -8,13 +8,25 @@ from publicsuffixlist import PublicSuffixList
 from cyp_model.schema.text import normalise
 
 _URL = re.compile(r"(?:(?:[\w+.-]+:)?//)?(?:[^/?#@]*@)?(?P<host>[^/?#:]*)")
+_INVISIBLE = re.compile(r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+# What stands between a host and its breadcrumbs or labels: spaces, quotes, dashes, dots, arrows and the like.
+_SEPARATOR = re.compile(r"""[\s<>|\\,;()"\xab\xb7\xbb\u2012-\u2bff]+""")
 _REMEMBERED = 4096
 
 
 @lru_cache(_REMEMBERED)
 def host_of(url: str) -> str:
-    """`https://WWW.Example.com:443/sale` and `*.example.com` both give `example.com`."""
-    parts = _URL.match(normalise(url))
+    """`https://WWW.Example.com:443/sale`, `*.example.com` and `Ad | Example.com > Sale` give `example.com`.
+
+    A name with no dot in it, such as `acme outlet`, stays whole.
+    """
+    text = normalise(_INVISIBLE.sub("", url)).replace("\N{IDEOGRAPHIC FULL STOP}", ".")
+    hosts = map(_bare_host, _SEPARATOR.split(text))
+    return next((host for host in hosts if "." in host), None) or _bare_host(text)
+
+
+def _bare_host(url: str) -> str:
+    parts = _URL.match(url)
     assert parts  # Every part of the pattern may be empty.
     return parts["host"].strip("*. ").removeprefix("www.")
 

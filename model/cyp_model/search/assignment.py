@@ -19,7 +19,8 @@ def is_additive(scorer: ListScorer) -> bool:
 
 
 @leaf
-def _gain(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
+def gain_of(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
+    """What the ad adds to a list's worth, in a slot where it has this score."""
     if not scorer.link.logistic:
         return score
     rate = logistic(score)
@@ -29,51 +30,36 @@ def _gain(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
 
 @kernel
 def fill_by_assignment(
-    scorer: ListScorer, rules: Rules, ads: np.ndarray, handicaps: np.ndarray
-) -> np.ndarray:
-    """Fills in the list, and returns each free ad's gain, summed over the open positions.
+    scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, handicaps: np.ndarray
+) -> None:
+    """Fills in the list from `options`, which are free ads of enough groups.
 
     `handicaps` has what the neighbours are expected to add to the score at each position.
     """
     depth = len(ads)
-    positions = np.zeros(len(ads), np.int64)
-    count = 0
+    positions = np.zeros(depth, np.int64)
+    rows = 0
     for position in range(depth):
         ads[position] = rules.pinned[position]
         if ads[position] == OPEN:
-            positions[count] = position
-            count += 1
-    gains = np.zeros((count, len(rules.groups)))
-    champions = np.zeros((count, len(rules.groups)), np.int64)
-    promise = np.zeros(len(rules.free))
-    for row in range(count):
-        for group in range(len(rules.groups)):
-            gains[row, group] = BARRED
-        for n, ad in enumerate(rules.free):
-            score = own_score(scorer, ad, positions[row], depth) + handicaps[positions[row]]
-            gain = _gain(scorer, rules, ad, score)
-            group = rules.groups[ad]
-            promise[n] += gain
-            if gain > gains[row, group]:
-                gains[row, group] = gain
-                champions[row, group] = ad
-    for row, group in enumerate(assign(gains)):
-        ads[positions[row]] = champions[row, group]
-    return promise
+            positions[rows] = position
+            rows += 1
+    column_of_group = np.full(len(rules.groups), OPEN)
+    columns = 0
+    for ad in options:
+        if column_of_group[rules.groups[ad]] == OPEN:
+            column_of_group[rules.groups[ad]] = columns
+            columns += 1
 
-
-@kernel
-def most_promising(free: np.ndarray, promise: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` of the free ads, the best first."""
-    order = np.zeros(min(count, len(free)) + 1, np.int64)
-    kept = 0
-    for n in range(len(free)):
-        at = kept
-        while at > 0 and promise[order[at - 1]] < promise[n]:
-            order[at] = order[at - 1]
-            at -= 1
-        order[at] = n
-        kept = min(kept + 1, len(order) - 1)
-    for at in range(kept):
-        order[at] = free[order[at]]
-    return order[:kept]
+    gains = np.full((rows, columns), BARRED)
+    champions = np.zeros((rows, columns), np.int64)
+    for row in range(rows):
+        position = positions[row]
+        for ad in options:
+            gain = gain_of(scorer, rules, ad, own_score(scorer, ad, position, depth) + handicaps[position])
+            column = column_of_group[rules.groups[ad]]
+            if gain > gains[row, column]:
+                gains[row, column] = gain
+                champions[row, column] = ad
+    for row, column in enumerate(assign(gains)):
+        ads[positions[row]] = champions[row, column]

@@ -7,18 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.errors import RequestError
-from cyp_model.jit import ZERO, kernel, leaf
+from cyp_model.jit import ZERO, kernel
 from cyp_model.kernels.hashing import utf8
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import Explore, Request
 from cyp_model.scoring.lists import ListScorer, new_scorer
-from cyp_model.search.assignment import fill_by_assignment, most_promising
-from cyp_model.search.moves import copy_list, fits, worth
+from cyp_model.search.list_table import ListTable, add_list, new_table
+from cyp_model.search.moves import copy_list, fits
 from cyp_model.search.rules import OPEN, Rules
 from cyp_model.search.search import SearchResult
+from cyp_model.search.shortlist import shortlist
 
 _DEFAULTS = Explore()
-_STAND_INS = 64  # the most ads that are tried in place of each one
+_SHALLOW = 4  # Steps start from the lists up to this depth, and from those within one ad of the best depth.
+_STEPS = 16_000  # Over the cube of a list's depth, this many ads are tried in place of each one,
+_FEWEST_STAND_INS = 3  # or at least this many.
+_MAX_NEIGHBOURS = 2_048  # more than those steps can give
 
 
 class Draw(NamedTuple):
@@ -60,6 +64,8 @@ def draw_near(encoded: EncodedRequest, rules: Rules, found: SearchResult) -> Dra
     ads = encoded.ads
     boxed = encoded.snapshot.boxed
     lists, worths = _neighbours(boxed, *ads, rules, found.by_depth, len(found.best))
+    # One of them may beat a bounded search's list, which must stay the best: the prices are its own.
+    worths = np.minimum(worths, worths[0])
     return draw(encoded.request, worths, lambda n: lists[n][lists[n] != OPEN])
 
 
@@ -76,15 +82,26 @@ def _near_best(
     return distinct
 
 
-@leaf
-def _keep(
-    scorer: ListScorer, rules: Rules, ads: np.ndarray, lists: np.ndarray, worths: np.ndarray, n: int
-) -> int:
-    """Writes the list to row n if it meets the minimum click rate, and returns the next free row."""
-    worths[n] = worth(scorer, rules, ads)
-    for i in range(rules.max_depth):
-        lists[n, i] = ads[i] if i < len(ads) else OPEN
-    return n + 1 if worths[n] >= 0 else n
+@kernel
+def _add_steps(scorer: ListScorer, rules: Rules, table: ListTable, ads: np.ndarray) -> None:
+    """Adds the list, and those with two adjacent ads swapped or with one replaced."""
+    depth = len(ads)
+    add_list(scorer, rules, table, ads)
+    stand_ins = shortlist(scorer, rules, np.zeros(depth))
+    breadth = max(_FEWEST_STAND_INS, _STEPS // max(depth, 1) ** 3)
+    trial = np.empty(depth, np.int64)
+    for i in range(depth):
+        copy_list(ads, trial)
+        count = 0
+        for ad in stand_ins:
+            if count < breadth and ad != ads[i] and fits(rules, ads, i, ad):
+                trial[i] = ad
+                add_list(scorer, rules, table, trial)
+                count += 1
+        if i > 0 and rules.pinned[i - 1] == OPEN and rules.pinned[i] == OPEN:
+            trial[i - 1] = ads[i]
+            trial[i] = ads[i - 1]
+            add_list(scorer, rules, table, trial)
 
 
 @kernel
@@ -97,29 +114,14 @@ def _neighbours(
     by_depth: np.ndarray,
     winner: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Lists, padded with OPEN, and their worths. A step swaps two adjacent ads or replaces one.
-
-    The list of the `winner` depth comes first, so that it wins a tie.
-    """
+    """Lists, padded with OPEN, and their worths. The list of the `winner` depth comes first."""
     scorer = new_scorer(boxed.content, records, terms, positions)
-    size = 2 + rules.max_depth + (_STAND_INS + 1) * rules.max_depth * (rules.max_depth + 1) // 2
-    lists = np.empty((size, rules.max_depth), np.int64)
-    worths = np.empty(size)
-    count = _keep(scorer, rules, by_depth[winner, :winner], lists, worths, ZERO)
+    table = new_table(rules, _MAX_NEIGHBOURS + ZERO)
+    add_list(scorer, rules, table, by_depth[winner, :winner])
     for depth in range(rules.min_depth, rules.max_depth + 1):
-        ads = by_depth[depth, :depth]
-        trial = np.zeros(depth, np.int64)
-        promise = fill_by_assignment(scorer, rules, trial, np.zeros(depth))
-        stand_ins = most_promising(rules.free, promise, _STAND_INS + ZERO)
-        count = _keep(scorer, rules, ads, lists, worths, count)
-        for i in range(depth):
-            copy_list(ads, trial)
-            for ad in stand_ins:
-                if ad != ads[i] and fits(rules, ads, i, ad):
-                    trial[i] = ad
-                    count = _keep(scorer, rules, trial, lists, worths, count)
-            if i > 0 and rules.pinned[i - 1] == OPEN and rules.pinned[i] == OPEN:
-                trial[i - 1] = ads[i]
-                trial[i] = ads[i - 1]
-                count = _keep(scorer, rules, trial, lists, worths, count)
-    return lists[:count], worths[:count]
+        if depth <= _SHALLOW or abs(depth - winner) <= 1:
+            _add_steps(scorer, rules, table, by_depth[depth, :depth])
+        else:
+            add_list(scorer, rules, table, by_depth[depth, :depth])
+    count = table.length[0]
+    return table.ads[:count], table.worths[:count]

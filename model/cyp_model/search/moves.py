@@ -4,13 +4,13 @@ import numpy as np
 
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer, score_list
-from cyp_model.search.assignment import most_promising
 from cyp_model.search.rules import OPEN, Rules
+from cyp_model.search.shortlist import highest
 
 REACH = 3  # open positions that an ad slides past in one move
-_REPLACING_STEPS = 3_000  # Over the cube of a list's depth, this many outsiders are tried for each ad,
-_FEWEST_TRIED = 2  # or at least this many. Each enters in the ad's place or at the end,
-_ANYWHERE = 6  # and the best one in this many enters at every position.
+_REPLACING_STEPS = 1_000  # Over the cube of a list's depth, this many outsiders are tried for each ad,
+_FEWEST_TRIED = 2  # or at least this many. Each enters in the ad's place, the best at the end too,
+_ANYWHERE = 4  # and the best one in this many at every position.
 _MAX_SWEEPS = 4
 
 
@@ -92,30 +92,44 @@ def rank_outsiders(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: n
             outsiders[count] = ad
             worths[count] = worth(scorer, rules, trial) if fits(rules, ads, last, ad) else -np.inf
             count += 1
-    return most_promising(outsiders[:count], worths, count)
+    return highest(outsiders[:count], worths, count)
+
+
+@leaf
+def usual_breadth(depth: int) -> int:
+    """How many outsiders to try in place of each ad. The deeper a list is, the more it costs to score."""
+    return max(_FEWEST_TRIED, _REPLACING_STEPS // max(depth, 1) ** 3)
 
 
 @leaf
 def best_replacement(
-    scorer: ListScorer, rules: Rules, ads: np.ndarray, out: int, outsiders: np.ndarray, spare: np.ndarray
+    scorer: ListScorer,
+    rules: Rules,
+    ads: np.ndarray,
+    out: int,
+    outsiders: np.ndarray,
+    breadth: int,
+    spare: np.ndarray,
 ) -> float:
     """Finds a good list that has an outsider instead of the ad at `out`. Returns its worth, or -inf.
 
-    `spare` is (2, depth), and the list is left in its first row. The deeper a list is, the more it costs to
-    score, so the fewer outsiders are tried.
+    It tries `breadth` outsiders, and those of that ad's group. `spare` is (2, depth), and the list is left in
+    its first row.
     """
     depth = len(ads)
     last = last_open(rules, depth)
-    breadth = max(_FEWEST_TRIED, _REPLACING_STEPS // depth**3)
+    anywhere = usual_breadth(depth) // _ANYWHERE
     trial = spare[1]
     best = -np.inf
-    for n, ad in enumerate(outsiders):
-        is_tried = n < breadth or rules.groups[ad] == rules.groups[ads[out]]
-        if not (is_tried and fits(rules, ads, out, ad)):
+    count = 0
+    for ad in outsiders:
+        is_wanted = count < breadth or rules.groups[ad] == rules.groups[ads[out]]
+        if not (is_wanted and ad != ads[out] and fits(rules, ads, out, ad)):
             continue
-        tried_anywhere = n < breadth // _ANYWHERE
+        count += 1
         for into in range(depth):
-            if into in (out, last) or (tried_anywhere and rules.pinned[into] == OPEN):
+            may_enter = into == out or count <= anywhere or (count == 1 and into == last)
+            if may_enter and rules.pinned[into] == OPEN:
                 copy_list(ads, trial)
                 trial[out] = ad
                 slide(rules, trial, out, into)
@@ -126,32 +140,35 @@ def best_replacement(
     return best
 
 
-@kernel
-def climb(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, anywhere: int) -> float:
-    """Replaces ads with `options` while that helps, and returns the list's worth.
+@leaf
+def _reorder(scorer: ListScorer, rules: Rules, ads: np.ndarray, best: float, trial: np.ndarray) -> float:
+    """Makes each slide that raises the list's worth from `best`, and returns its new worth."""
+    for start in range(len(ads)):
+        for end in range(len(ads)):
+            if may_slide(rules, start, end):
+                copy_list(ads, trial)
+                slide(rules, trial, start, end)
+                tried = worth(scorer, rules, trial)
+                if tried > best:
+                    best = tried
+                    copy_list(trial, ads)
+    return best
 
-    The first `anywhere` options, and the list's own ads, may also enter at another position.
-    """
-    depth = len(ads)
+
+@kernel
+def climb(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, breadth: int) -> float:
+    """Replaces ads with `options`, and moves them, while that helps. Returns the list's worth."""
     best = worth(scorer, rules, ads)
-    trial = np.zeros(len(ads), np.int64)
+    spare = np.empty((2, len(ads)), np.int64)
     for _ in range(_MAX_SWEEPS):
         before = best
-        for n in range(-1, len(options)):
-            for out in range(depth):
-                ad = ads[out] if n < 0 else options[n]
-                if (n >= 0 and ad == ads[out]) or not fits(rules, ads, out, ad):
-                    continue
-                for into in range(depth):
-                    if into == out or (n < anywhere and rules.pinned[into] == OPEN):
-                        copy_list(ads, trial)
-                        trial[out] = ad
-                        slide(rules, trial, out, into)
-                        tried = worth(scorer, rules, trial)
-                        if tried > best:
-                            best = tried
-                            copy_list(trial, ads)
-                            break
+        outsiders = rank_outsiders(scorer, rules, ads, options)
+        for out in range(len(ads) - 1, -1, -1):
+            tried = best_replacement(scorer, rules, ads, out, outsiders, breadth, spare)
+            if tried > best:
+                best = tried
+                copy_list(spare[0], ads)
+        best = _reorder(scorer, rules, ads, best, spare[0])
         if best == before:
             break
     return best

@@ -1,10 +1,12 @@
 """Turns a request's constraints into what the search reads, and refuses those that contradict each other."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cyp_model.errors import RequestError
+from cyp_model.jit import kernel, leaf
+from cyp_model.kernels.index import number_keys
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposeRequest
 from cyp_model.schema.domains import host_of
@@ -94,22 +96,34 @@ def without(rules: Rules, ad: int) -> Rules | None:
     return rules._replace(free=free, max_depth=min(rules.max_depth, available))
 
 
-def _advertisers(records: np.ndarray) -> np.ndarray:
+@kernel
+def _advertisers(records: Any) -> np.ndarray:
     """Groups the ads that are linked by an account or a registrable domain. One with neither stands alone."""
-    leaders = list(range(len(records)))
+    leaders = np.arange(len(records))
+    _link(leaders, records.site.copy())
+    _link(leaders, records.account.copy())
+    for ad in range(len(leaders)):
+        leaders[ad] = _leader(leaders, ad)
+    return leaders
 
-    def leader(ad: int) -> int:
-        while leaders[ad] != ad:
-            leaders[ad] = leaders[leaders[ad]]
-            ad = leaders[ad]
-        return ad
 
-    for link in ("site", "account"):
-        first_ads: dict[int, int] = {}
-        for ad, key in enumerate(records[link].tolist()):
-            if key and first_ads.setdefault(key, ad) != ad:
-                leaders[leader(ad)] = leader(first_ads[key])
-    return np.array([leader(ad) for ad in range(len(leaders))])
+@kernel
+def _link(leaders: np.ndarray, keys: np.ndarray) -> None:
+    """Joins the groups of the ads that have the same key, unless it is 0."""
+    numbers, distinct = number_keys(keys)
+    last_ads = np.full(len(distinct), OPEN)
+    for ad, number in enumerate(numbers):
+        if keys[ad] != 0 and last_ads[number] != OPEN:
+            leaders[_leader(leaders, ad)] = _leader(leaders, last_ads[number])
+        last_ads[number] = ad
+
+
+@leaf
+def _leader(leaders: np.ndarray, ad: int) -> int:
+    while leaders[ad] != ad:
+        leaders[ad] = leaders[leaders[ad]]
+        ad = leaders[ad]
+    return ad
 
 
 def _blocked(encoded: EncodedRequest, domains: list[str]) -> np.ndarray:

@@ -13,10 +13,24 @@ from tests.model.made_up import made_up
         "example.com?a=b@c",
         "https://user:secret@example.com./",
         "*.example.com",
+        "Example.com \u203a Watches",
+        "https://www.example.com\u203awatches\u203asale.html",
+        "example.com > a@b.org",
+        "Ad \xb7 www.example.com \xbb Sale",
+        "Example.com - Official Site",
+        "example.com|sale",
+        "example.com\\sale",
+        "\u200eexam\u200bple.com",
+        "example\u3002com",
     ],
 )
 def test_a_display_url_is_its_host(url):
     assert host_of(url) == "example.com"
+
+
+@pytest.mark.parametrize("name", ["acme outlet", "dr. smith", "b\xfccher.example", "blue-fox.co.uk"])
+def test_a_name_or_a_bare_host_stays_whole(name):
+    assert host_of(name) == name
 
 
 @pytest.mark.parametrize(

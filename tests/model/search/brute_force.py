@@ -43,7 +43,7 @@ def every_list(ranker, request, ads):
 
     found = [EveryList(np.full((int(least == 0), width), -1), np.zeros((int(least == 0), width)))]
     for depth in range(max(least, 1), width + 1):
-        orders = np.fromiter(permutations(np.flatnonzero(allowed).tolist(), depth), (np.int32, (depth,)))
+        orders = orders_of(np.flatnonzero(allowed).tolist(), depth)
         for ad, position in pinned.items():
             orders = orders[orders[:, position - 1] == pool.index(ad)]
         if request.get("one_per_advertiser"):
@@ -56,6 +56,10 @@ def every_list(ranker, request, ads):
                 EveryList(np.pad(orders[kept], padding, constant_values=-1), np.pad(rates[kept], padding))
             )
     return EveryList(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def orders_of(ads, depth):
+    return np.fromiter(permutations(ads, depth), (np.int32, (depth,)))
 
 
 def reserve_of(request, ad):

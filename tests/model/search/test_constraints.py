@@ -61,7 +61,7 @@ def test_a_candidate_counts_once_however_it_is_written():
 def test_a_blocked_domain_takes_its_subdomains_and_no_lookalike(blocked):
     domains = [
         "fox.com",
-        "www.Fox.com?from=ad",
+        "www.Fox.com \u203a Watches",
         "http://shop.fox.com:8080/a",
         "firefox.com",
         "fox.com.au",

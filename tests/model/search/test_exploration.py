@@ -63,3 +63,13 @@ def test_the_draw_depends_on_the_request_id_alone(ask):
     with pytest.raises(RequestError) as refusal:
         ask(explore=True)
     assert refusal.value.field == "request_id"
+
+
+def test_a_request_that_does_not_draw_gets_the_bounded_searchs_own_list():
+    ranker = made_up("rivals")
+    for first in range(0, 800, 20):
+        pool = IDS[first : first + 200]
+        assert (
+            ranker.compose("q", pool, request_id=1, explore={"rate": 0}).best
+            == ranker.compose("q", pool).best
+        )

@@ -118,6 +118,33 @@ def test_the_largest_request_is_answered_or_refused():
     assert (refusal.value.code, refusal.value.field) == ("search_limit", "min_click_rate")
 
 
+@pytest.mark.parametrize("depth", [12, 32])
+def test_a_deep_list_keeps_its_constraints_and_beats_the_best_ads_in_order(depth):
+    ranker = made_up("rivals")
+    rng = np.random.default_rng(7)
+    for _ in range(10):
+        pool = rng.choice(IDS, 300, replace=False).tolist()
+        page = {"positions": list(range(1, depth + 1)), "objective": "revenue", "bids": BIDS}
+        alone = ranker.rank("q", [[ad] for ad in pool], **page).scores
+        in_order = [pool[n] for n in np.argsort(alone)[::-1]]
+        plain = ranker.rank("q", [in_order[:n] for n in range(1, depth + 1)], **page).best
+        assert ranker.compose("q", pool, **page).best.score > plain.score
+
+        rules = {"one_per_advertiser": True, "pinned": {pool[0]: 5}, "min_depth": depth}
+        for explore in (False, {"rate": 1}):
+            shown = ranker.compose("q", pool, **page, **rules, explore=explore, request_id=1).best.ads
+            assert shown[4] == pool[0]
+            assert len({ADS[ad].domain for ad in shown}) == depth
+
+
+def test_one_advertisers_ads_do_not_crowd_the_others_off_the_shortlist():
+    ads = {ad: {"account": "big"} for ad in IDS[:200] if ADS[ad].domain < "shop3"}
+    others = {f"new{n}": {"account": n} for n in range(5)}
+    bids = dict.fromkeys(ads, 100) | dict.fromkeys(others, 1)
+    options = {"objective": "revenue", "bids": bids, "one_per_advertiser": True, "min_depth": 6}
+    assert set(others) < set(made_up("rivals").compose("q", list(bids), ads | others, **options).best.ads)
+
+
 def test_the_assignment_equals_scipys():
     rng = np.random.default_rng(5)
     for rows in [*range(11)] * 5:

@@ -1,0 +1,153 @@
+"""What a bounded search loses: in its lists, in its prices, and in what a bidder can count on.
+
+python -m benchmarks.compose_bounded
+"""
+
+import numpy as np
+
+from benchmarks.compose_workload import ShopWorkload
+from cyp_model.auction.price_rules import Choices, second_price_values, vcg_values
+from cyp_model.requests.decoding import build_request
+from cyp_model.requests.encoded import EncodedRequest
+from cyp_model.requests.messages import ComposeRequest
+from cyp_model.scoring.lists import new_scorer, score_all, score_list_of
+from cyp_model.search.assignment import fill_by_assignment
+from cyp_model.search.moves import climb
+from cyp_model.search.objective import objective_of
+from cyp_model.search.rules import OPEN, rules_of
+from tests.model.search.brute_force import orders_of
+
+FALSE_BIDS = np.array([0.5, 0.7, 0.85, 0.95, 1, 1.05, 1.15, 1.4, 2])  # as shares of the true one
+ROUNDING = 1e-9
+
+
+def print_heading(*names):
+    print(f"\n| {' | '.join(names)} |\n" + "|---" * len(names) + "|")
+
+
+def encode(ranker, body):
+    request = build_request(ComposeRequest, **body)
+    encoded = EncodedRequest(ranker.snapshot, request, [request.candidates], is_pool=True)
+    return encoded, new_scorer(ranker.snapshot.arrays, *encoded.ads)
+
+
+def thorough_list(ranker, body):
+    """The best list if every depth is climbed with every candidate tried in every slot, and its score."""
+    encoded, scorer = encode(ranker, body)
+    bids = objective_of(encoded).bids
+    rules = rules_of(encoded, encoded.request, bids, None)
+    found = []
+    for depth in range(1, rules.max_depth + 1):
+        ads = np.zeros(depth, np.int64)
+        fill_by_assignment(scorer, rules, ads, rules.free, np.zeros(depth))
+        climb(scorer, rules, ads, rules.free, len(rules.free))
+        score = score_list_of(ranker.snapshot.boxed, encoded.ads, ads).rates @ bids[ads]
+        found.append((score, encoded.ids_of(ads)))
+    return max(found)
+
+
+def lists(workload):
+    print_heading("Candidates", "Slots", "Predicted revenue lost", "True revenue lost (95% interval)")
+    for pool_size, depth, count in [(40, 4, 300), (200, 4, 300), (40, 20, 100), (200, 20, 60)]:
+        requests = list(workload.requests(count, pool_size, depth))
+        composed = [workload.ranker.compose(**request).best for request in requests]
+        scores, thorough = zip(
+            *(thorough_list(workload.ranker, request) for request in requests), strict=True
+        )
+        predicted = 1 - sum(best.score for best in composed) / sum(scores)
+        reference = true_revenues(workload.shop, requests, thorough)
+        ours = true_revenues(workload.shop, requests, [best.ads for best in composed])
+        losses = (reference - ours) / reference.mean()
+        noise = 1.96 * losses.std() / len(losses) ** 0.5
+        print(f"| {pool_size} | {depth} | {predicted:.2%} | {losses.mean():.1%} ± {noise:.1%} |")
+
+
+def true_revenues(shop, requests, shown):
+    answers = zip(requests, shown, shop.true_rates(requests, shown), strict=True)
+    return np.array([rates[: len(ads)] @ [body["bids"][ad] for ad in ads] for body, ads, rates in answers])
+
+
+def exact_prices(ranker, body, best):
+    """Both rules' prices against every list, with `best` as the winner."""
+    encoded, scorer = encode(ranker, body)
+    width = body["max_depth"]
+    winner = np.array([[encoded.ids.index(ad) for ad in best.ads]])
+    ads = []
+    rates = []
+    for orders in [winner, *(orders_of(range(encoded.ad_count), depth) for depth in range(1, width + 1))]:
+        count, depth = orders.shape
+        flat_rates = score_all(scorer, orders.ravel().astype(np.int64), np.arange(count + 1) * depth)[1]
+        padding = ((0, 0), (0, width - depth))
+        ads.append(np.pad(orders, padding, constant_values=OPEN))
+        rates.append(np.pad(flat_rates.reshape(count, depth), padding))
+    choices = Choices(np.concatenate(ads), np.concatenate(rates))
+    bids = objective_of(encoded).bids
+    zeros = np.zeros(len(best.ads))
+    return {
+        "second_price": second_price_values(choices, bids, zeros),
+        "vcg": np.minimum(vcg_values(choices, bids, zeros, True), bids[winner[0]]),
+    }
+
+
+def prices(workload):
+    print_heading(
+        "24 candidates, 4 slots", "Slots", "Exact price", "Mean error", "Charged in all, against exact"
+    )
+    slots = {}
+    for request in workload.requests(100, 24, 4):
+        for rule, exact in exact_prices(
+            workload.ranker, request, workload.ranker.compose(**request).best
+        ).items():
+            best = workload.ranker.compose(**request, auction={"rule": rule}).best
+            slots.setdefault(rule, []).extend(zip(best.click_rates, best.prices, exact, strict=True))
+    for rule, rows in slots.items():
+        rates, ours, exact = np.array(rows).T
+        errors = abs(ours - exact)
+        figures = f"{np.mean(errors < ROUNDING):.0%} | {errors.sum() / exact.sum():.1%}"
+        print(f"| `{rule}` | {len(rows)} | {figures} | {rates @ ours / (rates @ exact) - 1:+.1%} |")
+
+
+def outcomes_of_false_bids(ranker, request, ad):
+    """For each of FALSE_BIDS, the ad's click rate and its price under `vcg`."""
+    outcomes = np.zeros((len(FALSE_BIDS), 2))
+    for outcome, share in zip(outcomes, FALSE_BIDS, strict=True):
+        bids = request["bids"] | {ad: share * request["bids"][ad]}
+        best = ranker.compose(**request | {"bids": bids}, auction={"rule": "vcg"}).best
+        if ad in best.ads:
+            slot = best.ads.index(ad)
+            outcome[:] = best.click_rates[slot], best.prices[slot]
+    return outcomes.T
+
+
+def properties(workload):
+    print_heading(
+        "Candidates", "Slots", "Raises with fewer clicks", "Bidders whom a false bid pays", "Their gain"
+    )
+    rng = np.random.default_rng(0)
+    truthful = FALSE_BIDS.tolist().index(1)
+    for pool_size, depth in [(12, 4), (50, 4), (200, 4), (200, 20)]:
+        falls = []
+        gains = []
+        values = []
+        for request in workload.requests(200, pool_size, depth):
+            ad = str(rng.choice(workload.ranker.compose(**request).best.ads))
+            rates, paid = outcomes_of_false_bids(workload.ranker, request, ad)
+            falls.extend(np.diff(rates) < -ROUNDING)
+            if paid[truthful] > 0:  # A price of 0 was clipped.
+                profits = rates * (request["bids"][ad] - paid)
+                gains.append(profits.max() - profits[truthful])
+                values.append(rates[truthful] * request["bids"][ad])
+        gain = sum(gains) / sum(values)
+        paying = np.mean(np.array(gains) > ROUNDING)
+        print(f"| {pool_size} | {depth} | {np.mean(falls):.1%} | {paying:.1%} | {gain:.2%} |")
+
+
+def main():
+    workload = ShopWorkload()
+    lists(workload)
+    prices(workload)
+    properties(workload)
+
+
+if __name__ == "__main__":
+    main()
