@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from tests.deploy.files import ROOT
 
-RUNTIME_EXTRAS = ("lightgbm", "spark")
+RUNTIME_EXTRAS = ("spark",)
 
 
 def declared(*extras):

@@ -1,16 +1,16 @@
 """What every rival promises, and what sets each apart."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from cyp_model.ads import Ad
-from cyp_model.lists import Scores
+from cyp_model.lists import FeatureColumn, Scores
+from cyp_model.schema import DEFAULT_SCHEMA, Column
+from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation import Judge
-from cyp_trainer.rivals import RIVALS, Training, Unsupported
-from cyp_trainer.simulator import Market
+from cyp_trainer.rivals import RIVALS, Training, Unsupported, trees
 from tests.builders import make_lists, make_log
 
 FROM_THE_AGGREGATE = [name for name in RIVALS if name != "TCM"]
@@ -20,9 +20,9 @@ def rates(name, log, rows, ads=None):
     return RIVALS[name](Training(log, ads or {}))(make_lists(rows)).click_rates
 
 
-@pytest.fixture(scope="module")
-def market():
-    return Market(queries=300, seed=1)
+@pytest.fixture(autouse=True)
+def fewer_fits(monkeypatch):
+    monkeypatch.setattr(trees, "MOST_FITS", 2)
 
 
 @pytest.mark.parametrize("name", FROM_THE_AGGREGATE)
@@ -46,7 +46,7 @@ def test_scores_what_training_never_saw(name):
     assert scores.click_yields[3] == pytest.approx(scores.click_rates[2:].sum())
 
 
-def test_says_why_a_log_cannot_support_a_method(monkeypatch):
+def test_says_why_a_log_cannot_support_a_method():
     with pytest.raises(Unsupported, match="only list totals"):
         Training(make_log([("q", ["a", "b"], 3, 10)]), {})
     with pytest.raises(Unsupported, match="no clicks"):
@@ -55,9 +55,53 @@ def test_says_why_a_log_cannot_support_a_method(monkeypatch):
     for name, reason in (("CRF", "no list"), ("TCM", "click_time"), ("LightGBM", "at least 10 lists")):
         with pytest.raises(Unsupported, match=reason):
             RIVALS[name](training)
-    monkeypatch.setitem(sys.modules, "lightgbm", None)
-    with pytest.raises(Unsupported, match="not installed"):
-        RIVALS["LightGBM"](training)
+    far_down = replace(training.lists, stated_position=np.array([99]))
+    with pytest.raises(Unsupported, match="goes past 64"):
+        RIVALS["UBM"](Training(replace(make_log([("q", ["a"], [3], 10)]), lists=far_down), {}))
+
+
+def single_requests(count, rng, depth, alone=False):
+    """Ads in every second place. A click needs a low price, or a member and a style from the ads file."""
+    ads = {f"a{n}": Ad(features={"style": "bold" if n % 2 else "plain"}) for n in range(400)}
+    ids = [[f"a{n}" for n in rng.choice(400, 1 if alone else depth, replace=False)] for _ in range(count)]
+    lists = make_lists([(f"q{n % 7}", shown) for n, shown in enumerate(ids)], times=range(count))
+    position = 2 * (rng.integers(depth, size=count) if alone else lists.rank)
+    price, member = rng.random(len(lists.ad)), 1.0 * rng.integers(2, size=count)
+    lists = replace(
+        lists,
+        schema=DEFAULT_SCHEMA.plus(
+            Column("price", "slot", "number"), Column("member", "request", "boolean"), Column("style", "ad")
+        ),
+        features={"price": FeatureColumn(price), "member": FeatureColumn(member)},
+        stated_position=position.astype(np.int32),
+        stated_depth=np.full(count, depth, np.int32) if alone else None,
+    )
+    bold = np.array([int(ad[1:]) % 2 for ad in lists.ad_ids])[lists.ad]
+    truth = (0.1 + 0.4 * (price < 0.3) + 0.4 * bold * member[lists.list_of_slot]) / (1 + position / 8)
+    clicks = 1.0 * (rng.random(len(truth)) < truth)
+    return ClickLog(lists, np.ones(count), np.bincount(lists.list_of_slot, clicks), clicks), ads, truth
+
+
+@pytest.mark.parametrize("alone", [False, True], ids=["lists of 32", "a row per ad"])
+def test_every_rival_takes_page_positions_and_lightgbm_learns_from_own_columns(alone):
+    rng = np.random.default_rng(0)
+    shape = (4_000, rng, 4, True) if alone else (150, rng, 32)
+    log, ads, _ = single_requests(*shape)
+    test, _, truth = single_requests(*shape)
+    position = test.lists.position
+    errors = {}
+    for name in FROM_THE_AGGREGATE:
+        if name == "CRF" and alone:
+            continue
+        score = RIVALS[name](Training(log, ads))
+        found = score(test.lists).click_rates
+        errors[name] = np.mean((found - truth) ** 2)
+        assert found.mean() == pytest.approx(truth.mean(), rel=0.2), name
+        if name != "PMF":
+            assert found[position == 0].mean() > 1.25 * found[position >= 6].mean(), name
+        unseen = replace(test.lists, stated_position=test.lists.stated_position + 1)
+        assert score(unseen).click_rates.mean() == pytest.approx(found.mean(), rel=0.2), name
+    assert errors.pop("LightGBM") < 0.35 * min(errors.values())
 
 
 def test_coec_is_not_misled_by_position():

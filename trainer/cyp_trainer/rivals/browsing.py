@@ -11,9 +11,10 @@ from scipy.special import softmax
 
 from cyp_trainer.rivals.appeal import Appeal
 from cyp_trainer.rivals.slots import Slots
-from cyp_trainer.rivals.training import Scorer, Training
+from cyp_trainer.rivals.training import Scorer, Training, Unsupported
 
 ITERATIONS = 40
+MOST_POSITIONS = 64  # Time grows with their square.
 ALPHA_RANGE = (0.0001, 0.9999)
 # Cell edges over [0, 1], closer together near 0, where most click rates are.
 EDGES = np.linspace(0, 1, 101) ** 2
@@ -23,9 +24,9 @@ GRID = (EDGES[1:] + EDGES[:-1]) / 2
 def browse(slots: Slots, relevance: np.ndarray, examination: np.ndarray) -> np.ndarray:
     """Each slot's click rate, summed over where the last click may have been."""
     rates = np.zeros(len(slots))
-    depth = slots.depth.max(initial=0)
-    examination = _extended(examination, depth)
-    last = np.zeros((slots.row.max(initial=0) + 1, depth + 1))
+    span = _span(slots)
+    examination = _extended(examination, span)
+    last = np.zeros((slots.row.max(initial=0) + 1, span + 1))
     last[:, 0] = 1
     for position, at in _by_position(slots):
         row = slots.row[at]
@@ -36,8 +37,16 @@ def browse(slots: Slots, relevance: np.ndarray, examination: np.ndarray) -> np.n
     return rates
 
 
+def _span(slots: Slots) -> int:
+    """The number of positions down to the deepest."""
+    span = slots.position.max(initial=-1) + 1
+    if span > MOST_POSITIONS:
+        raise Unsupported(f"it has a rate for every two positions, and the log goes past {MOST_POSITIONS}")
+    return span
+
+
 def _by_position(slots: Slots) -> Iterator[tuple[int, np.ndarray]]:
-    for position in range(slots.position.max(initial=-1) + 1):
+    for position in np.unique(slots.position).tolist():
         yield position, np.flatnonzero(slots.position == position)
 
 
@@ -50,7 +59,7 @@ def split_by_last_click(
     by Bayes' rule. For a row of one impression this is exact.
     """
     slots = training.slots
-    last = np.zeros((len(training.lists), slots.depth.max() + 1))
+    last = np.zeros((len(training.lists), _span(slots) + 1))
     last[:, 0] = 1
     for position, at in _by_position(slots):
         row = slots.row[at]
@@ -67,13 +76,14 @@ def _share(counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return weights * (counts / weights.sum(1))[:, None]
 
 
-def _extended(examination: np.ndarray, depth: int) -> np.ndarray:
-    """A position past the log's deepest is examined like it, at the same distance from a click."""
-    known = len(examination)
-    examination = np.pad(examination, (0, max(depth - known, 0)))
-    for position in range(known, depth):
+def _extended(examination: np.ndarray, span: int) -> np.ndarray:
+    """A position that training lacked, whose row is zeros, is examined like the one above it."""
+    examination = np.pad(examination, (0, max(span - len(examination), 0)))
+    first_known = np.flatnonzero(examination[:, 0])[0]
+    examination[:first_known] = examination[first_known, 0]
+    for position in np.flatnonzero(examination[:, 0] == 0):
         examination[position, 0] = examination[position - 1, 0]
-        examination[position, 1:] = examination[position - 1, :-1]
+        examination[position, 1:] = examination[position - 1, :-1]  # at the same distance from a click
     return examination
 
 
@@ -83,8 +93,8 @@ class UserBrowsing:
     def __init__(self, training: Training) -> None:
         slots = training.slots
         shown = np.bincount(slots.position, training.shown)
-        rates = (np.bincount(slots.position, training.clicks) + 1) / (shown + 2)
-        gamma = np.outer(0.95 * rates / rates.max(), np.ones(len(rates)))
+        rates = (shown > 0) * (np.bincount(slots.position, training.clicks) + 1) / (shown + 2)
+        gamma = np.outer(0.95 * rates / rates.max(), np.ones(_span(slots)))
         examined = training.shown * gamma[slots.position, 0]
         for _ in range(ITERATIONS):
             self.mean = training.clicks.sum() / examined.sum()
@@ -95,7 +105,9 @@ class UserBrowsing:
                 attracts = alpha[at, None]
                 seen = clicks + skips * now * (1 - attracts) / (1 - now * attracts)
                 examined[at] = seen.sum(1)
-                now[:] = (seen.sum(0) + 1) / ((clicks + skips).sum(0) + 2)
+                trials = clicks + skips
+                usual = (seen.sum() + 1) / (trials.sum() + 2)  # A long page has many rare last clicks.
+                now[:] = (seen.sum(0) + 2 * usual) / (trials.sum(0) + 2)
         self.examination = gamma
 
     def relevance(self, slots: Slots) -> np.ndarray:
@@ -109,8 +121,8 @@ class BayesianBrowsing:
 
     def __init__(self, training: Training) -> None:
         pairs = training.slots.by(("query", "ad"))
-        depth = training.slots.depth.max()
-        beta = np.ones((depth, depth))
+        is_seen = np.bincount(training.slots.position) > 0
+        beta = np.outer(is_seen, np.ones(_span(training.slots)))
         self.pairs = pairs
         self.means = np.full(len(pairs), 0.5)
         for _ in range(self.PASSES):
@@ -118,7 +130,9 @@ class BayesianBrowsing:
             log_posterior = np.outer(pairs.total(training.clicks), np.log(GRID)) + np.log(np.diff(EDGES))
             for position, at, clicks, skips in split_by_last_click(training, self.means[pairs.index], beta):
                 now = beta[position, : position + 1]
-                now[:] = np.minimum(1, 2 * (clicks.sum(0) + 0.5) / ((clicks + skips).sum(0) + 1))
+                trials = clicks + skips
+                usual = (clicks.sum() + 0.5) / (trials.sum() + 1)
+                now[:] = np.minimum(1, 2 * (clicks.sum(0) + usual) / (trials.sum(0) + 1))
                 by_pair = np.column_stack([np.bincount(pairs.index[at], s, len(pairs)) for s in skips.T])
                 log_posterior += by_pair @ np.log1p(-np.outer(now, GRID))
             self.means = softmax(log_posterior, axis=1) @ GRID

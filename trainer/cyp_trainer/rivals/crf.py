@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from cyp_model.lists import Lists
 from cyp_trainer.rivals.ad_text import AdText
-from cyp_trainer.rivals.click_history import APPEAL, FOLDS, LOG_COLUMNS, PRIOR, ClickHistory
+from cyp_trainer.rivals.click_history import APPEAL, FOLDS, LEVELS, LOG_COLUMNS, PRIOR, ClickHistory
 from cyp_trainer.rivals.slots import Slots
 from cyp_trainer.rivals.training import Scorer, Training, Unsupported
 
@@ -30,10 +30,10 @@ def _poisson_regression(x: np.ndarray, clicks: np.ndarray, expected: np.ndarray)
 
 
 def fit_crf(training: Training) -> Scorer:
-    if training.slots.depth.max() < 2:
+    if training.lists.depth.max() < 2:
         raise Unsupported("it models the relations between ads, and no list in the log has two")
     text = AdText(training)
-    history = ClickHistory(training, text)
+    history = ClickHistory(training, training.slots, text, LEVELS)
 
     def features(slots: Slots, lists: Lists, past: np.ndarray) -> np.ndarray:
         upper, lower = slots.neighbours()

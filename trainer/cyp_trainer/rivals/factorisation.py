@@ -21,7 +21,9 @@ class Factorisation:
         self, training: Training, shown: np.ndarray, priors: tuple[float, float], by_position: bool
     ) -> None:
         slots = training.slots
-        self.sides = slots.by(("query",)), slots.by(("ad",))
+        self.training = training
+        self.by_position = by_position
+        self.sides = [slots.by(("query",)), slots.by(("ad",))]
         self.biases = [np.zeros(len(side)) for side in self.sides]
         random = np.random.default_rng(training.seed)
         self.factors = [random.normal(0, 0.1, (RANK, len(side))) for side in self.sides]
@@ -63,7 +65,7 @@ class Factorisation:
         return 1 + self.biases[0][query] + self.biases[1][ad] + interaction
 
     def rates(self, slots: Slots) -> np.ndarray:
-        examination = self.examination.take(slots.position, mode="clip")
+        examination = self.examination[self.training.seen_position(slots) * self.by_position]
         return examination * self._relevance(*(side.find(slots) for side in self.sides))
 
 

@@ -4,25 +4,30 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-UNSEEN = 0  # The code of a query or an ad that training did not know, and of a missing advertiser.
-Grouping = tuple[str] | tuple[str, str]
+UNSEEN = 0  # The code of a value that training did not know, and of a missing advertiser.
+NEIGHBOURS = 3  # How many ads above and below count as an ad's neighbours. A list of 32 has 496 pairs.
+Grouping = tuple[str] | tuple[str, str]  # Each is a field of Slots, or a name in its `categories`.
 
 
 @dataclass(frozen=True, eq=False)
 class Slots:
+    """Each array has shape (slots,)."""
+
     row: np.ndarray
     query: np.ndarray
     ad: np.ndarray
     advertiser: np.ndarray
-    position: np.ndarray
-    depth: np.ndarray
-    _groups: dict[Grouping, "Groups"] = field(default_factory=dict)
+    position: np.ndarray  # on the page, from 0
+    depth: np.ndarray  # of the page, whose other ads a row per ad does not name
+    categories: dict[str, np.ndarray] = field(default_factory=dict)
+    _groups: dict[Grouping, "Groups"] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.row)
 
     def key(self, level: Grouping) -> np.ndarray:
-        return getattr(self, level[0]).astype(np.int64) << 32 | getattr(self, level[-1])
+        codes = [self.categories[name] if name in self.categories else getattr(self, name) for name in level]
+        return codes[0].astype(np.int64) << 32 | codes[-1]
 
     def by(self, level: Grouping) -> "Groups":
         if level not in self._groups:
@@ -30,10 +35,11 @@ class Slots:
         return self._groups[level]
 
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every two slots of one list: the upper ones, and the lower."""
-        below = self.depth - 1 - self.position
-        upper = np.repeat(np.arange(len(self)), below)
-        return upper, upper + 1 + np.arange(len(upper)) - np.repeat(np.cumsum(below) - below, below)
+        """Every two slots that are near each other in one list: the upper ones, and the lower."""
+        steps = range(1, NEIGHBOURS + 1)
+        uppers = [np.flatnonzero(self.row[:-step] == self.row[step:]) for step in steps]
+        lowers = [upper + step for upper, step in zip(uppers, steps, strict=True)]
+        return np.concatenate(uppers), np.concatenate(lowers)
 
 
 class Groups:

@@ -61,10 +61,17 @@ def fit_parameters(counts: np.ndarray) -> tuple[float, float, float]:
     return gamma, alpha, beta
 
 
+def _tops(slots: Slots) -> tuple[np.ndarray, np.ndarray]:
+    """The first slot of each list that has a second, and the slots that are alone on their page."""
+    is_first = np.diff(slots.row, prepend=-1) > 0
+    has_next = np.diff(slots.row, append=-1) == 0
+    return np.flatnonzero(is_first & has_next), np.flatnonzero(slots.depth == 1)
+
+
 class TemporalClicks:
     def __init__(self, slots: Slots, events: Events) -> None:
         self.pairs = slots.by(("query", "ad"))
-        top = np.flatnonzero((slots.position == 0) & (slots.depth > 1))
+        top, only = _tops(slots)
         sequence = _sequences(events, top)
         self.gamma, self.alpha, self.beta = fit_parameters(np.bincount(sequence, minlength=5))
         table = sequence_probabilities(self.gamma, self.alpha, self.beta)
@@ -76,7 +83,6 @@ class TemporalClicks:
             return counts.reshape(-1, kinds) @ np.log(likelihood.clip(1e-6))
 
         # Each posterior is in closed form: in each impression, the other two unknowns are integrated out.
-        only = np.flatnonzero(slots.depth == 1)
         log_posterior = np.log(PRIOR) + evidence(top, sequence, table.mean(1) @ PRIOR)
         log_posterior += evidence(top + 1, sequence, PRIOR @ table.mean(1))
         skip_or_click = np.array([1 - self.gamma * GRID, self.gamma * GRID])
@@ -85,10 +91,9 @@ class TemporalClicks:
         self.advantage = softmax(evidence(top, sequence, table @ PRIOR @ PRIOR), axis=1)
 
     def top_two(self, slots: Slots, rates: np.ndarray) -> np.ndarray:
-        """Writes the click rates of the top two positions into `rates`."""
+        """Writes the click rates of each list's top two ads into `rates`."""
         pair = self.pairs.find(slots)
-        only = slots.depth == 1
-        top = np.flatnonzero((slots.position == 0) & (slots.depth > 1))
+        top, only = _tops(slots)
         rates[only] = self.gamma * self.relevance[pair[only]] @ GRID
         r1 = self.relevance[pair[top]]
         r2 = self.relevance[pair[top + 1]]

@@ -9,10 +9,11 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Lists, Scores
 from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.coec import ReferenceRates
+from cyp_trainer.coec import coec
 from cyp_trainer.reading import Events
 from cyp_trainer.rivals.slots import UNSEEN, Slots
 
+DEPTH_PRIOR_CLICKS = 50
 Scorer = Callable[[Lists], Scores]
 
 
@@ -24,7 +25,7 @@ def codes_of(names: Iterable[str]) -> dict[str, int]:
     return {name: code for code, name in enumerate(dict.fromkeys(names), UNSEEN + 1)}
 
 
-def _look_up(names: Iterable[str], codes: Mapping[str, int]) -> np.ndarray:
+def look_up(names: Iterable[str], codes: Mapping[str, int]) -> np.ndarray:
     return np.array([codes.get(name, UNSEEN) for name in names], np.int64)
 
 
@@ -40,26 +41,44 @@ class Training:
             raise Unsupported("the log has no clicks")
         self.seed = seed
         self.events = events
+        self.ads_by_id = ads
         self._queries = codes_of(log.lists.queries)
         self._ad_ids = codes_of([*log.lists.ad_ids, *ads])
         self.ads = [Ad(), *(ads.get(ad_id, Ad()) for ad_id in self._ad_ids)]
         advertisers = [normalise(str(ad.domain or ad.account or "")) for ad in self.ads]
-        self._advertiser = _look_up(advertisers, codes_of(filter(None, advertisers)))
+        self._advertiser = look_up(advertisers, codes_of(filter(None, advertisers)))
         self.lists = log.lists
         self.slots = self.encode(log.lists)
+        self._positions = np.unique(self.slots.position)
         self.shown = log.impressions[self.slots.row]
         self.clicks = np.minimum(log.slot_clicks, self.shown)
-        self._reference = ReferenceRates(self.slots.position, self.slots.depth, self.clicks, self.shown)
+        self._fit_reference()
         self.expected = self.shown * self.reference_rate(self.slots)
 
+    def _fit_reference(self) -> None:
+        """Long pages have hundreds of pairs of position and depth, so each is drawn toward its position."""
+        position = self.slots.position
+        mean = self.clicks.sum() / self.shown.sum()
+        clicks = np.bincount(position, self.clicks)
+        self._by_position = mean * coec(clicks, mean * np.bincount(position, self.shown), prior_clicks=1)
+        cells = self.slots.by(("position", "depth"))
+        expected = cells.total(self.shown * self._by_position[position])
+        self._by_depth = coec(cells.total(self.clicks), expected, DEPTH_PRIOR_CLICKS)
+
     def reference_rate(self, slots: Slots) -> np.ndarray:
-        return self._reference.at(slots.position, slots.depth)
+        """The click rate of an average ad at each slot's position and depth."""
+        cell = self.slots.by(("position", "depth")).find(slots)
+        return self._by_position[self.seen_position(slots)] * self._by_depth[cell]
+
+    def seen_position(self, slots: Slots) -> np.ndarray:
+        """Each slot's position, or the nearest above it that training had, or else the first that it had."""
+        return self._positions[(np.searchsorted(self._positions, slots.position, "right") - 1).clip(0)]
 
     def encode(self, lists: Lists) -> Slots:
         row = lists.list_of_slot
-        query = _look_up(map(normalise, lists.queries), self._queries)[lists.query[row]]
-        ad = _look_up(lists.ad_ids, self._ad_ids)[lists.ad]
-        return Slots(row, query, ad, self._advertiser[ad], lists.rank, lists.depth[row])
+        query = look_up(map(normalise, lists.queries), self._queries)[lists.query[row]]
+        ad = look_up(lists.ad_ids, self._ad_ids)[lists.ad]
+        return Slots(row, query, ad, self._advertiser[ad], lists.position, lists.page_depth[row])
 
     def scorer(self, click_rates: Callable[[Slots, Lists], np.ndarray]) -> Scorer:
         def score(lists: Lists) -> Scores:

@@ -1,0 +1,48 @@
+"""Any column of the schema as an array, whether the log or the ads file holds it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cyp_model.ads import Ad, value_of
+from cyp_model.lists import FeatureColumn, Lists
+from cyp_model.schema import DEFAULT_SCHEMA, Column
+from cyp_model.schema.kinds import Encoding
+
+
+def column_values(lists: Lists, ads: Mapping[str, Ad], column: Column) -> FeatureColumn:
+    """A value for each list if the column is the request's, and else for each slot.
+
+    As in serving, the log's value wins over the ads file's. A value that neither has is missing.
+    """
+    is_number = column.encoding == Encoding.NUMBER
+    logged = lists.features.get(column.name)
+    if column in DEFAULT_SCHEMA.at("request"):
+        return _coded(lists.context_values(column.name)).take(lists.context)
+    if column.level == "request":
+        missing = FeatureColumn(np.full(1, np.nan)) if is_number else _coded([""])
+        return logged or missing.take(np.zeros(len(lists), int))
+
+    listed = [value_of(ads[ad_id], column.name) if ad_id in ads else None for ad_id in lists.ad_ids]
+    if logged and all(value is None for value in listed):
+        return logged
+    if is_number:
+        values = np.array(listed, float)[lists.ad]
+        return FeatureColumn(np.where(np.isnan(logged.values), values, logged.values) if logged else values)
+    logged_labels = logged.labels or [] if logged else []
+    both = _coded([*(_label(column, value) for value in listed), *logged_labels])
+    if not logged:
+        return both.take(lists.ad)
+    is_given = np.array([label != "" for label in logged_labels])[logged.values]
+    return both.take(np.where(is_given, len(listed) + logged.values, lists.ad))
+
+
+def _label(column: Column, value: Any) -> str:
+    items = value if isinstance(value, list) else [value]
+    return "\n".join(column.clean(item) for item in items if item is not None)
+
+
+def _coded(labels: list[str]) -> FeatureColumn:
+    codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    return FeatureColumn(np.array([codes[label] for label in labels], np.int32), list(codes))
