@@ -1,85 +1,160 @@
-"""How often the off-policy intervals cover the truth, on the simulator.
+"""The bias of the off-policy estimates, and how often their intervals hold the truth, in simulation.
 
-    python benchmarks/off_policy.py [--logs 100]
+    python benchmarks/off_policy.py [--logs 100] [--impressions 8000] [--seed 0]
 
-A model fitted to a thin log serves and explores. One fitted to a thicker log is judged on what was served.
+One model serves a marketplace's searches, and another is judged on what it served. Each log draws its
+impressions from a large pool of served ones, with new clicks at the true rates.
 """
 
 import argparse
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cyp_model import Ranker
+from cyp_model.requests.decoding import build_request
 from cyp_model.requests.messages import ComposeRequest, Explore, RankRequest
+from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.evaluation import Table
-from cyp_trainer.evaluation.off_policy import estimate_policy
-from cyp_trainer.simulator import Market
+from cyp_trainer.evaluation.off_policy import ShownSlots, estimate_by_list, estimate_by_slot
+from cyp_trainer.simulator import Marketplace
+from cyp_trainer.simulator.marketplace import KINDS_OF_USER
 from cyp_trainer.train import train
 
-SETTINGS = {
-    "Rank 6 lists, 50% among all": (RankRequest, Explore(rate=0.5, within=1)),
-    "Rank 6 lists, 10% among all": (RankRequest, Explore(within=1)),
-    "Rank 6 lists, default exploration": (RankRequest, True),
-    "Rank 6 lists, no exploration": (RankRequest, False),
-    "Compose from 12 ads, default exploration": (ComposeRequest, True),
+DEPTH = 4
+SEARCHES = 2_000
+SERVINGS = 10  # of each search, where the server explores
+# The model that serves, the one that is judged, the route, and `explore`.
+CASES = {
+    "Retrained, /v1/rank, exploring half": ("thin", "full", RankRequest, Explore(rate=0.5, within=1)),
+    "Retrained": ("thin", "full", ComposeRequest, True),
+    "Retrained, no exploration": ("thin", "full", ComposeRequest, False),
+    "Given own columns": ("plain", "full", ComposeRequest, True),
+    "A worse model": ("full", "thin", ComposeRequest, True),
 }
-ESTIMATORS = ("self_normalised", "doubly_robust")
 
 
-def request_for(market, query, kind):
-    pool = market.pool(query)
-    ads = {ad: market.ads[ad] for ad in pool}
-    if kind is ComposeRequest:
-        return ComposeRequest(query=query, candidates=pool, ads=ads)
-    lists = [pool[:1], pool[1:3], pool[3:6], pool[5:9], pool[6:8], pool[8:]]
-    return RankRequest(query=query, lists=lists, ads=ads)
+class Served(NamedTuple):
+    """A row for each impression. Those of the slots are padded to DEPTH."""
+
+    propensity: np.ndarray
+    agrees: np.ndarray
+    predicted: np.ndarray
+    true_value: np.ndarray  # of the judged model's choice
+    true_rates: np.ndarray
+    ad_propensities: np.ndarray
+    rates_as_shown: np.ndarray
+    rates_as_chosen: np.ndarray
 
 
-def trial(market, old, new, kind, explore, logs, impressions):
-    rng, requests = np.random.default_rng(0), [request_for(market, query, kind) for query in market.queries]
-    choices = [new.answer(request).best for request in requests]
-    chosen = market.lists([(query, best.ads) for query, best in zip(market.queries, choices, strict=True)])
-    truth, values = market.traffic @ market.truth(chosen).click_yields, []
-    # Composing is the slow one, and a few logs show that it is turned away.
-    for log in range(logs if kind is RankRequest else max(logs // 10, 1)):
-        shown, rows = [], []
-        for n, query in enumerate(rng.choice(len(requests), impressions, p=market.traffic).tolist()):
-            request, choice = requests[query], choices[query]
-            request.request_id, request.explore = f"{log} {n}", explore
-            response = old.answer(request)
-            shown.append((request.query, response.best.ads))
-            rows.append((response.propensity or 1, response.best.ads == choice.ads, choice.click_yield))
-        clicks = market.show(market.lists(shown), 1, rng).clicks
-        values.append(estimate_policy(clicks, *map(np.array, zip(*rows, strict=True))))
-    return truth, values
+def fit_models(shop):
+    log = shop.train.log
+    logs = {
+        "full": log,
+        "thin": log.take(np.arange(len(log)) % 4 == 0),
+        "plain": replace(log, lists=replace(log.lists, schema=DEFAULT_SCHEMA, features={})),
+    }
+    return {name: Ranker(train(part, shop.train_ads), warm_options=False) for name, part in logs.items()}
 
 
-def summarise(truth, values):
-    answered = [value for value in values if value.obstacle is None]
-    cells = [
-        f"{np.mean([value.figures['support'].value for value in values]):.2f}",
-        f"{np.median([value.effective_sample_size for value in values]):,.0f}",
-        f"{len(answered)} of {len(values)}",
+def ranking(body, lists):
+    fields = {name: value for name, value in body.items() if name not in ("candidates", "max_depth")}
+    return build_request(RankRequest, **fields, lists=lists)
+
+
+def padded(values, filler):
+    return [*values, *[filler] * (DEPTH - len(values))]
+
+
+def serve(shop, server, judged, route, explore):
+    bodies, shown, chosen, rows = [], [], [], []
+    for search, body in enumerate(shop.requests(SEARCHES)):
+        request = build_request(ComposeRequest, **body)
+        if route is RankRequest:
+            request = ranking(body, [body["candidates"][first : first + DEPTH] for first in range(4)])
+        choice = judged.answer(request).best
+        as_chosen = dict(zip(choice.ads, choice.click_rates, strict=True))
+        as_shown = {}
+        request.explore = explore
+        request.log = True
+        for serving in range(SERVINGS if explore else 1):
+            request.request_id = f"{search} {serving}"
+            row = server.answer(request).log
+            ads = tuple(row.ads)
+            if ads not in as_shown:
+                as_shown[ads] = judged.answer(ranking(body, [row.ads])).best.click_rates
+            bodies.append(body)
+            shown.append(row.ads)
+            chosen.append(choice.ads)
+            rows.append(
+                {
+                    "propensity": row.propensity,
+                    "agrees": row.ads == choice.ads,
+                    "predicted": choice.click_yield,
+                    "ad_propensities": padded(row.ad_propensities or [], 1),
+                    "rates_as_shown": padded(as_shown[ads], 0),
+                    "rates_as_chosen": padded([as_chosen.get(ad, 0) for ad in ads], 0),
+                }
+            )
+    return Served(
+        true_value=shop.true_rates(bodies, chosen).sum(axis=1),
+        true_rates=shop.true_rates(bodies, shown),
+        **{name: np.array([row[name] for row in rows]) for name in rows[0]},
+    )
+
+
+def estimate(served, impressions, rng):
+    """As `cyp evaluate` does: by list if the log can answer so, and else by slot."""
+    picked = rng.integers(len(served.agrees), size=impressions)
+    log = Served(*(column[picked] for column in served))
+    clicks = 1.0 * (rng.random(log.true_rates.shape) < log.true_rates)
+    by_list = estimate_by_list(clicks.sum(axis=1), log.propensity, log.agrees, log.predicted)
+    if not by_list.obstacle:
+        return by_list
+    by_slot = (clicks, log.ad_propensities, log.rates_as_shown, log.rates_as_chosen)
+    slots = ShownSlots(np.arange(impressions).repeat(DEPTH), *(column.ravel() for column in by_slot))
+    return estimate_by_slot(slots, log.predicted)
+
+
+def summarise(served, logs, impressions):
+    """Gains are shares of the logged clicks."""
+    rng = np.random.default_rng(0)
+    logged = served.true_rates.sum(axis=1).mean()
+    truth = served.true_value.mean() / logged - 1
+    values = [estimate(served, impressions, rng) for _ in range(logs)]
+    answered = [value for value in values if not value.obstacle]
+    cells = [f"{truth:+.1%}", f"{served.predicted.mean() / logged - 1 - truth:+.1%}"]
+    if not answered:
+        return [*cells, "none", "", "", "", ""]
+    gains = [value.figures["gain"].as_share_of(value.figures["logged"]) for value in answered]
+    low, high = np.array([gain.interval for gain in gains]).T
+    estimators = " or ".join(sorted({value.estimator for value in answered}))
+    return [
+        *cells,
+        f"{len(answered)} {estimators}",
+        f"{np.mean([value.figures['support'].value for value in answered]):.2f}",
+        f"{np.mean([gain.value for gain in gains]) - truth:+.1%}",
+        f"± {np.mean(high - low) / 2:.1%}",
+        f"{np.mean((low <= truth) & (truth <= high)):.0%}",
     ]
-    for name in ESTIMATORS if answered else ():
-        low, high = np.array([value.figures[name].interval for value in answered]).T
-        cells.append(f"{np.mean((low <= truth) & (truth <= high)):.1%} (± {np.mean(high - low) / 2:.3f})")
-    return cells if answered else [*cells, "", ""]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=int, default=100)
-    parser.add_argument("--impressions", type=int, default=5_000)
+    parser.add_argument("--impressions", type=int, default=8_000)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    thin, market = Market(300, impressions=200), Market(300)
-    old, new = (Ranker(train(m.train, m.train_ads), warm_options=False) for m in (thin, market))
-    rows = [
-        (name, *summarise(*trial(market, old, new, kind, explore, args.logs, args.impressions)))
-        for name, (kind, explore) in SETTINGS.items()
-    ]
-    covers = ("Self-normalised covers (interval)", "Doubly robust covers (interval)")
-    print(Table("", ("Logging", "Support", "Effective sample", "Answered", *covers), rows))
+    rows = []
+    for users in KINDS_OF_USER:
+        shop = Marketplace(200, args.seed, requests=20_000, max_depth=DEPTH, users=users)
+        models = fit_models(shop)
+        for case, (server, judged, route, explore) in CASES.items():
+            served = serve(shop, models[server], models[judged], route, explore)
+            rows.append((users, case, *summarise(served, args.logs, args.impressions)))
+    columns = ("True gain", "Model's own bias", "Logs answered", "Support", "Bias", "Interval", "Covers")
+    print(Table("", ("Users", "Case", *columns), rows))
 
 
 if __name__ == "__main__":

@@ -18,5 +18,6 @@ Version = Annotated[
 Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help="Click logs: files, folders or globs.")]
 AdsFile = Annotated[str | None, typer.Option("--ads", metavar="FILE", help="The ads' text and advertisers.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
+ForceReading = Annotated[bool, typer.Option("--force", help="Read a log even if it looks implausible.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Report = Annotated[Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a report.")]

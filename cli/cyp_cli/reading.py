@@ -133,7 +133,7 @@ def ads_for(log: "ClickLog", path: str | None, options: "ReadOptions") -> "dict[
     from cyp_trainer.reading import read_ads
 
     ads = read_ads(path, options)
-    _notice_missing_ads(log, ads, path or (options.catalogue and "The catalogue"))
+    notice_missing_ads(log, ads, path, options)
     return ads
 
 
@@ -146,16 +146,19 @@ def log_and_ads(
     log, ads = read_log_and_ads(logs, path, options)
     for ours in sorted(options.columns.keys() - options.matched_columns - set(options.standing_columns)):
         raise CypError(f"--column {ours}=... matches no column of these files. Mend it, or leave it out.")
-    _notice_missing_ads(log, ads, path or (options.catalogue and "The catalogue"))
+    notice_missing_ads(log, ads, path, options)
     return log, ads
 
 
-def _notice_missing_ads(log: "ClickLog", ads: Collection[str], path: str | None) -> None:
+def notice_missing_ads(
+    log: "ClickLog", ads: Collection[str], path: str | None, options: "ReadOptions"
+) -> None:
     """A file whose ids are spelled another way, or are stale, would otherwise go unnoticed."""
     logged = log.lists.ad_ids
     missing = [ad_id for ad_id in logged if ad_id not in ads]
-    if path and missing:
-        warn(f"{path} lacks {len(missing):,} of the log's {len(logged):,} ads, such as {missing[0]!r}.")
+    source = path or (options.catalogue and "The catalogue")
+    if source and missing:
+        warn(f"{source} lacks {len(missing):,} of the log's {len(logged):,} ads, such as {missing[0]!r}.")
 
 
 def warn(line: str) -> None:

@@ -1,68 +1,70 @@
 import json
 import sys
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cyp_cli import reading
-from cyp_cli.options import DEFAULT_NAME, DEFAULT_STORE, AdsFile, Json, Logs, Name, Report, Store, Version
+from cyp_cli import options, reading
+from cyp_model.errors import CypError
 
 if TYPE_CHECKING:
     from cyp_trainer.reading import ReadOptions
 
 app = typer.Typer()
 
+Baseline = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Today's predicted click rate for each shown ad.")
+]
+CandidateShare = Annotated[
+    float | None, typer.Option(help="The share that an A/B test meant to keep out of its control arm.")
+]
+Replay = Annotated[int, typer.Option(min=1, help="The most logged requests to put to the model again.")]
+
 
 @app.command()
 @reading.with_read_options()
 def evaluate(
     read_options: "ReadOptions",
-    logs: Logs,
-    ads_file: AdsFile = None,
-    as_json: Json = False,
-    report: Report = None,
-    store: Store = DEFAULT_STORE,
-    name: Name = DEFAULT_NAME,
-    version: Version = None,
+    logs: options.Logs,
+    ads_file: options.AdsFile = None,
+    baseline: Baseline = None,
+    candidate_share: CandidateShare = None,
+    replay: Replay = 100_000,
+    force: options.ForceReading = False,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    store: options.Store = options.DEFAULT_STORE,
+    name: options.Name = options.DEFAULT_NAME,
+    version: options.Version = None,
 ) -> None:
-    """Judge the active model on a later log.
+    """Say whether the active model beats what runs today, from a later log.
 
-    Where the log has propensities and candidates, also estimate what the model would have earned.
+    A log with several arms also gives an A/B result, and one with propensities what the model would have
+    earned.
     """
     from cyp_model import Ranker
     from cyp_model.stores import open_store
+    from cyp_trainer.evaluation import presentation
     from cyp_trainer.evaluation.assessment import assess
-    from cyp_trainer.reading import read_events, read_log
+    from cyp_trainer.evaluation.judged_log import read_judged_log
 
+    if candidate_share is not None and not 0 < candidate_share < 1:
+        raise CypError(f"--candidate-share cannot be {candidate_share:g}. Write it like 0.1 for 10%.")
     ranker = Ranker(open_store(store, name).load(version), warm_options=False)
-    read_options = read_options.for_model(ranker.model)
-    log = read_log(logs, read_options)
-    events = None
-    if "propensity" in log.source["columns"] and log.impressions.sum() <= log.source["rows"]:
-        events = read_events(logs, read_options.again())
+    read_options = replace(read_options.for_model(ranker.model), trust_log=read_options.trust_log or force)
+    log, baseline, events = read_judged_log(logs, read_options, baseline)
     ads = reading.ads_for(log, ads_file, read_options)
-    result = assess(ranker, log, ads, events)
+    result = assess(ranker, log, ads, baseline, events, candidate_share, replay)
 
     for warning in result.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     if as_json:
-        print(json.dumps(result.to_json(), indent=2))
+        print(json.dumps(presentation.to_json(result), indent=2))
     else:
-        print(result.summary(), *result.tables(), sep="\n\n")
+        print(*presentation.summary(result), *presentation.tables(result), sep="\n\n")
     if report:
-        from cyp_trainer.evaluation.report import page
+        from cyp_trainer.evaluation.report.page import write_report
 
-        manifest = ranker.model.manifest
-        contents = page.Report(
-            f"Evaluation of model {ranker.version}",
-            [result.summary(), *result.warnings],
-            result.tables(wide=True),
-            result.log,
-            result.scores,
-            ads,
-            {"Training": manifest.get("learning_curve", [])},
-            manifest.get("omega"),
-            manifest.get("topics", []),
-        )
-        page.write_report(contents, report)
+        write_report(presentation.report(result), report)
         print(f"Wrote {report}", file=sys.stderr)

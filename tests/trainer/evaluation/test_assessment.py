@@ -1,17 +1,17 @@
 import json
-from dataclasses import replace
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
 from cyp_cli.main import app
-from cyp_model import Ranker
 from cyp_model.errors import CypError
 from cyp_model.stores import open_store
+from cyp_trainer.evaluation import presentation
 from cyp_trainer.evaluation.assessment import assess
-from cyp_trainer.reading import read_log
 from cyp_trainer.simulator import write_market
 from tests.builders import make_log
 
@@ -63,27 +63,81 @@ def test_the_model_beats_one_score_for_all_and_the_slices_add_up(evaluate, folde
 def test_the_terminal_and_the_report_show_the_same_figures(evaluate, folder, model, tmp_path):
     text = evaluate(folder / "test.csv", "--report", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    figure = next(line for line in text.splitlines() if line.startswith("| RGCY@1")).split()[3]
+    figure = next(line for line in text.splitlines() if line.startswith("| RGCY@1")).split("|")[2].split()[0]
     assert f">{figure} <small>" in page and model.version in page and model.version in text
     assert "Learning curves" in page and ", ".join(model.manifest["topics"][0]) in page
 
 
-def test_lists_that_are_too_deep_are_left_out_aloud(ranker):
-    deep = ("q", list("abcde"), 1, 70)
-    totals_only = ("q", ["a"], 1, 5)
-    result = assess(ranker, make_log([deep, totals_only]), {})
-    assert result.whole.impressions == 5 and "70 impressions of lists deeper" in result.warnings[0]
-    with pytest.raises(CypError, match="--max-depth"):
-        assess(ranker, make_log([deep]), {})
+def test_a_log_of_sums_gets_its_verdict_from_the_gain_over_the_logged_lists(evaluate, folder):
+    result = json.loads(evaluate(folder / "test.csv", "--json"))
+    gain = result["measures"]["click_gain"]
+    assert (result["verdict"], result["verdict_basis"], result["verdict_gain"]) == (
+        "better",
+        "logged_lists",
+        gain,
+    )
+    opening = evaluate(folder / "test.csv").splitlines()[0]
+    assert opening.startswith("The model is better than what runs today")
+    assert (
+        f"{gain['value']:.1%} more clicks (95% interval: {gain['low']:.1%} to {gain['high']:.1%})" in opening
+    )
 
 
-def test_a_log_that_training_may_have_seen_gets_a_warning(model, folder):
-    log = read_log(folder / "train.csv")
-    manifest = model.manifest | {"inputs": log.source["inputs"], "latest_log_time": 100_000}
-    ranker = Ranker(replace(model, manifest=manifest), warm_options=False)
-    assert "trained on train.csv" in assess(ranker, log, {}).warnings[0]
-    timed = make_log([("q", ["a"], [1], 7), ("q", ["a"], [1], 9)], times=[0, 172_800])
-    assert assess(ranker, timed, {}).warnings[0].startswith("7 impressions are older")
+def test_lists_deeper_than_the_models_and_empty_ones_are_judged_too(ranker):
+    deep = ("q", [f"a{n}" for n in range(32)], 1, 70)
+    result = presentation.to_json(assess(ranker, make_log([deep, ("q", ["a"], 1, 5), ("q", [], 0, 5)]), {}))
+    assert result["impressions"] == 80 and result["slices"]["depth_32"]["impressions"] == 70
+    with pytest.raises(CypError, match="nothing to judge"):
+        assess(ranker, make_log([("q", [], 0, 5)]), {})
+
+
+def single_requests(path, market, ranker, count=4_000):
+    """A row per shown ad, with the columns `truth`, `ours` and `blind`, which ignores position."""
+    rng = np.random.default_rng(0)
+    queries = rng.choice(market.queries[:100], count)
+    lists = market.lists([(query, rng.permutation(market.pool(query))[:4]) for query in queries])
+    truth = market.truth(lists).click_rates
+    rows = {
+        "request_id": lists.list_of_slot,
+        "query": queries[lists.list_of_slot],
+        "position": lists.rank + 1,
+        "ad_id": np.array(lists.ad_ids)[lists.ad],
+        "clicks": market.show(lists, 1, rng).slot_clicks.astype(int),
+        "truth": truth,
+        "ours": ranker.score(lists, market.ads).click_rates,
+        "blind": np.full(len(truth), 0.3),
+        "percent": 100 * truth,
+        "patchy": pa.array(truth, mask=lists.list_of_slot < 100),
+    }
+    pq.write_table(pa.table(rows), path)
+    return path
+
+
+def test_a_baseline_column_gives_a_paired_verdict(evaluate, market, ranker, tmp_path):
+    log = single_requests(tmp_path / "log.parquet", market, ranker)
+    results = {name: json.loads(evaluate(log, "--baseline", name, "--json")) for name in ("blind", "patchy")}
+    assert [result["verdict"] for result in results.values()] == ["better", "worse"]
+    assert [result["baseline"]["position_offsets"] for result in results.values()] == [True, False]
+    assert results["patchy"]["impressions"] == 3_900 and "100 impressions" in results["patchy"]["warnings"][0]
+    assert evaluate(log, "--baseline", "ours").startswith(
+        "The model is within noise of what runs today (ours)"
+    )
+    for name, complaint in (("percent", "from 0 to 1"), ("absent", "no column 'absent'")):
+        with pytest.raises(CypError, match=complaint):
+            evaluate(log, "--baseline", name)
+
+    text = evaluate(log)
+    assert text.startswith("This log cannot tell") and "Log loss" in text and "position: 4" in text
+    assert "Regret" not in text and "RGCY" not in text
+    assert results["blind"]["measures"]["regret"] == {"value": None, "low": None, "high": None}
+
+
+def test_force_passes_a_log_that_looks_implausible(evaluate, tmp_path):
+    rows = [{"query": f"q{n}", "ads": ["a"], "clicks": [1], "request_id": n} for n in range(200)]
+    log = write_rows(tmp_path / "log.jsonl", rows)
+    with pytest.raises(CypError):
+        evaluate(log)
+    assert json.loads(evaluate(log, "--force", "--json"))["impressions"] == 200
 
 
 @pytest.mark.parametrize("route", ["rank", "compose"])
@@ -110,11 +164,46 @@ def test_logged_responses_give_the_true_yield_of_the_best_lists(route, evaluate,
 
     best = [(query, ask(query).best.ads) for query in queries[:100]]
     truth = market.truth(market.lists(best)).click_yields.mean()
-    assert result["answerable"] and result["impressions"] == len(rows)
+    assert result["answerable"] and result["impressions"] == len(rows) and result["estimator"] == "by list"
     for name in ("self_normalised", "doubly_robust"):
         assert result[name]["low"] < truth < result[name]["high"] < truth + 0.06
     weights = [(row["ads"] == best[n % 100][1]) / row["propensity"] for n, row in enumerate(rows)]
     assert result["support"]["value"] == pytest.approx(np.mean(weights))
+
+
+def test_a_log_that_another_policy_composed_is_answered_by_slot(
+    evaluate, market, ranker, tmp_path, on_a_phone
+):
+    """The log's requests pinned an ad to the top, and its rows do not say so."""
+    rng = np.random.default_rng(0)
+    rows, best = [], []
+    for query in market.queries[:100]:
+        pool = market.pool(query)
+        options = {"ads": {ad: market.ads[ad] for ad in pool}, "time": TIME}
+        best.append((query, ranker.compose(query, pool, **options).best.ads))
+        options |= {"pinned": {best[-1][1][-1]: 1}, "explore": True, "log": True}
+        for _ in range(30):
+            row = msgspec.to_builtins(ranker.compose(query, pool, request_id=len(rows), **options).log)
+            rows.append(row | {"constraints": None})
+    shown = market.show(market.lists([(row["query"], row["ads"]) for row in rows]), 1, rng)
+    clicks = np.split(shown.slot_clicks, shown.lists.starts[1:-1])
+    log = write_rows(
+        tmp_path / "log.jsonl", (r | {"clicks": list(c)} for r, c in zip(rows, clicks, strict=True))
+    )
+    result = json.loads(evaluate(log, "--json", "--replay", 2_500, "--report", tmp_path / "report.html"))
+
+    value = result["off_policy"]
+    assert (value["estimator"], value["impressions"], result["verdict_basis"]) == (
+        "by slot",
+        2_500,
+        "off_policy",
+    )
+    truth = market.truth(market.lists(best)).click_yields.mean()
+    assert value["doubly_robust"]["low"] < truth < value["doubly_robust"]["high"] < 1.3 * truth
+    section = on_a_phone(tmp_path / "report.html").locator("section", has_text="would have earned")
+    assert (
+        f"{value['doubly_robust']['value']:.4f}" in section.inner_text() and "assumes" in section.inner_text()
+    )
 
 
 def test_rows_that_cannot_be_replayed_are_counted_by_cause(evaluate, tmp_path):

@@ -1,18 +1,22 @@
 import math
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import bernoulli, mannwhitneyu
 
 from cyp_model.errors import CypError
 from cyp_model.lists import Scores
 from cyp_trainer.evaluation import Estimate, Judge, Table
 from cyp_trainer.evaluation.bootstrap import Bootstrap
 from cyp_trainer.evaluation.calibration import calibration_curve
+from cyp_trainer.evaluation.log_loss import scores_of
+from cyp_trainer.evaluation.measures import OF_CHOICES
 from cyp_trainer.evaluation.ranking import Ranking
-from cyp_trainer.simulator import Market
+from cyp_trainer.simulator import Market, Marketplace
 from tests.builders import context, make_log
 
 ROWS = [
@@ -33,8 +37,11 @@ def values(log, predicted, rates=None, **options):
 
 def test_every_measure_worked_by_hand():
     # Logged yields are 0.175 for shoes and 0.3 for hats. Only shoes has more than two lists.
-    assert values(make_log(ROWS), PREDICTED, cutoffs=(1, 2)) == pytest.approx(
+    figures = values(make_log(ROWS), PREDICTED, cutoffs=(1, 2))
+    del figures["log_loss"]
+    assert figures == pytest.approx(
         {
+            "click_gain": (400 * (0.2 - 0.175) + 100 * (0.4 - 0.3)) / 150,
             "precision@1": (0 + 1) / 2,
             "precision@2": 1,
             "map": (1 / 2 + 1) / 2,
@@ -43,17 +50,49 @@ def test_every_measure_worked_by_hand():
             "regret": (0.1 + 0) / 2,
             "rmse": math.sqrt((100 + 100 + 50 + 100) * 0.1**2 / 600),
             "calibration": (20 + 30 + 20 + 5 + 20 + 40) / 150,
+            "auc": math.nan,
             "pr_auc": math.nan,
         },
         nan_ok=True,
     )
 
 
-def test_pr_auc_worked_by_hand():
+def test_the_aucs_worked_by_hand():
     log = make_log([("q", ["a", "b"], [6, 1], 10), ("r", ["c"], [3], 10), ("r", ["d"], 9, 10)])
     # From the highest rate: 6 of 10 clicked, then a tie that brings it to 10 of 30. A total has no slots.
     figures = values(log, [0.6, 0.1, 0.9], rates=[0.5, 0.1, 0.1, 0.9])
     assert figures["pr_auc"] == pytest.approx(0.6 * 6 / 10 + 0.4 * 10 / 30)
+    assert figures["auc"] == pytest.approx((6 * (16 + 4 / 2) + 4 * 16 / 2) / (10 * 20))
+
+
+def test_the_measures_of_slots_agree_with_their_definitions_on_single_requests():
+    shop = Marketplace(50, requests=3_000, max_depth=32)
+    log, truth = shop.test.log, shop.test.truth
+    scores = Scores(np.bincount(log.lists.list_of_slot, truth), truth)
+    judge = Judge(log)
+    measures = judge.measure(scores)
+    clicked = log.slot_clicks > 0
+    wins = mannwhitneyu(truth[clicked], truth[~clicked]).statistic
+    assert measures["auc"].value == pytest.approx(wins / clicked.sum() / (~clicked).sum(), abs=1e-5)
+    assert measures["log_loss"].value == pytest.approx(-bernoulli.logpmf(clicked, truth).mean(), rel=1e-4)
+    assert judge.units == "requests" and judge.size.queries_with_a_choice > 0
+    assert not any(measures[name].is_defined for name in OF_CHOICES)
+    rows = [log.lists.ads_of(row) for row in range(len(log))]
+    placements = np.array(log.lists.context_values("placement"))[log.lists.context]
+    assert judge.size.lists == len(set(zip(log.lists.query, placements, map(tuple, rows), strict=True)))
+
+    deep = log.lists.depth > 6
+    (part,) = judge.measure_parts(scores, [deep])
+    alone = Judge(log.take(deep))
+    assert part.size == alone.size
+    for name, figure in alone.measure(scores_of(scores, log.lists, deep)).items():
+        assert part.measures[name].value == pytest.approx(figure.value, nan_ok=True)
+
+
+def test_an_ad_alone_on_its_row_is_a_rival_only_of_those_in_its_place():
+    log = make_log([("q", ["a"], [30], 100), ("q", ["b"], [5], 100), ("q", ["c"], [9], 100)])
+    placed = replace(log.lists, stated_position=np.array([0, 2, 2]), stated_depth=np.array([3, 3, 3]))
+    assert values(replace(log, lists=placed), [0.3, 0.2, 0.1])["regret"] == pytest.approx(0.04)
 
 
 def test_tied_scores_share_their_yields():
@@ -80,18 +119,20 @@ def test_a_list_shown_in_several_periods_and_on_several_devices_counts_once():
     split = values(
         make_log(rows, times=[0, 86_400, 0, 0, 0, 0, 0], contexts=contexts), [0.35, 0.1, *PREDICTED[1:]]
     )
-    assert split == pytest.approx(values(make_log(ROWS), PREDICTED), nan_ok=True)
+    pooled = values(make_log(ROWS), PREDICTED)
+    assert split.pop("log_loss") < pooled.pop("log_loss")
+    assert split == pytest.approx(pooled, nan_ok=True)
 
 
 def test_order_tells_lists_apart_and_the_empty_list_is_one():
     log = make_log([("q", ["a", "b"], [1, 1], 10), ("q", ["b", "a"], [0, 1], 10), ("q", [], [], 10)])
-    assert Judge(log).distinct_lists == 3
+    assert Judge(log).size.lists == 3
     assert values(log, [0.1, 0.2, 0])["regret"] == pytest.approx(0.1)
 
 
 def test_lists_of_different_placements_are_no_choice():
     log = make_log(ROWS[:2], contexts=[context("top"), context("bottom")])
-    assert Judge(log).queries_with_a_choice == 0
+    assert Judge(log).size.queries_with_a_choice == 0
     assert math.isnan(values(log, [0.3, 0.2])["rgcy@1"])
 
 

@@ -1,7 +1,8 @@
 """Intervals from resampling whole units, such as queries, since the rows of one are not independent."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,16 +19,32 @@ class Estimate:
 
     value: float = math.nan
     draws: np.ndarray = field(default_factory=lambda: np.full(DRAWS, np.nan), repr=False)
+    form: str = ".4f"  # how it is printed
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The paired difference, where both come from the same Bootstrap."""
-        return Estimate(self.value - other.value, self.draws - other.draws)
+        return replace(self, value=self.value - other.value, draws=self.draws - other.draws)
+
+    def __mul__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value * other.value, self.draws * other.draws)
+
+    def __truediv__(self, other: "Estimate") -> "Estimate":
+        value = divide(np.float64(self.value), np.float64(other.value))
+        return Estimate(float(value), divide(self.draws, other.draws))
+
+    def as_share_of(self, whole: "Estimate") -> "Estimate":
+        """For a difference: its ratio to `whole`, which prints as a percentage."""
+        return replace(self / whole, form="+.2%")
+
+    @property
+    def is_defined(self) -> bool:
+        return not math.isnan(self.value)
 
     @property
     def interval(self) -> tuple[float, float] | None:
         """At 95%. None where the log is too thin to give one."""
         defined = self.draws[~np.isnan(self.draws)]
-        if math.isnan(self.value) or len(defined) < 0.975 * DRAWS:
+        if not self.is_defined or len(defined) < 0.975 * DRAWS:
             return None
         low, high = np.quantile(defined, (0.025, 0.975))
         return float(low), float(high)
@@ -38,28 +55,32 @@ class Estimate:
         interval = self.interval
         return interval is None or interval[0] <= 0 <= interval[1]
 
+    @property
+    def verdict(self) -> str:
+        """For a gain: "better", "worse" or "within noise"."""
+        if self.within_noise:
+            return "within noise"
+        return "better" if self.value > 0 else "worse"
+
     def to_json(self) -> dict[str, float | None]:
         low, high = self.interval or (None, None)
-        return {"value": None if math.isnan(self.value) else self.value, "low": low, "high": high}
+        return {"value": self.value if self.is_defined else None, "low": low, "high": high}
 
     def __str__(self) -> str:
-        if math.isnan(self.value):
+        if not self.is_defined:
             return "n/a"
         interval = self.interval
-        bounds = " [{:.4f}, {:.4f}]".format(*interval) if interval else ""
-        return f"{self.value:.4f}{bounds}"
+        bounds = f" [{interval[0]:{self.form}}, {interval[1]:{self.form}}]" if interval else ""
+        return f"{self.value:{self.form}}{bounds}"
 
 
 class Bootstrap:
     """The same resamples for every figure, so that differences between figures are paired."""
 
     def __init__(self, units: int) -> None:
-        rng = np.random.default_rng(0)
         self.buckets = min(max(units, 1), _MAX_BUCKETS)
-        self.bucket_of = rng.permutation(units) % self.buckets
-        picks = rng.integers(self.buckets, size=(DRAWS, self.buckets))
-        counts = [np.bincount(row, minlength=self.buckets) for row in picks]
-        self.weights = np.array([np.ones(self.buckets), *counts])  # the log itself, then each resample
+        self.bucket_of = np.random.default_rng(0).permutation(units) % self.buckets
+        self.weights = _resamples(self.buckets)
 
     def sums(self, unit: np.ndarray, values: np.ndarray) -> np.ndarray:
         # Not `@`: on a busy machine, waking BLAS's threads costs more than this product.
@@ -78,6 +99,14 @@ class Bootstrap:
         return self.ratio(unit, values, np.ones(len(unit)))
 
 
-def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+@lru_cache(4)
+def _resamples(buckets: int) -> np.ndarray:
+    """How often each bucket counts, shape (1 + DRAWS, buckets): in the log itself, then in each resample."""
+    picks = np.random.default_rng(1).integers(buckets, size=(DRAWS, buckets))
+    counts = [np.bincount(row, minlength=buckets) for row in picks]
+    return np.array([np.ones(buckets), *counts])
+
+
+def divide(numerator: np.ndarray | np.float64, denominator: np.ndarray | np.float64) -> np.ndarray:
     """NaN where the denominator is not positive, beyond rounding."""
     return numerator / np.where(denominator > 1e-9, denominator, np.nan)

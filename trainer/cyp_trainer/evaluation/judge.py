@@ -1,30 +1,36 @@
 """The measures of docs/evaluation.md, for any scores on one log."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cyp_model.errors import CypError
 from cyp_model.lists import Scores
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.evaluation.bootstrap import Bootstrap, Estimate
+from cyp_trainer.evaluation.bootstrap import MIN_UNITS, Bootstrap, Estimate
+from cyp_trainer.evaluation.choice_measures import JudgedLists, measure_choices
 from cyp_trainer.evaluation.choices import Choices
-from cyp_trainer.evaluation.precision_recall import precision_recall_auc
-from cyp_trainer.evaluation.ranking import Ranking
+from cyp_trainer.evaluation.click_curves import areas_under_curves
+from cyp_trainer.evaluation.log_loss import SlotOutcomes, slot_outcomes
+from cyp_trainer.evaluation.measures import OF_CHOICES
 
-LABELS = {
-    "precision@1": "Precision@1",
-    "precision@5": "Precision@5",
-    "map": "MAP",
-    "rgcy@1": "RGCY@1",
-    "rgcy@5": "RGCY@5",
-    "regret": "Regret",
-    "rmse": "RMSE",
-    "calibration": "Predicted / observed clicks",
-    "pr_auc": "Per-ad PR AUC",
-}
+CUTOFFS = (1, 5)
+
+
+class LogSize(NamedTuple):
+    impressions: int
+    lists: int  # distinct ones
+    queries: int
+    queries_with_a_choice: int
+
+
+class JudgedPart(NamedTuple):
+    size: LogSize
+    measures: dict[str, Estimate]
 
 
 class Judge:
-    """Every result of one judge rests on the same resampled queries, so `a - b` is a paired difference.
+    """Every result of one judge rests on the same resamples, so `a - b` is a paired difference.
 
     `truth` has a click yield for each row, to use in place of the observed one where it is known.
     """
@@ -33,59 +39,85 @@ class Judge:
         choices = Choices(log)
         self._log = log
         self._choices = choices
-        self._yields = choices.pooled(log.click_yield if truth is None else truth)
-        self._ideal = Ranking(choices.choice, self._yields)
-        self._best = self._ideal.sum_of_top(self._yields, 1)
-        self._relevant = self._yields > self._best[choices.choice] - 1e-10
-        self._traffic = np.bincount(choices.choice, choices.impressions)
-        self._logged = np.bincount(choices.choice, choices.impressions * self._yields) / self._traffic
-        self._query = choices.query[np.cumsum(self._ideal.size) - 1]
-        self.queries = len(np.unique(self._query))
-        self.queries_with_a_choice = len(np.unique(self._query[self._ideal.size > 1]))
-        self.distinct_lists = len(self._yields)
-        self._bootstrap = Bootstrap(self.queries)
+        self._clicks = log.clicks if truth is None else truth * log.impressions
+        self._yields = choices.pooled(self._clicks / log.impressions)
+        self.size = self._size(slice(None))
+        has_choices = self.size.queries_with_a_choice > 0
+        self.can_judge_choices = has_choices and (truth is not None or not choices.are_seen_once)
+        self._by_query = Bootstrap(self.size.queries)
 
-    def measure(self, scores: Scores, cutoffs: tuple[int, ...] = (1, 5)) -> dict[str, Estimate]:
+        # Log loss, the AUCs and calibration resample `unit`, which has an entry for each row.
+        are_single = log.impressions.sum() < 2 * len(log)
+        by_row = are_single or self.size.queries < MIN_UNITS
+        self.unit = np.arange(len(log)) if by_row else choices.query_of_row
+        self.bootstrap = Bootstrap(len(log)) if by_row else self._by_query
+        self.units = "requests" if are_single else "lists" if by_row else "queries"
+
+    def measure(self, scores: Scores, cutoffs: tuple[int, ...] = CUTOFFS) -> dict[str, Estimate]:
         """`scores` has a click yield for each row of the log, and may have a click rate for each slot."""
-        if len(scores.click_yields) != len(self._log) or not np.isfinite(scores.click_yields).all():
+        return self.measure_parts(scores, [None], cutoffs)[0].measures
+
+    def measure_parts(
+        self, scores: Scores, parts: list[np.ndarray | None], cutoffs: tuple[int, ...] = CUTOFFS
+    ) -> list[JudgedPart]:
+        """A part is None for the whole log, or a mask of rows that keeps those of one list together."""
+        log = self._log
+        if len(scores.click_yields) != len(log) or not np.isfinite(scores.click_yields).all():
             raise CypError("some lists have no finite score, so they cannot be judged; train the model again")
         choices = self._choices
         predicted = choices.pooled(scores.click_yields)
-        shown = choices.impressions
-        ranking = Ranking(choices.choice, predicted)
-        squared = self._bootstrap.ratio(choices.query, shown * (predicted - self._yields) ** 2, shown)
-        return {
-            **{f"precision@{n}": self._precision(ranking, n) for n in cutoffs},
-            "map": self._mean(ranking.average_precision(self._relevant)),
-            **{f"rgcy@{n}": self._rgcy(ranking, n) for n in cutoffs},
-            "regret": self._mean(self._best - ranking.sum_of_top(self._yields, 1)),
-            "rmse": Estimate(squared.value**0.5, np.sqrt(squared.draws)),
-            "calibration": self._bootstrap.ratio(choices.query, shown * predicted, shown * self._yields),
-            "pr_auc": self._pr_auc(scores.click_rates),
-        }
+        all_lists = JudgedLists(choices.choice, choices.query, choices.impressions, self._yields, predicted)
+        all_slots = slot_outcomes(log, scores)
+        row_of_slot = log.lists.list_of_slot
+        losses = np.bincount(row_of_slot, all_slots.losses(), len(log))
+        ads_shown = log.impressions * log.lists.depth
+        predicted_clicks = scores.click_yields * log.impressions
 
-    def _mean(self, figures: np.ndarray, cutoff: int = 1) -> Estimate:
-        """Over the choices with more lists than the cutoff. Every order of the others is as good."""
-        open_ = self._ideal.size > cutoff
-        return self._bootstrap.mean(self._query[open_], figures[open_])
+        def judge(mask: np.ndarray | None) -> JudgedPart:
+            rows = slice(None) if mask is None else np.flatnonzero(mask)
+            distinct = slice(None) if mask is None else np.flatnonzero(mask[choices.row])
+            unit = self.unit[rows]
+            measures = {
+                "log_loss": self.bootstrap.ratio(unit, losses[rows], ads_shown[rows]),
+                "calibration": self.bootstrap.ratio(unit, predicted_clicks[rows], self._clicks[rows]),
+                "auc": Estimate(),
+                "pr_auc": Estimate(),
+            }
+            if scores.click_rates is not None:
+                measures |= self._areas(all_slots, row_of_slot, mask)
+            lists = JudgedLists(*(column[distinct] for column in all_lists))
+            return JudgedPart(self._size(distinct), measures | self._of_lists(lists, cutoffs))
 
-    def _precision(self, ranking: Ranking, cutoff: int) -> Estimate:
-        found = ranking.sum_of_top(self._relevant, cutoff)
-        return self._mean(found / self._ideal.sum_of_top(self._relevant, cutoff), cutoff)
+        return list(map(judge, parts))
 
-    def _rgcy(self, ranking: Ranking, cutoff: int) -> Estimate:
-        open_ = self._ideal.size > cutoff
-        gain = (ranking.sum_of_top(self._yields, cutoff) / cutoff - self._logged) * self._traffic
-        room = (self._ideal.sum_of_top(self._yields, cutoff) / cutoff - self._logged) * self._traffic
-        return self._bootstrap.ratio(self._query[open_], gain[open_], room[open_])
+    def _areas(self, slots: SlotOutcomes, row: np.ndarray, mask: np.ndarray | None) -> dict[str, Estimate]:
+        """Over the slots whose own clicks are known."""
+        known = ~np.isnan(self._log.slot_clicks)
+        if mask is not None:
+            known &= np.repeat(mask, self._log.lists.depth)
+        if not known.any():
+            return {}
+        if not known.all():
+            picked = np.flatnonzero(known)
+            slots = SlotOutcomes(*(column[picked] for column in slots))
+            row = row[picked]
+        return areas_under_curves(slots, self.unit[row], self.bootstrap)
 
-    def _pr_auc(self, rates: np.ndarray | None) -> Estimate:
-        log = self._log
-        known = ~np.isnan(log.slot_clicks)
-        if rates is None or not known.any():
-            return Estimate()
-        row = log.lists.list_of_slot[known]
-        query = self._choices.query_of_row[row]
-        return precision_recall_auc(
-            rates[known], log.slot_clicks[known], log.impressions[row], query, self._bootstrap
+    def _of_lists(self, lists: JudgedLists, cutoffs: tuple[int, ...]) -> dict[str, Estimate]:
+        errors = lists.impressions * (lists.predicted - lists.yields) ** 2
+        squared = self._by_query.ratio(lists.query, errors, lists.impressions)
+        rmse = {"rmse": Estimate(squared.value**0.5, np.sqrt(squared.draws))}
+        if not self.can_judge_choices:
+            return rmse | dict.fromkeys(OF_CHOICES, Estimate())
+        return rmse | measure_choices(lists, self._by_query, cutoffs)
+
+    def _size(self, distinct: np.ndarray | slice) -> LogSize:
+        choice = self._choices.choice[distinct]
+        query = self._choices.query[distinct]
+        has_rival = np.bincount(choice)[choice] > 1
+        return LogSize(
+            impressions=round(self._choices.impressions[distinct].sum()),
+            lists=len(choice),
+            queries=int(np.count_nonzero(np.bincount(query))),
+            queries_with_a_choice=int(np.count_nonzero(np.bincount(query[has_rival]))),
         )

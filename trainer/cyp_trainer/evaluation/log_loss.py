@@ -18,6 +18,11 @@ class SlotOutcomes(NamedTuple):
     impressions: np.ndarray
     rates: np.ndarray  # predicted
 
+    def losses(self) -> np.ndarray:
+        """In nats, summed over each slot's impressions."""
+        skips = self.impressions - self.clicks
+        return -self.clicks * np.log(self.rates) - skips * np.log1p(-self.rates)
+
 
 def scores_of(scores: Scores, lists: Lists, rows: np.ndarray) -> Scores:
     """The part of `scores`, which are for `lists`, that the mask `rows` picks."""
@@ -27,15 +32,15 @@ def scores_of(scores: Scores, lists: Lists, rows: np.ndarray) -> Scores:
 
 def slot_outcomes(log: ClickLog, scores: Scores) -> SlotOutcomes:
     """Where the log or the model has only a list's total, its slots share clicks and yield equally."""
-    row = log.lists.list_of_slot
-    depth = log.lists.depth[row]
-    clicks = log.clicks[row] / depth
-    rates = scores.click_yields[row] / depth
-    if scores.click_rates is not None:
-        known = ~np.isnan(log.slot_clicks)
-        clicks = np.where(known, log.slot_clicks, clicks)
-        rates = np.where(known, scores.click_rates, rates)
-    impressions = log.impressions[row]
+    depth = log.lists.depth
+    clicks = log.slot_clicks
+    rates = scores.click_rates
+    if rates is None or not log.has_slot_clicks:
+        shared = np.isnan(clicks) | (rates is None)
+        clicks = np.where(shared, np.repeat(log.clicks / depth.clip(1), depth), clicks)
+        even_rates = np.repeat(scores.click_yields / depth.clip(1), depth)
+        rates = even_rates if rates is None else np.where(shared, even_rates, rates)
+    impressions = np.repeat(log.impressions, depth)
     return SlotOutcomes(np.minimum(clicks, impressions), impressions, rates.clip(LEAST_RATE, 1 - LEAST_RATE))
 
 
@@ -44,9 +49,8 @@ def log_loss(log: ClickLog, scores: Scores) -> Estimate:
 
     The interval resamples queries, or lists if there are too few.
     """
-    clicks, impressions, rates = slot_outcomes(log, scores)
-    losses = -clicks * np.log(rates) - (impressions - clicks) * np.log1p(-rates)
+    slots = slot_outcomes(log, scores)
     unit = np.unique(log.lists.query, return_inverse=True)[1]
     if unit.max() + 1 < MIN_UNITS:
         unit = np.arange(len(log))
-    return Bootstrap(unit.max() + 1).ratio(unit[log.lists.list_of_slot], losses, impressions)
+    return Bootstrap(unit.max() + 1).ratio(unit[log.lists.list_of_slot], slots.losses(), slots.impressions)

@@ -1,7 +1,7 @@
 """A table of results, which the terminal and the report both show."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from cyp_trainer.evaluation.bootstrap import Estimate
 
@@ -12,6 +12,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str | Estimate]]
     note: str = ""
+    terms: Mapping[str, str] = field(default_factory=dict)  # what its words mean; only the report has room
 
     def __str__(self) -> str:
         """Markdown, padded so that it also reads well as it is."""

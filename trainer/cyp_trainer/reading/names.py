@@ -9,7 +9,9 @@ from cyp_model.schema import DEFAULT_SCHEMA, Level, Schema
 from cyp_model.schema.kinds import KINDS
 
 SHOWN = ("request_id", "time", "query", "ads", "positions", "ad_id", "position", "depth")
-DECISION = ("model_version", "lists", "candidates", "bids", "objective", "constraints", "auction")
+OFFER = ("lists", "candidates", "offered_positions", "offered_features")
+SPLIT = ("arm", "bucket_key", "candidate_share")
+DECISION = ("model_version", *OFFER, "bids", "objective", "constraints", "auction", "ad_propensities", *SPLIT)
 LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)
 CONVERSIONS = ("conversions", "conversion_value", "conversion_time")
 SNAPSHOT_DATE = "snapshot_date"  # of a row of the catalogue

@@ -79,9 +79,12 @@ class ReadOptions:
 
     def for_model(self, model: Model) -> "ReadOptions":
         """To read the columns that a model learned from, each with the level and kind that it had."""
-        logged = model.manifest.get("data", {}).get("columns", ())
-        trained_on = tuple(column.name for column in model.schema.added if column.name in logged)
-        return replace(self, schema=model.schema, features=(), trained_on=trained_on)
+        return self.for_columns(model.schema, model.manifest.get("data", {}).get("columns", ()))
+
+    def for_columns(self, schema: Schema, logged: Collection[str]) -> "ReadOptions":
+        """The same, from a training log's schema and the names of the columns that it had."""
+        trained_on = tuple(column.name for column in schema.added if column.name in logged)
+        return replace(self, schema=schema, features=(), trained_on=trained_on)
 
     def again(self) -> "ReadOptions":
         """For a second reading of the first files, which meets their bad rows again and replaces them."""

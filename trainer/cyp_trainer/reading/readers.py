@@ -17,7 +17,7 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import arrays, bad_rows, features, files, impressions, rows, to_score
 from cyp_trainer.reading.ad_tables import read_ads_file
 from cyp_trainer.reading.files import Paths
-from cyp_trainer.reading.names import DECISION
+from cyp_trainer.reading.names import DECISION, SPLIT
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import ID_SEPARATOR
 from cyp_trainer.reading.requests import Grouping
@@ -38,8 +38,13 @@ class Events:
 
     def decision(self, row: int) -> dict[str, Any]:
         """The fields that the row has, decoded, under the names that a request gives them."""
-        texts = {name: column[row] for name, column in self.fields.items()}
-        return {name: _decoded(name, text) for name, text in texts.items() if text is not None}
+        values = {name: self.field(name, row) for name in self.fields if name not in SPLIT}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def field(self, name: str, row: int) -> Any:
+        """One of them, or None."""
+        text = self.fields[name][row]
+        return None if text is None else _decoded(name, text)
 
 
 def _decoded(name: str, text: str) -> Any:

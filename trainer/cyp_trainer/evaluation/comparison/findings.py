@@ -1,6 +1,5 @@
 """The paper's claims as paired differences, and the words for a difference."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -34,7 +33,7 @@ def findings(cyp: str, measures: Measures) -> list[Finding]:
         return [variant(loss, side) for loss in losses for side in sides]
 
     losses = list(Loss)
-    sides = [side for side in SIDES if variant(Loss.WARP, side) in measures]
+    sides = [side for side in SIDES if variant(Loss.WARP, side) in measures] or list(SIDES)
     ranking = (Loss.MRC, Loss.WARP)
     regression = (Loss.GAUSSIAN, Loss.HUBER, Loss.SVR)
     return [
@@ -48,11 +47,11 @@ def findings(cyp: str, measures: Measures) -> list[Finding]:
     ]
 
 
-def verdict(difference: Estimate, above_zero: str, below_zero: str) -> str:
-    if math.isnan(difference.value):
+def in_words(difference: Estimate, above_zero: str, below_zero: str) -> str:
+    if not difference.is_defined:
         return "cannot be tested"
     if difference.interval is None:
-        return "too few queries to tell"
+        return "too little data to tell"
     if difference.within_noise:
         return "within noise"
     return above_zero if difference.value > 0 else below_zero

@@ -1,13 +1,14 @@
 """The methods that are compared, by name, and how each is run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
+from cyp_model.errors import CypError
 from cyp_model.format.model import Model
 from cyp_model.lists import Lists, Scores
 from cyp_trainer.clicklog import ClickLog
@@ -44,6 +45,28 @@ OTHER_VARIANTS = {
     variant(Loss.WARP, "CTR, L1"): replace(SIDES["CTR"], penalty=Penalty.L1),
 }
 VARIANTS = TABLE_3 | OTHER_VARIANTS
+CYP = "CYP"  # the variant that `--preset paper` fits
+DESCRIPTIONS = {
+    DEFAULT: "The model that `cyp train` fits.",
+    CYP: "The paper's click yield prediction model, as `cyp train --preset paper` fits it.",
+    "PMF": "Probabilistic matrix factorisation of query by ad, blind to position.",
+    "UBM": "The user browsing model: an ad's appeal, times a chance of being seen after the last click.",
+    "MFCM": "The matrix factorisation click model: PMF, times a chance of being seen at each position.",
+    "CRF": "A conditional random field, in which similar ads take each other's clicks.",
+    "COEC": "Clicks over expected clicks: the position's rate, times the ad's history for the query.",
+    "LightGBM": "Boosted trees on every column, with click histories, text match and the neighbours.",
+    "TCM": "The temporal click model, which learns from the order of clicks on the top two ads.",
+    "BBM": "The Bayesian browsing model: UBM, with a posterior over each ad's appeal.",
+}
+
+
+def chosen_methods(names: Sequence[str]) -> list[str]:
+    """The names as DESCRIPTIONS spells them. Raises CypError for an unknown one."""
+    known = {name.casefold(): name for name in DESCRIPTIONS}
+    for name in names:
+        if name.casefold() not in known:
+            raise CypError(f"there is no method {name!r}; choose from {', '.join(DESCRIPTIONS)}")
+    return [known[name.casefold()] for name in names]
 
 
 @dataclass(frozen=True)
@@ -55,6 +78,7 @@ class Outcome:
 
 
 def run_methods(
+    names: Collection[str],
     log: ClickLog,
     lists: Lists,
     ads: Mapping[str, Ad],
@@ -62,11 +86,15 @@ def run_methods(
     settings: Settings,
     progress: Progress,
 ) -> dict[str, Outcome | Unsupported]:
-    """Our own models are scored by the Ranker, as they would be when served."""
-    inputs = Inputs(log, ads, PaperSettings.rank, settings.seed)
+    """By name, with CYP under that of its variant. Our own models are scored as they would be when served."""
+    log = log.take((log.lists.depth > 0) & (log.impressions > 0))
+    if CYP in names:
+        inputs = Inputs(log, ads, PaperSettings.rank, settings.seed)
+        cyp = variant(Loss.WARP, "CTR, TCL" if inputs.has_text else "CTR")
+        names = dict.fromkeys(cyp if name == CYP else name for name in names)
 
     def served(model: Model) -> Outcome:
-        return Outcome(Ranker(model, warm_options=False).score(lists), model.manifest)
+        return Outcome(Ranker(model, warm_options=False).score(lists, ads), model.manifest)
 
     def run(name: str) -> Outcome:
         if name == DEFAULT:
@@ -75,28 +103,23 @@ def run_methods(
             own_events = events if name == "TCM" else None
             if isinstance(own_events, Unsupported):
                 raise own_events
-            training = Training(inputs.log, ads, settings.seed, own_events)
-            return Outcome(RIVALS[name](training)(lists))
+            return Outcome(RIVALS[name](Training(log, ads, settings.seed, own_events))(lists))
         if VARIANTS[name].topics != Topics.NONE and not inputs.has_text:
             raise Unsupported("topics need the ads' text; give it with --ads")
         chosen = replace(VARIANTS[name], seed=settings.seed, max_depth=settings.max_depth)
         return served(PaperFit(inputs, chosen).model())
 
-    def attempt(name: str) -> Outcome | Unsupported:
-        try:
-            return run(name)
-        except Unsupported as reason:
-            return reason
-
-    names = [DEFAULT, *RIVALS, *VARIANTS]
     results: dict[str, Outcome | Unsupported] = {}
     # The kernels release the GIL. Threads share the compiled code and the prepared inputs.
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
-        running = {name: pool.submit(attempt, name) for name in names}
+        running = {name: pool.submit(run, name) for name in names}
         try:
             for name, future in running.items():
                 progress(f"Fitting {name}", len(results) / len(names))
-                results[name] = future.result()
+                try:
+                    results[name] = future.result()
+                except Unsupported as reason:
+                    results[name] = reason
         finally:
             pool.shutdown(cancel_futures=True)
     return results

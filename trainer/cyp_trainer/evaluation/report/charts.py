@@ -17,6 +17,7 @@ from cyp_trainer.evaluation.calibration import calibration_curve, yields_by
 
 _BLUE = "#2266aa"
 _ORANGE = "#e08a2e"
+_MOST_LABELLED = 6  # positions whose figures fit into the heat map
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # The browser sets the text, in any script.
     "text.parse_math": False,  # A dollar sign in a label is a dollar sign.
@@ -31,7 +32,7 @@ def svg(draw: Callable[..., None], *data: Any) -> str:
     # The salt keeps the ids in one chart apart from those in the others, and the same from run to run.
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": draw.__name__}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5.4, 3.6), layout="constrained")
+        figure = Figure(figsize=(4.8, 3.3), layout="constrained")
         text = io.StringIO()
         draw(figure.subplots(), *data)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
@@ -39,11 +40,12 @@ def svg(draw: Callable[..., None], *data: Any) -> str:
 
 
 def yield_by_depth(axes: Axes, log: ClickLog, scores: Scores) -> None:
-    depths, group = np.unique(log.lists.depth, return_inverse=True)
+    depths, group = np.unique(log.lists.page_depth, return_inverse=True)
     predicted, observed = yields_by(group, log, scores)
     axes.bar(depths - 0.2, observed, 0.4, color=_BLUE, label="Observed")
     axes.bar(depths + 0.2, predicted, 0.4, color=_ORANGE, label="Predicted")
-    axes.set(xticks=depths, xlabel="Ads in the list", ylabel="Clicks per impression")
+    axes.set(xlabel="Ads on the page", ylabel="Clicks per impression")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
@@ -69,10 +71,11 @@ def omega(axes: Axes, covariance: np.ndarray) -> None:
     positions = np.arange(len(covariance)) + 1
     reach = np.abs(covariance).max() or 1
     mesh = axes.pcolormesh(positions, positions, covariance, cmap="RdBu_r", vmin=-reach, vmax=reach)
-    for (row, column), value in np.ndenumerate(covariance):
-        colour = "white" if abs(value) > 0.6 * reach else "black"
-        size = min(10, 60 / len(positions))
-        axes.text(column + 1, row + 1, f"{value:.2f}", ha="center", va="center", color=colour, size=size)
-    axes.set(xticks=positions, yticks=positions, xlabel="Position", ylabel="Position")
+    if len(positions) <= _MOST_LABELLED:
+        for (row, column), value in np.ndenumerate(covariance):
+            colour = "white" if abs(value) > 0.6 * reach else "black"
+            axes.text(column + 1, row + 1, f"{value:.2f}", ha="center", va="center", color=colour)
+    axes.set(xlabel="Position", ylabel="Position")
+    axes.locator_params(integer=True)
     axes.invert_yaxis()
     axes.figure.colorbar(mesh)
