@@ -13,7 +13,7 @@ PER_AD = f"""request_id,time,query,position,ad_id,{OUTCOMES}
 1,{MIDNIGHT},q,1,a,0,,,
 1,{MIDNIGHT},q,2,b,0,0,0,
 1,{MIDNIGHT + 5},,2,b,1,0,,
-1,{MIDNIGHT + 3600},,2,b,1,1,"19,9",{HOUR}
+1,{MIDNIGHT + 3600},,2,b,0,1,"19,9",{HOUR}
 2,{MIDNIGHT},q,1,a,0,1,7,{HOUR}
 2,{MIDNIGHT},q,2,b,1,2,5,{DAY}
 3,{MIDNIGHT},q,1,a,1,0,,
@@ -61,3 +61,11 @@ def test_values_and_times_that_the_log_lacks_are_unknown(tmp_path):
 def test_conversions_that_cannot_be_placed_are_refused(tmp_path, text, message):
     with pytest.raises(CypError, match=message):
         read_log(write(tmp_path / "log.csv", text), ORDERS)
+
+
+def test_a_late_conversions_row_on_the_top_ad_is_no_new_impression(tmp_path):
+    rows = [(1, 0, 1, 0), (1, 7200, 0, 1), (2, 0, 0, 0)]
+    text = "request_id,time,query,position,ad_id,clicks,orders\n"
+    text += "".join(f"{name},{MIDNIGHT + time},q,1,a,{click},{order}\n" for name, time, click, order in rows)
+    log = read_log(write(tmp_path / "log.csv", text), ORDERS)
+    assert (log.impressions.tolist(), log.conversions.counts.tolist()) == ([2], [1])

@@ -200,3 +200,10 @@ def test_a_level_needs_evidence(tmp_path, rows, feature, level):
 def test_a_name_that_cannot_be_a_feature_is_refused(tmp_path, options, message):
     with pytest.raises(CypError, match=message):
         read_log(write(tmp_path / "log.csv", "ad_id,clicks,price,bought\na,0,1,0\n"), ReadOptions(**options))
+
+
+def test_a_logged_requests_list_of_categories_may_be_as_long_as_its_ads(tmp_path):
+    row = {"request_id": 1, "query": "q", "ads": ["a", "b"], "clicks": [0, 0]}
+    row |= {"features": {"likes": ["x", "y"]}, "ad_features": [{"stock": 1}, {"stock": 1}]}
+    lists = read_log(write(tmp_path / "log.jsonl", [row]), ReadOptions(features=["likes", "stock"])).lists
+    assert lists.schema.added == (Column("likes", "request", "categories"), Column("stock", "slot", "number"))

@@ -90,3 +90,11 @@ def test_without_positions_a_requests_ads_are_read_alone_and_its_clicks_join_the
     path = write(tmp_path / "log.csv", "request_id,ad_id,clicks\n1,a,0\n1,b,0\n2,a,0\n1,a,1\n")
     assert contents(read_log(path)) == {("", "a"): ([1], 2), ("", "b"): ([0], 1)}
     assert read_events(path).request_ids == ["1", "1", "2"]
+
+
+@SHAPES
+def test_a_rare_placement_low_on_the_page_may_be_clicked(tmp_path, shape):
+    requests = [request | {"positions": [1, 2, 3][: len(request["ads"])]} for request in random_requests(300)]
+    for click in (0, 1):
+        requests[click] |= {"ads": ["a"], "positions": [5], "clicks": [click]}
+    assert read_log(write(tmp_path / "log.csv", shape(requests))).impressions.sum() == 300

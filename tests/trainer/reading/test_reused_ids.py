@@ -164,3 +164,28 @@ def test_a_click_row_finds_its_ad_though_another_list_is_nearer(tmp_path, gap, d
     daily = [request(n, day * DAY, "ef") for n in range(3) for day in range(2)]
     rows = per_ad([request("r", 0, "ab"), other, *daily]) + clicks
     assert contents(read_log(write(tmp_path / "log.csv", rows))) == reference([clicked, other, *daily])
+
+
+@pytest.mark.parametrize(("gap", "delay"), [(2, 30), (2, 3 * HOUR), (DAY, DAY + 60)])
+def test_a_click_passes_over_a_later_list_that_is_too_short_to_have_its_ad(tmp_path, gap, delay):
+    shorter = request("r", gap, "d")
+    clicked = request("r", 0, "abc", "c")
+    click = per_ad([clicked])[2] | {"time": MIDNIGHT + delay, "query": ""}
+    rows = [*per_ad([request("r", 0, "abc"), shorter]), click]
+    assert contents(read_log(write(tmp_path / "log.csv", rows))) == reference([clicked, shorter])
+
+
+@pytest.mark.parametrize("pages", [[[3, 5, 9]], [[1, 2, 3], [2, 7, 8], [40, 41, 99]]])
+def test_ids_may_restart_where_lists_begin_low_on_the_page(tmp_path, pages):
+    rng = random.Random(0)
+    requests = [made | {"positions": rng.choice(pages)} for made in counter(DAY, 3)]
+    rows = with_late_clicks(requests, per_ad, delays=[0, 20, HOUR])
+    log = read_log(write(tmp_path / "log.parquet", rows))
+    assert (log.impressions.sum(), log.clicks.sum()) == (450, sum(sum(made["clicks"]) for made in requests))
+    assert log.impressions @ log.lists.depth == len(per_ad(requests))
+
+
+def test_an_id_with_too_many_positions_to_tell_apart_is_refused(tmp_path):
+    requests = [request(1, n * DAY, "ab", query=f"q{n}", positions=[2 * n + 1, 2 * n + 2]) for n in range(40)]
+    with pytest.raises(CypError, match="Make the ids unique"):
+        read_log(write(tmp_path / "log.csv", per_ad(requests)))

@@ -21,8 +21,9 @@ from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.compression import open_bytes
 from cyp_trainer.reading.files import find_files, folder_values, without_copies
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.requests import MAX_PLACES, Grouping
+from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.slots import MAX_PLACES
 from cyp_trainer.reading.workspace import Workspace, number_files
 
 Result = TypeVar("Result")

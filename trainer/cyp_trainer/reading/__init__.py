@@ -1,7 +1,8 @@
 """Files in and out. `docs/logs.md` describes what is read, and how.
 
-A log passes through `files`, `formats`, `parsing`, `rows`, `requests` and `impressions`, in that order.
-Each step builds SQL for one DuckDB database, and `readers` turns the result into arrays.
+A log passes through `files`, `formats`, `parsing`, `rows`, `slots`, `requests` and `impressions`, in that
+order. Each step builds SQL for one DuckDB database. `readers` turns the result into `arrays`, and only then
+do `features` get their kinds and levels.
 """
 
 from cyp_trainer.reading.options import ReadOptions

@@ -44,7 +44,7 @@ class Cells:
     staged: str | None = None  # the database table that holds a text file's cells
     is_spreadsheet: bool = False
     distinct: dict[str, str] = field(default_factory=dict)  # by column, a table of its values, if known
-    levels: dict[str, str | None] = field(default_factory=dict)  # what `cyp aggregate` noted of its features
+    levels: dict[str, str | None] = field(default_factory=dict)  # of features, where the file says
 
 
 def open_cells(work: Workspace, layout: Layout) -> Iterator[Cells]:

@@ -26,7 +26,6 @@ RESERVED = (
     "record",
     "fault",
     "last_time",
-    "input_order",
     "input_rows",
 )
 DEFAULT_COLUMNS = tuple(column.name for column in DEFAULT_SCHEMA.columns)

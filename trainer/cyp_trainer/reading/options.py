@@ -84,7 +84,10 @@ class ReadOptions:
     def for_columns(self, schema: Schema, logged: Collection[str]) -> "ReadOptions":
         """The same, from a training log's schema and the names of the columns that it had."""
         trained_on = tuple(column.name for column in schema.added if column.name in logged)
-        return replace(self, schema=schema, features=(), trained_on=trained_on)
+        # The options may be those of the next training, with features that this model lacks.
+        unread = {own.name for own in self.named_features} - {column.name for column in schema.added}
+        columns = {ours: theirs for ours, theirs in self.columns.items() if ours not in unread}
+        return replace(self, columns=columns, schema=schema, features=(), trained_on=trained_on)
 
     def again(self) -> "ReadOptions":
         """For a second reading of the first files, which meets their bad rows again and replaces them."""

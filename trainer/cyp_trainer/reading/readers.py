@@ -14,7 +14,7 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Lists
 from cyp_model.schema import Schema
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading import arrays, bad_rows, features, files, impressions, rows, to_score
+from cyp_trainer.reading import arrays, bad_rows, features, files, impressions, overlaps, rows, to_score
 from cyp_trainer.reading.ad_tables import read_ads_file
 from cyp_trainer.reading.files import Paths
 from cyp_trainer.reading.names import DECISION, SPLIT
@@ -116,6 +116,7 @@ def _read_impressions(
         survey = rows.open_log(work, extras)
         rows.check(work, survey)
         rows.refuse_clicks_only(work, survey)
+        overlaps.count_once(work, survey)
         grouping = Grouping(impressions.window(options), keeps_ids=bool(extras))
         bad_rows.report(work, impressions.gather(work, survey, grouping, extras))
         impressions.cut(work, survey)

@@ -1,7 +1,6 @@
 """Tells apart the requests that share an id, as when a counter restarts or a retry gets another list.
 
-A *showing* is a list row, or the row of a top ad with the rows below it. A click on the top ad looks like
-one too. Each showing either repeats the request before it, perhaps adding a click, or begins a new *turn*.
+Each of their `showings` either repeats the request before it, perhaps adding a click, or begins a new *turn*.
 """
 
 from cyp_model.errors import CypError
@@ -14,8 +13,6 @@ FEW = 10
 MIN_UNCLICKED_SHARE = 0.25  # of the later showings that agree
 MIN_NEW_SHARE = 0.9  # of all later showings
 IS_PLAINLY_NEW = f"(differs OR gap > {NEAR} AND is_no_click)"
-# For rows without a top row.
-NO_SHOWING = "{'time': 0::BIGINT, 'list': NULL::UBIGINT, 'setting': 0::UBIGINT, 'file': 0}"
 
 
 def with_verdicts(later: str, requests: int) -> str:
@@ -51,69 +48,6 @@ def with_verdicts(later: str, requests: int) -> str:
         WITH sized AS MATERIALIZED (SELECT *, {gap_size} AS gap_size FROM {later})
         SELECT sized.*, (differs OR if(gap > {NEAR}, {is_new_if_far}, {is_new_if_near})) IS TRUE AS is_new
         FROM sized LEFT JOIN ({counted}) AS counted ON counted.gap_size = sized.gap_size AND gap IS NOT NULL
-    """
-
-
-def with_showings(slots: str, setting_codes: list[str]) -> str:
-    """SQL that adds `showing` to coded slots. A lower row goes with the last top row, or a nearer one."""
-    setting = f"if(list IS NULL, 0, hash({', '.join(['0', *setting_codes])}))"
-    showing = f"{{'time': time, 'list': list, 'setting': {setting}, 'file': file}}"
-    own = f"if(list IS NOT NULL OR position = 1, {showing}, NULL)"
-    in_order = "PARTITION BY request_id ORDER BY time, file, own"
-    by_time = f"""
-        SELECT * EXCLUDE (own, later), CASE
-            WHEN own IS NOT NULL THEN own
-            WHEN later.time - time > {NEAR} THEN coalesce(earlier, if(clicks > 0, {NO_SHOWING}, later))
-            WHEN time - earlier.time <= later.time - time THEN earlier
-            ELSE coalesce(later, earlier, {NO_SHOWING})
-        END AS showing
-        FROM (
-            SELECT *, lag(own IGNORE NULLS) OVER ({in_order}) AS earlier,
-                lead(own IGNORE NULLS) OVER ({in_order}) AS later
-            FROM (SELECT *, {own} AS own FROM {slots}))
-    """
-    return _with_clicks_moved(by_time, query=setting_codes[0])
-
-
-def _with_clicks_moved(slots: str, query: str) -> str:
-    """Time alone can put a click with a retry, or with the id's next use. It goes to the list with its ad."""
-    # Sorting is slow, so it is spared the ids with no click that could move.
-    movable = """
-        SELECT request_id FROM by_time WHERE list IS NULL GROUP BY request_id
-        HAVING bool_or(clicks > 0 AND (position = 1 AND earlier IS NOT NULL OR time <> showing.time))
-    """
-    nearest_first = "(abs(time - showing.time), clicks)"
-    judged = f"""
-        SELECT *, list IS NULL AND bool_and(clicks > 0) OVER same_showing AS is_among_clicks,
-            coalesce(list IS NULL AND clicks > 0 AND time <> showing.time AND (
-                ad_id_code <> arg_min(ad_id_code, {nearest_first}) OVER same_position
-                OR nullif({query}, 0) <> max(if(position = 1, nullif({query}, 0), NULL)) OVER same_showing
-            ), false) AS is_misplaced
-        FROM by_time SEMI JOIN movable USING (request_id)
-        WINDOW same_showing AS (PARTITION BY request_id, showing),
-            same_position AS (PARTITION BY request_id, showing, position)
-    """
-    last_shown = "lag(if(is_misplaced OR is_among_clicks, NULL, showing) IGNORE NULLS)"
-    same_ad = "PARTITION BY request_id, position, ad_id_code"
-    # Clicks on the top ad may be a new request. They pass over another use of the id only if they come much
-    # sooner than ids come back.
-    gap = "time - earlier.time"
-    usual_gap = f"SELECT median({gap}) FROM by_time WHERE position = 1 AND clicks = 0 AND {gap} > {NEAR}"
-    reach = f"if(home = earlier, {NEAR}, greatest({NEAR}, ({usual_gap}) / 2))"
-    return f"""
-        WITH by_time AS MATERIALIZED ({slots}), movable AS MATERIALIZED ({movable})
-        SELECT * EXCLUDE (earlier) FROM by_time ANTI JOIN movable USING (request_id)
-        UNION ALL BY NAME
-        SELECT * EXCLUDE (earlier, is_among_clicks, is_misplaced, home) REPLACE (CASE
-            WHEN is_misplaced THEN coalesce(home, {NO_SHOWING})
-            WHEN bool_and(is_among_clicks AND coalesce(time - home.time <= {reach}, false))
-                OVER (PARTITION BY request_id, showing) THEN home
-            ELSE showing
-        END AS showing)
-        FROM (
-            SELECT *, if({query} = 0, {last_shown} OVER ({same_ad} ORDER BY time, clicks),
-                {last_shown} OVER ({same_ad}, {query} ORDER BY time, clicks)) AS home
-            FROM ({judged}))
     """
 
 

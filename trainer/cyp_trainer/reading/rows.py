@@ -62,7 +62,7 @@ class Survey:
     shapes: set[str] = field(default_factory=set)  # the views that exist: `per_ad`, `per_list` or both
     columns: set[str] = field(default_factory=set)  # those that any file has
     counts: Counter[str] = field(default_factory=Counter)
-    deepest: Counter[str] = field(default_factory=Counter)  # by shape
+    deepest: Counter[str] = field(default_factory=Counter)  # by shape, and `listed` for positions in lists
     # Features that a row per list gives once, and that a response's log row has under `ad_features`.
     of_requests: set[str] = field(default_factory=set)
     of_ads: set[str] = field(default_factory=set)
@@ -112,13 +112,13 @@ def open_rows(
     """Makes the views. The survey has only their shapes and columns so far."""
     parts: dict[str, list[str]] = {}
     survey = Survey()
-    summed_of_requests: set[str] = set()
+    levels: dict[str, str] = {}
     snapshots = ad_tables.open_snapshots(work)
     for cells in tables:
-        summed_of_requests |= {name for name, level in cells.levels.items() if level == "request"}
+        spreading.take_out_features(work, cells)
+        levels |= {name: level for name, level in cells.levels.items() if level}
         survey.of_ads |= {name for name, level in cells.levels.items() if level == "slot"}
         shape = "per_ad" if shape_of(cells.types) == "per_ad" else "per_list"
-        survey.of_ads |= spreading.take_out_features(work, cells)
         if shape_of(cells.types) == "per_list":
             survey.of_requests |= set(cells.types) & set(work.options.logged_features)
         if snapshots:
@@ -142,8 +142,9 @@ def open_rows(
     for shape, sources in parts.items():
         united = " UNION ALL ".join(f"({sql})" for sql in sources)
         if shape == "per_list":
-            united, by_ad = spreading.spread(work, united, survey.columns, survey.of_ads)
-            survey.of_requests -= by_ad - summed_of_requests
+            levels |= dict.fromkeys(survey.of_ads, "slot")
+            united, by_ad = spreading.spread(work, united, survey.columns, levels)
+            survey.of_requests -= by_ad
         work.run(f"CREATE VIEW {shape} AS {united}")
     survey.shapes = set(parts)
     return survey

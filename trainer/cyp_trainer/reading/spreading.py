@@ -1,6 +1,6 @@
 """Gives each ad of a row per list its own position and feature values, however the row spells them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from cyp_trainer.reading import values
 from cyp_trainer.reading.bad_rows import Checks, first_fault
@@ -19,11 +19,8 @@ def first_position(zeros: int, ones: int) -> int:
     return 0 if zeros > ones / 2 else 1
 
 
-def take_out_features(work: Workspace, cells: Cells) -> set[str]:
-    """Makes columns of what a response's log row has in `features` and `ad_features`.
-
-    Returns the names that were found in `ad_features`.
-    """
+def take_out_features(work: Workspace, cells: Cells) -> None:
+    """Makes columns of what a response's log row has in `features` and `ad_features`, and notes which."""
     of_request = _nested_cells(work, cells, "features", is_array=False)
     of_ads = _nested_cells(work, cells, "ad_features", is_array=shape_of(cells.types) == "per_list")
     columns = of_request | of_ads
@@ -33,7 +30,8 @@ def take_out_features(work: Workspace, cells: Cells) -> set[str]:
         added = ", ".join(f"{cell} AS {identifier(name)}" for name, cell in columns.items())
         cells.sql = f"SELECT *, {added} FROM ({cells.sql})"
         cells.types |= dict.fromkeys(columns, "VARCHAR")
-    return set(of_ads)
+    cells.levels |= dict.fromkeys(of_request, "request")
+    cells.levels |= dict.fromkeys(of_ads, "slot")
 
 
 def _nested_cells(work: Workspace, cells: Cells, nest: str, is_array: bool) -> dict[str, str]:
@@ -54,15 +52,17 @@ def _nested_cells(work: Workspace, cells: Cells, nest: str, is_array: bool) -> d
     return found
 
 
-def spread(work: Workspace, rows: str, columns: Collection[str], of_ads: set[str]) -> tuple[str, set[str]]:
+def spread(
+    work: Workspace, rows: str, columns: Collection[str], levels: Mapping[str, str]
+) -> tuple[str, set[str]]:
     """SQL for `rows` with positions from 1, and each feature as a list with an item for each ad.
 
-    Also returns the features whose cells hold a value for each ad. `of_ads` are known to be among them.
+    Also returns the features whose cells hold a value for each ad. `levels` are those known so far.
     """
     replaced = {}
     checks: Checks = []
     by_ad = set()
-    for name, _, level in work.options.own_columns:
+    for name, _, stated_level in work.options.own_columns:
         if name not in work.options.logged_features:
             continue
         cell = identifier(name)
@@ -70,11 +70,12 @@ def spread(work: Workspace, rows: str, columns: Collection[str], of_ads: set[str
         if name not in columns:
             continue
         items, _ = values.items(cell, "VARCHAR")
+        level = stated_level or levels.get(name)
         if level == "request":  # Sums, and other lists made from a row per ad, repeat it for each ad.
             is_repeated = f"len({items}) = len(ads) AND list_unique({items}) <= 1"
             is_split = f"if(starts_with({cell}, '['), {is_repeated}, false)"
             replaced[cell] = f"if({is_split}, {items}, {replaced[cell]})"
-        elif level or name in of_ads or _is_by_ad(work, rows, cell):
+        elif level or _is_by_ad(work, rows, cell):
             by_ad.add(name)
             is_split = f"NOT {IS_LONE} AND {_is_several(cell)}"
             # One ad's `a|b` can only be its own list of categories.
@@ -91,7 +92,8 @@ def spread(work: Workspace, rows: str, columns: Collection[str], of_ads: set[str
             replaced["positions"] = "list_transform(positions, lambda place: place + 1)"
         checks.append(("positions[1] = 0", "position is 0, in a log that counts from 1"))
     replacements = ", ".join(f"{sql} AS {name}" for name, sql in replaced.items())
-    rows = f"SELECT * EXCLUDE ({IS_LONE}) {f'REPLACE ({replacements})' if replaced else ''} FROM ({rows})"
+    replacing = f"REPLACE ({replacements})" if replaced else ""
+    rows = f"SELECT * EXCLUDE ({IS_LONE}) {replacing} FROM ({rows})"
     return f"SELECT * REPLACE ({first_fault(checks)} AS fault) FROM ({rows})", by_ad
 
 

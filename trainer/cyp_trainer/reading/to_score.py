@@ -1,5 +1,6 @@
 """Reads what `cyp score` is given, and keeps the order of the input."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cyp_model.errors import CypError
-from cyp_model.limits import MAX_POSITION
 from cyp_model.lists import Lists
 from cyp_trainer.reading import arrays, bad_rows, features, impressions, mapping, rows
 from cyp_trainer.reading.columns import lists_layout, shape_of
+from cyp_trainer.reading.feature_values import FeatureCells
 from cyp_trainer.reading.formats import open_cells
 from cyp_trainer.reading.requests import Grouping
-from cyp_trainer.reading.slot_values import INPUT_ROW
+from cyp_trainer.reading.slots import INPUT_ROW, POSITION_BITS
 from cyp_trainer.reading.workspace import Workspace, identifiers
 
 
@@ -41,9 +42,9 @@ def open_lists(work: Workspace) -> rows.Survey:
 def lists_of(work: Workspace, survey: rows.Survey) -> Lists:
     if "per_list" in survey.shapes:
         return _to_lists(work, survey, _list_rows(work, survey))
-    _gather(work, survey, "input_order")
-    table = work.arrow(f"SELECT {impressions.list_columns(work)} FROM impressions ORDER BY input_order")
-    return _to_lists(work, survey, table)
+    lists, _, slot = _slots_of_ads(work, survey)
+    _, first_rows = np.unique(lists.list_of_slot[slot[slot >= 0]], return_index=True)
+    return lists.take(np.argsort(first_rows))
 
 
 def slots_of(work: Workspace, survey: rows.Survey) -> Slots:
@@ -62,57 +63,70 @@ def _list_rows(work: Workspace, survey: rows.Survey, *others: str) -> pa.Table:
     return table.filter(table["fault"].is_null())
 
 
-def _gather(work: Workspace, survey: rows.Survey, extra: str) -> str | None:
-    """Makes the view `impressions` from a row per ad, and returns SQL for the skipped rows."""
-    rows.survey_rows(work, survey)
-    faulty = impressions.gather(work, survey, Grouping(keeps_ids=True), [extra])
-    bad_rows.report(work, faulty)
-    return faulty
+def _cut_lists(work: Workspace, table: pa.Table) -> pa.Table:
+    """With no more ads in a list than a model scores."""
+    limit = work.options.max_depth
+    depth = pc.list_value_length(table["ads"]).to_numpy()
+    work.counts["cut_slots"] += int(np.maximum(depth - limit, 0).sum())
+    rows.notice_cut_slots(work)
+    if depth.max(initial=0) > limit:
+        for name in {"ads", "positions", *work.options.logged_features} & set(table.column_names):
+            table = table.drop_columns(name).append_column(name, pc.list_slice(table[name], 0, limit))
+    return table
 
 
 def _to_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> Lists:
-    options = work.options
-    depth = pc.list_value_length(table["ads"]).to_numpy()
-    work.counts["cut_slots"] += int(np.maximum(depth - options.max_depth, 0).sum())
-    rows.notice_cut_slots(work)
-    if depth.max(initial=0) > options.max_depth:
-        for name in {"ads", "positions", *options.logged_features} & set(table.column_names):
-            shorter = pc.list_slice(table[name], 0, options.max_depth)
-            table = table.drop_columns(name).append_column(name, shorter)
-    logged = features.cells_by_slot(table, options)
-    return features.with_features(arrays.to_lists(table), np.ones(len(table)), logged, {}, survey, options)
+    table = _cut_lists(work, table)
+    logged = features.cells_by_slot(table, work.options)
+    return features.with_features(
+        arrays.to_lists(table), np.ones(len(table)), logged, {}, survey, work.options
+    )
 
 
 def _slots_of_lists(work: Workspace, survey: rows.Survey) -> Slots:
     request_id = ["request_id"] if "request_id" in survey.columns else []
     table = _list_rows(work, survey, *request_id)
-    whole = arrays.to_lists(table)
+    lists = _to_lists(work, survey, table)
+    whole = arrays.to_lists(table) if work.counts["cut_slots"] else lists
     ids = table.select([*request_id, "query"]).take(whole.list_of_slot)
     ids = ids.append_column("position", pa.array(whole.position + 1))
     ids = ids.append_column("ad_id", pc.list_flatten(table["ads"]))
     is_kept = whole.rank < work.options.max_depth
-    return Slots(_to_lists(work, survey, table), ids, np.where(is_kept, np.cumsum(is_kept) - 1, -1))
+    return Slots(lists, ids, np.where(is_kept, np.cumsum(is_kept) - 1, -1))
 
 
 def _slots_of_ads(work: Workspace, survey: rows.Survey) -> Slots:
-    faulty = _gather(work, survey, "input_rows")
+    """The features stay out of the grouping, because taking them from the rows afterwards is quicker."""
+    rows.survey_rows(work, survey)
+    names = survey.slot_values(work.options)
+    plain = replace(survey, columns=survey.columns - set(names))
+    faulty = impressions.gather(work, plain, Grouping(keeps_ids=True), ["input_rows"])
+    bad_rows.report(work, faulty)
     table = work.arrow(f"SELECT {impressions.list_columns(work)}, input_rows FROM impressions")
-    lists = _to_lists(work, survey, table)
-    good = f"per_ad ANTI JOIN ({faulty}) USING (file, record)" if faulty else "per_ad"
-    in_order = "ORDER BY row" if faulty or len(work.files) > 1 else ""
-    position = f"position + {1 - survey.first_position} AS position"
-    ids = work.arrow(
-        f"SELECT request_id, query, {position}, ad_id, {INPUT_ROW} AS row FROM {good} {in_order}"
-    )
+    lists = arrays.to_lists(_cut_lists(work, table))
 
-    # Each row of a request looks its slot up by its list and position, both of which rise with the slot.
-    listed = pc.list_flatten(table["input_rows"])
-    stride = MAX_POSITION + 1
-    wanted = pc.list_parent_indices(table["input_rows"]).to_numpy() * stride
-    wanted = wanted + pc.struct_field(listed, "position").to_numpy()
-    held = np.append(lists.list_of_slot * stride + lists.position + 1, len(lists) * stride)
-    found = np.searchsorted(held, wanted)
-    row = np.searchsorted(ids["row"].to_numpy(), pc.struct_field(listed, "row").to_numpy())
-    slot = np.full(len(ids), -1)
-    slot[row] = np.where(held[found] == wanted, found, -1)
-    return Slots(lists, ids.drop_columns("row"), slot)
+    good = f"per_ad ANTI JOIN ({faulty}) USING (file, record)" if faulty else "per_ad"
+    in_order = "ORDER BY input_rows" if faulty or len(work.files) > 1 else ""
+    shown = work.arrow(f"""
+        SELECT {identifiers(["request_id", "query", "ad_id", *names])}, {INPUT_ROW} AS input_rows,
+            position + {1 - survey.first_position} AS position
+        FROM {good} {in_order}
+    """)
+    slot = _slot_of_each_row(shown["input_rows"].to_numpy(), table["input_rows"], lists)
+    scored = np.flatnonzero(slot >= 0)
+    first_row = np.full(len(lists.ad), len(slot))
+    np.minimum.at(first_row, slot[scored], scored)
+    logged = {name: FeatureCells(shown[name].take(first_row)) for name in names}
+    lists = features.with_features(lists, np.ones(len(lists)), logged, {}, survey, work.options)
+    return Slots(lists, shown.select(["request_id", "query", "position", "ad_id"]), slot)
+
+
+def _slot_of_each_row(in_order: np.ndarray, by_list: pa.ChunkedArray, lists: Lists) -> np.ndarray:
+    """`in_order` has each row's `INPUT_ROW`. `by_list` has those of each list's rows, plus the positions."""
+    row, position = np.divmod(pc.list_flatten(by_list).to_numpy(), 2**POSITION_BITS)
+    wanted = (pc.list_parent_indices(by_list).to_numpy() << POSITION_BITS) + position
+    held = (lists.list_of_slot << POSITION_BITS) + lists.position + 1
+    found = np.searchsorted(held, wanted).clip(max=len(held) - 1)
+    slot = np.full(len(in_order), -1)
+    slot[np.searchsorted(in_order >> POSITION_BITS, row)] = np.where(held[found] == wanted, found, -1)
+    return slot

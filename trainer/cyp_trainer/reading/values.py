@@ -187,10 +187,11 @@ def is_unset_clock(cell: str) -> str:
 
 
 def _numeric_time(number: str) -> str:
-    """20240131, 20240131235959 and a spreadsheet's 45322.5 are dates. Otherwise size tells the unit."""
+    """20240131, 202401312359, 20240131235959 and Excel's 45322.5 are dates. Else size tells the unit."""
     return f"""CASE WHEN {number} BETWEEN 36526 AND 73050
             THEN round(({number} - 25569) * 86400)::BIGINT * {MICROSECONDS}
-        WHEN {number} BETWEEN 19700101 AND 21000101 OR {number} BETWEEN 1.97e13 AND 2.1e13
+        WHEN {number} BETWEEN 19700101 AND 21000101 OR {number} BETWEEN 1.97e11 AND 2.1e11
+                OR {number} BETWEEN 1.97e13 AND 2.1e13
             THEN epoch_us(try_strptime(rpad({number}::BIGINT::VARCHAR, 14, '0'), '%Y%m%d%H%M%S'))
         ELSE TRY_CAST({number} * CASE WHEN {number} < 1e11 THEN 1e6 WHEN {number} < 1e14 THEN 1e3
             WHEN {number} < 1e17 THEN 1 ELSE 1e-3 END AS BIGINT) END"""

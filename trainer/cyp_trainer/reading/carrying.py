@@ -14,12 +14,10 @@ POSITION_SHIFT = 53
 FLAG_SHIFT = 52
 TIME_SHIFT = 20
 LAST_SECOND = 2**32 - 1
-RECORD_BITS = 40
-INPUT_ROW = f"(file::BIGINT << {RECORD_BITS}) + record"  # rises in the order of the input
 POSITIONS = f"list_transform(shown_picks, lambda row: shown_keys[row] >> {POSITION_SHIFT})"
 
 
-def aggregates(values: Mapping[str, str], with_rows: bool) -> dict[str, str]:
+def aggregates(values: Mapping[str, str]) -> dict[str, str]:
     """Over a request's slots, by name. `values` gives the log's name for each of the slots' columns."""
     lists = {name: f"list({name})" for name in values}
     # A click's row may hold values from after the click, so the first row without one comes first.
@@ -29,8 +27,6 @@ def aggregates(values: Mapping[str, str], with_rows: bool) -> dict[str, str]:
     if outcomes:
         count, _, moment = outcomes
         lists["converted_keys"] = _keys(f"coalesce({count}, 0) = 0", f"coalesce({moment}, time)", outcomes)
-    if with_rows:
-        lists["input_rows"] = "list({'row': input_order, 'position': page_position})"
     return lists
 
 
