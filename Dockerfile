@@ -9,7 +9,7 @@ COPY cli /src/cli
 RUN python3 -m venv /opt/cyp \
     && /opt/cyp/bin/pip install --no-cache-dir --constraint /src/requirements.lock /src \
     && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home cyp \
-    && install -d -o cyp -g cyp /var/cache/cyp
+    && install -d -o cyp -g cyp /var/cache/cyp /var/lib/cyp
 
 COPY deploy/image/cyp deploy/image/compile-kernels /usr/local/bin/
 RUN chmod 755 /usr/local/bin/cyp /usr/local/bin/compile-kernels && compile-kernels

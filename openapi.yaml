@@ -233,8 +233,84 @@ paths:
                 $ref: '#/components/schemas/Error'
       security:
       - adminToken: []
+  /v1/feedback:
+    post:
+      summary: Report impressions and clicks
+      operationId: feedback
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Feedback'
+        required: true
+      responses:
+        '202':
+          description: Accepted
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Accepted'
+        '401':
+          description: Unauthorized
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '408':
+          description: Request Timeout
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '413':
+          description: Content Too Large
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '415':
+          description: Unsupported Media Type
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '422':
+          description: Unprocessable Content
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '500':
+          description: Internal Server Error
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+        '503':
+          description: Service Unavailable
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Error'
+      security:
+      - apiKey: []
 components:
   schemas:
+    Accepted:
+      title: Accepted
+      description: How many of each the body had, repeats included.
+      type: object
+      properties:
+        impressions:
+          type: integer
+        clicks:
+          type: integer
+        conversions:
+          type: integer
+      required:
+      - impressions
+      - clicks
+      - conversions
     Ad:
       title: Ad
       description: A field that is absent or null keeps its stored value. Other fields
@@ -336,6 +412,35 @@ components:
           default: 0.0
       required: []
       additionalProperties: false
+    Click:
+      title: Click
+      type: object
+      properties:
+        request_id:
+          anyOf:
+          - type: string
+            maxLength: 256
+            minLength: 1
+          - type: integer
+        ad_id:
+          anyOf:
+          - type: string
+            maxLength: 256
+            minLength: 1
+          - type: integer
+        time:
+          anyOf:
+          - anyOf:
+            - type: string
+              pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}
+            - type: number
+              minimum: 100000000
+              maximum: 4294967296000
+          - type: 'null'
+          default: null
+      required:
+      - request_id
+      - ad_id
     ComposeRequest:
       title: ComposeRequest
       type: object
@@ -601,6 +706,12 @@ components:
           default: null
         model_version:
           type: string
+        delta:
+          description: 'With live learning: the latest change that was applied.'
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
         arm:
           description: Under a traffic split.
           anyOf:
@@ -748,6 +859,44 @@ components:
       - about
       - part
       - score
+    Conversion:
+      title: Conversion
+      description: Those of one ad in one request are told apart by their times and
+        values.
+      type: object
+      properties:
+        request_id:
+          anyOf:
+          - type: string
+            maxLength: 256
+            minLength: 1
+          - type: integer
+        ad_id:
+          anyOf:
+          - type: string
+            maxLength: 256
+            minLength: 1
+          - type: integer
+        time:
+          anyOf:
+          - anyOf:
+            - type: string
+              pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}
+            - type: number
+              minimum: 100000000
+              maximum: 4294967296000
+          - type: 'null'
+          default: null
+        value:
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1000000000000000.0
+          - type: 'null'
+          default: null
+      required:
+      - request_id
+      - ad_id
     Error:
       title: Error
       description: '`code` is for programs, `message` for people. `field` is the path
@@ -806,6 +955,279 @@ components:
           default: 20
       required: []
       additionalProperties: false
+    Feedback:
+      title: Feedback
+      type: object
+      properties:
+        impressions:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Impression'
+          - type: 'null'
+          default: null
+        clicks:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Click'
+          - type: 'null'
+          default: null
+        conversions:
+          anyOf:
+          - type: array
+            items:
+              $ref: '#/components/schemas/Conversion'
+          - type: 'null'
+          default: null
+      required: []
+      additionalProperties: false
+    Impression:
+      title: Impression
+      description: A response's `log`, sent once its list was shown.
+      type: object
+      properties:
+        request_id:
+          anyOf:
+          - type: string
+            maxLength: 256
+            minLength: 1
+          - type: integer
+        time:
+          anyOf:
+          - type: string
+            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}
+          - type: number
+            minimum: 100000000
+            maximum: 4294967296000
+        query:
+          type: string
+          maxLength: 2048
+        ads:
+          type: array
+          items:
+            anyOf:
+            - type: string
+              maxLength: 256
+              minLength: 1
+            - type: integer
+          maxItems: 32
+        positions:
+          anyOf:
+          - type: array
+            items:
+              type: integer
+              minimum: 1
+              maximum: 1000
+            maxItems: 32
+          - type: 'null'
+          default: null
+        click_rates:
+          anyOf:
+          - type: array
+            items:
+              type: number
+              minimum: 0
+              maximum: 1
+          - type: 'null'
+          default: null
+        ad_propensities:
+          anyOf:
+          - type: array
+            items:
+              type: number
+              minimum: 0
+              maximum: 1
+          - type: 'null'
+          default: null
+        prices:
+          anyOf:
+          - type: array
+            items:
+              type: number
+              minimum: 0
+              maximum: 1000000000000000.0
+          - type: 'null'
+          default: null
+        delta:
+          anyOf:
+          - type: integer
+            minimum: 0
+            exclusiveMaximum: 9007199254740992
+          - type: 'null'
+          default: null
+        propensity:
+          anyOf:
+          - type: number
+            exclusiveMinimum: 0
+            maximum: 1
+          - type: 'null'
+          default: null
+        placement:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        device:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        location:
+          anyOf:
+          - type: string
+            maxLength: 256
+          - type: integer
+          - type: 'null'
+          default: null
+        features:
+          anyOf:
+          - type: object
+            additionalProperties:
+              anyOf:
+              - type: string
+              - type: integer
+              - type: number
+              - type: boolean
+              - type: array
+                items:
+                  anyOf:
+                  - type: string
+                  - type: integer
+                  - type: number
+                  - type: boolean
+                  - type: 'null'
+              - type: 'null'
+            maxProperties: 200
+          - type: 'null'
+          default: null
+        ad_features:
+          anyOf:
+          - description: What was sent for each of `ads`.
+            anyOf:
+            - type: array
+              items:
+                type: object
+            - type: 'null'
+          - type: 'null'
+          default: null
+        ad_texts:
+          anyOf:
+          - description: The text that was sent for each of `ads`.
+            anyOf:
+            - type: array
+              items:
+                anyOf:
+                - $ref: '#/components/schemas/Ad'
+                - type: 'null'
+            - type: 'null'
+          - type: 'null'
+          default: null
+        model_version:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        arm:
+          anyOf:
+          - description: From the service.
+            anyOf:
+            - enum:
+              - active
+              - candidate
+            - type: 'null'
+          - type: 'null'
+          default: null
+        bucket_key:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        candidate_share:
+          anyOf:
+          - description: Of the traffic split, if the key took part in one.
+            anyOf:
+            - type: number
+            - type: 'null'
+          - type: 'null'
+          default: null
+        lists:
+          anyOf:
+          - type: array
+            items:
+              type: array
+              items:
+                type: string
+          - type: 'null'
+          default: null
+        candidates:
+          anyOf:
+          - type: array
+            items:
+              type: string
+          - type: 'null'
+          default: null
+        offered_features:
+          anyOf:
+          - description: And for the other ads, by id.
+            anyOf:
+            - type: object
+            - type: 'null'
+          - type: 'null'
+          default: null
+        offered_positions:
+          anyOf:
+          - description: The request's, if some stayed empty.
+            anyOf:
+            - type: array
+              items:
+                type: integer
+            - type: 'null'
+          - type: 'null'
+          default: null
+        bids:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+          default: null
+        objective:
+          anyOf:
+          - description: Always as weights, so that the column has one type.
+            anyOf:
+            - $ref: '#/components/schemas/Mix'
+            - type: 'null'
+          - type: 'null'
+          default: null
+        constraints:
+          anyOf:
+          - $ref: '#/components/schemas/Constraints'
+          - type: 'null'
+          default: null
+        auction:
+          anyOf:
+          - $ref: '#/components/schemas/LoggedAuction'
+          - type: 'null'
+          default: null
+        clicks:
+          description: Those known already, for each of `ads`.
+          anyOf:
+          - type: array
+            items:
+              type: integer
+              minimum: 0
+          - type: 'null'
+          default: null
+      required:
+      - request_id
+      - time
+      - query
+      - ads
     LogRow:
       title: LogRow
       description: A row of a click log, once `clicks` is added.
@@ -871,6 +1293,16 @@ components:
               type: object
           - type: 'null'
           default: null
+        ad_texts:
+          description: The text that was sent for each of `ads`.
+          anyOf:
+          - type: array
+            items:
+              anyOf:
+              - $ref: '#/components/schemas/Ad'
+              - type: 'null'
+          - type: 'null'
+          default: null
         click_rates:
           description: As predicted for each of `ads`.
           anyOf:
@@ -892,6 +1324,12 @@ components:
           default: null
         model_version:
           type: string
+        delta:
+          description: 'With live learning: the latest change that was applied.'
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
         arm:
           description: From the service.
           anyOf:
@@ -1030,6 +1468,10 @@ components:
       properties:
         model_version:
           type: string
+        delta:
+          anyOf:
+          - type: integer
+          - type: 'null'
         published:
           type: string
         max_depth:
@@ -1046,6 +1488,7 @@ components:
             type: string
       required:
       - model_version
+      - delta
       - published
       - max_depth
       - manifest
@@ -1266,6 +1709,12 @@ components:
           default: null
         model_version:
           type: string
+        delta:
+          description: 'With live learning: the latest change that was applied.'
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
         arm:
           description: Under a traffic split.
           anyOf:

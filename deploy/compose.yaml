@@ -12,7 +12,7 @@ services:
     <<: *locked-down
     image: redis:7.4-alpine
     user: redis
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     volumes: ["redis:/data"]
     healthcheck:
       test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
@@ -29,6 +29,7 @@ services:
       CYP_STORE: redis://redis:6379
     volumes:
       - ${DATA:?set DATA to the absolute path of a folder with the click log and the ads file}:/data:ro
+      - archive:/var/lib/cyp:ro
       - /tmp # On disk, since DuckDB spills large logs there.
     healthcheck:
       disable: true
@@ -44,10 +45,28 @@ services:
       CYP_WORKERS: ${CYP_WORKERS:-1}
       CYP_API_KEY: ${CYP_API_KEY:-}
       CYP_ADMIN_TOKEN: ${CYP_ADMIN_TOKEN:-}
+      CYP_MAX_FEEDBACK_BYTES: ${CYP_MAX_FEEDBACK_BYTES:-}
     tmpfs: ["/tmp:mode=1777"]
     volumes: ["last-model:/var/cache/cyp"]
     ports: ["127.0.0.1:8000:8000"]
     stop_grace_period: 25s
+    depends_on: [redis]
+    restart: unless-stopped
+
+  learner:
+    <<: *locked-down
+    build: ..
+    command: [learn, --archive, /var/lib/cyp/archive, --require-key]
+    deploy:
+      replicas: 0${CYP_API_KEY:+1} # None without a key, since anyone could then teach the model.
+    environment:
+      CYP_STORE: redis://redis:6379
+      CYP_API_KEY: ${CYP_API_KEY:-}
+      CYP_MAX_FEEDBACK_BYTES: ${CYP_MAX_FEEDBACK_BYTES:-}
+    tmpfs: ["/tmp:mode=1777"]
+    volumes: ["archive:/var/lib/cyp"]
+    healthcheck:
+      disable: true
     depends_on: [redis]
     restart: unless-stopped
 
@@ -61,4 +80,5 @@ services:
 volumes:
   redis:
   last-model:
+  archive:
   prometheus:

@@ -155,3 +155,79 @@ tests:
         exp_alerts:
           - exp_labels: {job: cyp, severity: warning}
             exp_annotations: {summary: The share of unknown ads is 5 points above the last day's.}
+
+  - name: a few refusals of feedback, and then a full stream
+    interval: 1m
+    input_series:
+      - {series: 'cyp_feedback_requests_total{job="cyp", status="202"}', values: 0+1000x40}
+      - {series: 'cyp_feedback_requests_total{job="cyp", status="503"}', values: 0+5x19 150+50x20}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: CypFeedbackRefused, exp_alerts: []}
+      - eval_time: 35m
+        alertname: CypFeedbackRefused
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: Over 1% of feedback is refused.}
+
+  - name: a learner restarts, and later dies
+    interval: 1m
+    input_series:
+      - {series: 'cyp_live_lag_seconds{job="cyp"}', values: 0 60 120 180 0x5 60+60x15}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CypLearnerBehind, exp_alerts: []}
+      - eval_time: 20m
+        alertname: CypLearnerBehind
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The learner is stopped or over two minutes behind.}
+
+  - name: a hiccup of the click feed, and then its death
+    interval: 1m
+    input_series:
+      - {series: 'cyp_live_fallback{job="cyp", reason="no_clicks"}', values: 0 1 1 0x6 1x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CypLiveFallback, exp_alerts: []}
+      - eval_time: 17m
+        alertname: CypLiveFallback
+        exp_alerts:
+          - exp_labels: {job: cyp, reason: no_clicks, severity: warning}
+            exp_annotations: {summary: The base model is served without what was learned live.}
+
+  - name: a tenth fewer clicks than predicted, and then half
+    interval: 1m
+    input_series:
+      - {series: 'cyp_live_predicted_clicks_total{job="cyp", arm="candidate"}', values: 0+100x180}
+      - {series: 'cyp_live_compared_clicks_total{job="cyp", arm="candidate"}', values: 0+90x89 8100+50x90}
+    alert_rule_test:
+      - {eval_time: 89m, alertname: CypClicksOffPrediction, exp_alerts: []}
+      - eval_time: 170m
+        alertname: CypClicksOffPrediction
+        exp_alerts:
+          - exp_labels: {job: cyp, arm: candidate, severity: warning}
+            exp_annotations: {summary: Clicks are 25% above or 20% below those predicted.}
+
+  - name: 2% of clicks unmatched, and then 20%
+    interval: 1m
+    input_series:
+      - {series: 'cyp_live_clicks_total{job="cyp", arm="active"}', values: 0+100x180}
+      - {series: 'cyp_live_unmatched_clicks{job="cyp"}', values: 0+2x89 180+20x90}
+    alert_rule_test:
+      - {eval_time: 89m, alertname: CypUnmatchedClicks, exp_alerts: []}
+      - eval_time: 170m
+        alertname: CypUnmatchedClicks
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: Over 5% of clicks find no impression.}
+
+  - name: a young stream, which then reaches its limit
+    interval: 1m
+    input_series:
+      - {series: 'cyp_live_window_seconds{job="cyp"}', values: 3600x60}
+      - {series: 'cyp_live_stream_ratio{job="cyp"}', values: 0.1x29 0.72x30}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: CypFeedbackWindowShort, exp_alerts: []}
+      - eval_time: 50m
+        alertname: CypFeedbackWindowShort
+        exp_alerts:
+          - exp_labels: {job: cyp, severity: warning}
+            exp_annotations: {summary: The stream has room for less than a day of feedback.}

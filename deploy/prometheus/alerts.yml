@@ -70,3 +70,45 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: The share of unknown ads is 5 points above the last day's.}
+
+  # These series exist once `cyp learn` has run. Every replica reports the same values, hence the max.
+  - name: cyp-live
+    rules:
+      - alert: CypFeedbackRefused
+        expr: >
+          sum by (job) (rate(cyp_feedback_requests_total{status!="202"}[5m]))
+          / sum by (job) (rate(cyp_feedback_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: Over 1% of feedback is refused.}
+      - alert: CypLearnerBehind
+        expr: min by (job) (cyp_live_lag_seconds) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: The learner is stopped or over two minutes behind.}
+      - alert: CypLiveFallback
+        expr: max by (job, reason) (cyp_live_fallback) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: The base model is served without what was learned live.}
+      - alert: CypClicksOffPrediction
+        expr: >
+          abs(ln(
+            max by (job, arm) (increase(cyp_live_compared_clicks_total[1h]))
+            / (max by (job, arm) (increase(cyp_live_predicted_clicks_total[1h])) > 200)
+          )) > scalar(ln(vector(1.25)))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: Clicks are 25% above or 20% below those predicted.}
+      - alert: CypUnmatchedClicks
+        expr: >
+          max by (job) (delta(cyp_live_unmatched_clicks[1h]))
+          > 20 + 0.05 * sum by (job) (max by (job, arm) (increase(cyp_live_clicks_total[1h])))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: Over 5% of clicks find no impression.}
+      - alert: CypFeedbackWindowShort
+        expr: max by (job) (cyp_live_window_seconds) < 86400 and max by (job) (cyp_live_stream_ratio) > 0.6
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: The stream has room for less than a day of feedback.}

@@ -62,6 +62,7 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
         ads_scored=encoded.ad_count,
         unseen_query=encoded.unseen_query,
         model_version=snapshot.model.version,
+        delta=snapshot.delta,
     )
     if request.objective:
         response.scores = scores.tolist()
@@ -103,6 +104,7 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
         ads_scored=encoded.ad_count,
         unseen_query=encoded.unseen_query,
         model_version=snapshot.model.version,
+        delta=snapshot.delta,
     )
     _add_reports(encoded, response, drawn)
     return response

@@ -1,5 +1,6 @@
 """The one scorer behind HTTP, `cyp score`, evaluation and the Python API."""
 
+import copy
 import time
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -22,7 +23,8 @@ from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankReq
 from cyp_model.schema.text import normalise
 from cyp_model.scoring.batch import score_batch
 from cyp_model.scoring.lists import first_with_a_repeat
-from cyp_model.scoring.snapshot import Snapshot
+from cyp_model.scoring.overlay import Overlay
+from cyp_model.scoring.snapshot import OverlaidSnapshot, Snapshot
 from cyp_model.stores import open_store
 
 _PROBE_TOLERANCE = 1e-3  # Another CPU may round 32-bit sums differently.
@@ -56,6 +58,12 @@ class Ranker:
     def load(cls, store: str = "./cyp-store", name: str = "default", version: str | None = None) -> "Ranker":
         """The active model of a store (a Redis URL or a folder), or the given version."""
         return cls(open_store(str(store), name).load(version))
+
+    def with_overlay(self, overlay: Overlay) -> "Ranker":
+        """Another ranker, which adds what was learned live to this one's scores."""
+        overlaid = copy.copy(self)
+        overlaid.snapshot = OverlaidSnapshot(self.snapshot, overlay)
+        return overlaid
 
     def rank(
         self,

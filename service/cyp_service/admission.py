@@ -31,13 +31,13 @@ def is_heavy(request: RankRequest | ComposeRequest) -> bool:
 
 
 class Admission:
-    def __init__(self, settings: ServiceSettings) -> None:
+    def __init__(self, settings: ServiceSettings, threads: int = 1) -> None:
         self.max_body = settings.max_body_bytes
         self.busy_until = 0.0  # When the latest request was done with, by perf_counter.
         self._max_wait = settings.max_queue_seconds
         self._body_timeout = settings.body_timeout_seconds
         self._room = BODIES_HELD * self.max_body
-        self._side_thread = ThreadPoolExecutor(1, "heavy-requests")
+        self._side_threads = ThreadPoolExecutor(threads, "side")
 
     def too_large(self) -> Refusal:
         return Refusal(413, "too_large", f"the body is over {self.max_body} bytes; send fewer lists or ads")
@@ -69,7 +69,7 @@ class Admission:
 
         self._take_room(body_size, body_size)
         try:
-            return await asyncio.wrap_future(self._side_thread.submit(unless_late))
+            return await asyncio.wrap_future(self._side_threads.submit(unless_late))
         finally:
             self._room += body_size
 

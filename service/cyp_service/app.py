@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from cyp_service import openapi, playground, routes
+from cyp_service import feedback, openapi, playground, routes
 from cyp_service.auth import BearerGuard
 from cyp_service.errors import Refusal, refusal_for
 from cyp_service.metrics import Metrics
@@ -33,6 +33,7 @@ def create_app(
         exception_handlers=dict.fromkeys((Refusal, HTTPException, Exception), _error_response),
     )
     api.include_router(routes.router(models, metrics, reload, api_guard, admin_guard))
+    api.include_router(feedback.router(settings, metrics, api_guard))
     if settings.playground:
         api.include_router(playground.router(models.require_active, api_guard))
     api.openapi = cache(lambda: openapi.document(api))  # type: ignore[method-assign]

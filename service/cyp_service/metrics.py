@@ -13,12 +13,14 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from cyp_model.format.model import VERSION_LENGTH
 from cyp_model.requests.messages import ComposeResponse, RankResponse
 from cyp_service.cells import RowLayout
+from cyp_service.learner_metrics import learner_metrics
 from cyp_service.models import Lineup, ServedModels
 
 ROUTES = ("rank", "compose")
 ROLES = ("active", "candidate")
 ARMS = (*ROLES, "shadow")
 STATUSES = (200, 401, 405, 408, 413, 415, 422, 500, 503)
+FEEDBACK_STATUSES = (202, 401, 408, 413, 415, 422, 500, 503)
 SECONDS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0)
 YIELDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 1.0)
 
@@ -27,6 +29,7 @@ _counter = _layout.counter
 _histogram = _layout.histogram
 
 REQUESTS = _counter("cyp_requests_total", "Scoring requests.", route=ROUTES, status=STATUSES)
+FEEDBACK_REQUESTS = _counter("cyp_feedback_requests_total", "Bodies of feedback.", status=FEEDBACK_STATUSES)
 SHED = _counter("cyp_shed_requests_total", "Requests refused because of overload.")[()]
 FALLBACKS = _counter("cyp_candidate_fallbacks_total", "Requests that only the active model could score.")[()]
 SHADOWED = _counter(
@@ -99,6 +102,7 @@ class Metrics:
         yield from _layout.families(self._rows.sum(axis=0))
         yield from _worker_gauges(self._rows[self._rows[:, HEARTBEATS] > 0])
         yield from _model_gauges(models)
+        yield from learner_metrics(models.lineup)
 
 
 def _worker_gauges(rows: np.ndarray) -> Iterator[Metric]:

@@ -1,9 +1,15 @@
 """The models in service. The supervisor and every worker hold the same ones, over the same memory."""
 
 import mmap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from cyp_model import Ranker
+from cyp_model.features.families import Family
+from cyp_model.scoring.overlay import Overlay
+from cyp_model.stores.learned import LearnerReport
 from cyp_service.errors import not_ready
 
 
@@ -26,6 +32,8 @@ class Lineup:
     candidate: RoleStatus = field(default_factory=lambda: RoleStatus("candidate"))
     store_up: bool = False
     store_problem: str | None = None
+    delta: int | None = None  # The latest in the overlay that is served with the active version.
+    learner: LearnerReport | None = None
 
     @property
     def roles(self) -> tuple[RoleStatus, RoleStatus]:
@@ -33,21 +41,31 @@ class Lineup:
 
 
 class ServedModels:
-    """A request reads `active` or `candidate` once, so it never mixes two models."""
+    """A request reads `active` or `candidate` once, so it never mixes two models or two deltas."""
 
     def __init__(self) -> None:
         self.lineup = Lineup()
         self.active: Ranker | None = None
         self.candidate: Ranker | None = None
         self.warm: dict[str | None, Ranker] = {}  # By version: those two, and any that is about to be served.
+        self.overlaid: Ranker | None = (
+            None  # The active version, with the latest overlay that was handed over.
+        )
 
     def switch(self, lineup: Lineup) -> None:
         """Serves the lineup's versions, which must be warm, and lets go of the others."""
         versions = {role.version for role in lineup.roles}
-        self.active = self.warm.get(lineup.active.version)
+        if lineup.delta is None:
+            self.overlaid = None
+        self.active = self.overlaid or self.warm.get(lineup.active.version)
         self.candidate = self.warm.get(lineup.candidate.version)
         self.lineup = lineup
         self.warm = {version: ranker for version, ranker in self.warm.items() if version in versions}
+
+    def lay_over(self, version: str, delta: int, families: Sequence[Family], descriptor: int) -> None:
+        """Readies an overlay for the next switch. The descriptor is that of a file with its index."""
+        index = np.frombuffer(map_model(descriptor), np.uint32).reshape(-1, 2)
+        self.overlaid = self.warm[version].with_overlay(Overlay(delta, families, index))
 
     def require_active(self) -> Ranker:
         ranker = self.active

@@ -19,9 +19,11 @@ _SECRETS = {"apiKey": "CYP_API_KEY, if it is set.", "adminToken": "CYP_ADMIN_TOK
 _schemas: dict[str, Any] = {}
 
 
-def documented(answers: Mapping[int, type], secret: str | None = None) -> dict[str, Any]:
+def documented(
+    answers: Mapping[int, type], secret: str | None = None, body: type | None = None
+) -> dict[str, Any]:
     """Arguments for a FastAPI route that answers with msgspec structs, which FastAPI cannot read."""
-    return {"response_class": Response, "openapi_extra": _operation(answers, secret)}
+    return {"response_class": Response, "openapi_extra": _operation(answers, secret, body)}
 
 
 def document(app: FastAPI) -> dict[str, Any]:
@@ -31,8 +33,7 @@ def document(app: FastAPI) -> dict[str, Any]:
             "post": {
                 "summary": route.summary,
                 "operationId": route.name,
-                "requestBody": {"required": True, "content": _content(route.request)},
-                **_operation(dict.fromkeys(STATUSES, Error) | {200: route.response}, "apiKey"),
+                **_operation(dict.fromkeys(STATUSES, Error) | {200: route.response}, "apiKey", route.request),
             }
         }
         for path, route in ROUTES.items()
@@ -44,7 +45,8 @@ def document(app: FastAPI) -> dict[str, Any]:
     return spec | {"paths": scoring | spec["paths"], "components": components}
 
 
-def _operation(answers: Mapping[int, type], secret: str | None) -> dict[str, Any]:
+def _operation(answers: Mapping[int, type], secret: str | None, body: type | None) -> dict[str, Any]:
+    request = {"requestBody": {"required": True, "content": _content(body)}} if body else {}
     # Not HTTPStatus.phrase alone: some phrases differ between Python versions.
     phrases = {413: "Content Too Large", 422: "Unprocessable Content"}
     responses = {
@@ -54,7 +56,7 @@ def _operation(answers: Mapping[int, type], secret: str | None) -> dict[str, Any
         }
         for status, kind in answers.items()
     }
-    return {"responses": responses} | ({"security": [{secret: []}]} if secret else {})
+    return request | {"responses": responses} | ({"security": [{secret: []}]} if secret else {})
 
 
 def _content(kind: type) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class ModelInfo(msgspec.Struct):
     """The active model. `problems` says why the service is not in step with its store, if it is not."""
 
     model_version: str
+    delta: int | None
     published: datetime
     max_depth: int
     manifest: dict[str, Any]
@@ -84,6 +85,7 @@ def _describe(models: ServedModels) -> ModelInfo:
     problems = (lineup.store_problem, lineup.active.problem, lineup.candidate.problem)
     return ModelInfo(
         model_version=active.version,
+        delta=active.snapshot.delta,
         published=datetime.fromtimestamp(round(lineup.active.published), UTC),
         max_depth=active.max_depth,
         manifest=active.model.summary,

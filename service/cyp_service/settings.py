@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cyp_model.errors import CypError
+from cyp_model.stores.stream import DEFAULT_STREAM_BYTES
 
 
 class ServiceSettings(BaseSettings):
@@ -31,6 +32,7 @@ class ServiceSettings(BaseSettings):
     shadow_share: float = Field(0, ge=0, le=1)
 
     max_body_bytes: int = Field(2 << 20, ge=1)
+    max_feedback_bytes: int = Field(DEFAULT_STREAM_BYTES, ge=1)
     max_queue_seconds: float = Field(0.5, gt=0)
     body_timeout_seconds: float = Field(10, gt=0)
 

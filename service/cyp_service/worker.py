@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 from multiprocessing.connection import Connection
@@ -19,6 +20,7 @@ import uvicorn
 import uvloop
 
 from cyp_model import Ranker
+from cyp_model.features.families import Family
 from cyp_model.format.model import Model
 from cyp_service.app import create_app
 from cyp_service.connection import HttpConnection
@@ -37,13 +39,21 @@ class WarmUp(NamedTuple):
     version: str
 
 
+class LayOver(NamedTuple):
+    """An overlay that is about to be served with a warm version. The descriptor of its index follows."""
+
+    version: str
+    delta: int
+    families: Sequence[Family]
+
+
 class ReloadDone(NamedTuple):
     """The store has been checked, as the worker with this process id asked."""
 
     pid: int
 
 
-Update = WarmUp | Lineup | ReloadDone
+Update = WarmUp | LayOver | Lineup | ReloadDone
 
 
 class Worker:
@@ -125,6 +135,10 @@ class Worker:
     def _apply(self, update: Update) -> None:
         if isinstance(update, WarmUp):
             self._warm_up(update.version)
+        elif isinstance(update, LayOver):
+            descriptor = recv_handle(self._updates)
+            self._models.lay_over(*update, descriptor)
+            os.close(descriptor)
         elif isinstance(update, Lineup):
             self._models.switch(update)
             self._metrics.note_lineup(update)

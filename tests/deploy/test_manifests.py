@@ -3,6 +3,7 @@ import pytest
 import typer
 
 from cyp_cli.main import app
+from cyp_model.errors import CypError
 from cyp_service.settings import ServiceSettings
 from cyp_service.worker import SHUTDOWN_SECONDS
 from cyp_trainer.gate import Refused
@@ -15,12 +16,15 @@ SERVICE_POD = KINDS["Deployment"]["spec"]["template"]
 TRAINER_POD = JOB["template"]
 (SERVICE,) = SERVICE_POD["spec"]["containers"]
 (TRAINER,) = TRAINER_POD["spec"]["containers"]
+LEARNING = read_yaml("kubernetes/learner.yaml")
+LEARNER_POD = LEARNING["spec"]["template"]
+(LEARNER,) = LEARNER_POD["spec"]["containers"]
 KUBERNETES = "1.34"
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_manifest_fits_the_kubernetes_schema(kind):
-    kubernetes_validate.validate(KINDS[kind], KUBERNETES, strict=True)
+@pytest.mark.parametrize("manifest", [*KINDS.values(), LEARNING], ids=[*KINDS, "learner"])
+def test_a_manifest_fits_the_kubernetes_schema(manifest):
+    kubernetes_validate.validate(manifest, KUBERNETES, strict=True)
 
 
 def test_the_validator_refuses_a_misspelt_field():
@@ -28,17 +32,26 @@ def test_the_validator_refuses_a_misspelt_field():
         kubernetes_validate.validate(KINDS["Service"] | {"spec": {"selecter": {}}}, KUBERNETES, strict=True)
 
 
-def test_every_manifest_is_applied():
+def test_every_manifest_but_the_learners_is_applied():
     listed = read_yaml("kubernetes/kustomization.yaml")["resources"]
-    assert {path.name for path in (DEPLOY / "kubernetes").iterdir()} == {*listed, "kustomization.yaml"}
+    files = {path.name for path in (DEPLOY / "kubernetes").iterdir()}
+    assert files == {*listed, "learner.yaml", "kustomization.yaml"}
 
 
-def test_selectors_pick_the_service_and_not_the_trainer():
+def test_selectors_pick_the_service_alone():
     selectors = [KINDS[kind]["spec"]["selector"] for kind in ("Service", "Deployment", "PodDisruptionBudget")]
     for selector in selectors:
         labels = selector.get("matchLabels", selector).items()
         assert labels <= SERVICE_POD["metadata"]["labels"].items()
         assert not labels <= TRAINER_POD["metadata"]["labels"].items()
+        assert not labels <= LEARNER_POD["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize("command", [LEARNER["args"], COMPOSE["learner"]["command"]])
+def test_the_learner_does_not_start_without_a_key(command, monkeypatch):
+    monkeypatch.setenv("CYP_API_KEY", "")
+    with pytest.raises(CypError, match="CYP_API_KEY is not set"):
+        app(command, standalone_mode=False)
 
 
 @pytest.mark.parametrize("command", [SERVICE["args"], TRAINER["args"], COMPOSE["trainer"]["command"]])
@@ -48,8 +61,8 @@ def test_cyp_takes_the_containers_arguments(command):
 
 
 def test_every_variable_is_a_setting():
-    names = {variable["name"] for variable in SERVICE["env"] + TRAINER["env"]}
-    names |= {*COMPOSE["service"]["environment"], *COMPOSE["trainer"]["environment"]}
+    names = {variable["name"] for variable in SERVICE["env"] + TRAINER["env"] + LEARNER["env"]}
+    names |= {name for service in COMPOSE.values() for name in service.get("environment", ())}
     assert names <= {f"CYP_{name.upper()}" for name in ServiceSettings.model_fields}
 
 

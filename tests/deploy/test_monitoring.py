@@ -2,15 +2,19 @@ import json
 import re
 import subprocess
 from contextlib import contextmanager, suppress
+from threading import Event
 
 import httpx
 import yaml
 
 from cyp_model.format.model import Model
 from cyp_model.stores import open_store
+from cyp_trainer.live.learner import Learner, LearnSettings
+from cyp_trainer.live.lease import Lease
 from tests.deploy.files import DEPLOY, program, read_yaml
 from tests.processes.basics import free_port, wait_for
 from tests.processes.service import Service
+from tests.trainer.live.events import impression, send
 
 # What the usual configuration for the pods' prometheus.io annotations calls its job.
 JOB = "kubernetes-pods"
@@ -76,6 +80,10 @@ def prometheus(folder, target_port):
 def test_every_query_finds_data_in_a_real_scrape(model, tmp_path):
     store = open_store(str(tmp_path / "store"), "default")
     store.publish(Model(model.arrays, model.manifest | {"latest_log_time": 1_700_000_000}))
+    lease = Lease(store.learned, seconds=5)
+    lease.take(Event())
+    send(store, impressions=[impression("r")])
+    Learner(store, lease, LearnSettings(tmp_path / "archive")).step()
     service = Service(tmp_path / "store")
     with prometheus(tmp_path, service.port) as query, service:
 

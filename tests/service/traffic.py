@@ -22,7 +22,7 @@ def expected_yields(model):
 
 
 class Traffic:
-    """On leaving, asserts that every request was answered, with the numbers of the version that it names."""
+    """On leaving, asserts that every request was answered, with the numbers of the state that it names."""
 
     def __init__(self, service, models, clients=2, keep_alive=True):
         self._port = service.port
@@ -31,6 +31,7 @@ class Traffic:
         self._threads = [threading.Thread(target=self._send) for _ in range(clients)]
         self._stopping = False
         self.answers = []
+        self.overlaid = set()  # The version, the delta and the yields of the answers that had an overlay.
         self.failures = []
 
     def __enter__(self):
@@ -45,7 +46,8 @@ class Traffic:
             thread.join()
         if kind is None:
             assert not self.failures
-            assert all(self._expected[version] == yields for version, yields in self.answers)
+            assert all(self._expected[version] == yields for version, yields in self.answers if yields)
+            assert len(self.overlaid) == len({answer[:2] for answer in self.overlaid})
 
     def flow(self, requests=20):
         """Waits for more answers, and returns the versions of the later half."""
@@ -59,7 +61,10 @@ class Traffic:
                 try:
                     connection.request("POST", "/v1/rank", json.dumps(REQUEST).encode())
                     answer = json.load(connection.getresponse())
-                    self.answers.append((answer["model_version"], answer["click_yields"]))
+                    if "delta" in answer:
+                        yields = tuple(answer.pop("click_yields"))
+                        self.overlaid.add((answer["model_version"], answer["delta"], yields))
+                    self.answers.append((answer["model_version"], answer.get("click_yields")))
                 except Exception as error:
                     self.failures.append(error)
                     return

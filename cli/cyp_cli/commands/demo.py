@@ -1,7 +1,10 @@
 """`cyp demo`."""
 
 import json
+import os
 import shlex
+import subprocess
+import sys
 from typing import Annotated
 
 import typer
@@ -12,6 +15,7 @@ from cyp_cli.training import progress_bar, summary_lines
 app = typer.Typer()
 
 NAME = "demo"
+WAIT_SECONDS = 2  # for an impression's clicks
 
 
 @app.command()
@@ -46,5 +50,12 @@ def demo(
     body = shlex.quote(json.dumps(request))
     print(*summary_lines(model.manifest), sep="\n")
     print(f"\nOpen {url}/playground, or try:\n")
-    print(f"curl {url}/v1/rank -H 'content-type: application/json' -d {body}\n", flush=True)
-    serve(settings)
+    print(f"curl {url}/v1/rank -H 'content-type: application/json' -d {body}\n")
+    print(f"It learns from what you send to {url}/v1/feedback: see docs/live.md.\n", flush=True)
+    # A process of its own, since the service forks its workers.
+    learn = [sys.executable, "-m", "cyp_cli", "learn", "--name", NAME, "--wait", str(WAIT_SECONDS)]
+    with subprocess.Popen(learn, env=os.environ | {"CYP_STORE": store}) as learner:
+        try:
+            serve(settings)
+        finally:
+            learner.terminate()

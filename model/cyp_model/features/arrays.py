@@ -7,6 +7,7 @@ import numpy as np
 from cyp_model.jit import leaf
 
 MAX_TOPICS = 256
+NO_WEIGHTS = np.zeros((1, 2), np.uint32)  # an empty index
 
 
 class Link(NamedTuple):
@@ -62,6 +63,8 @@ class ModelArrays(NamedTuple):
     tree_leaves: np.ndarray
     histories: np.ndarray  # and these for `click_feedback.py`.
     mixture: np.ndarray
+    overlay_families: np.ndarray  # These two are for `scoring/overlay.py`.
+    overlay_index: np.ndarray
 
 
 @leaf

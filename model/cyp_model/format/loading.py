@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_model.errors import ModelError
 from cyp_model.features import trees
-from cyp_model.features.arrays import MAX_TOPICS, Factors, Link, ModelArrays, ModelLayout, frozen
+from cyp_model.features.arrays import MAX_TOPICS, NO_WEIGHTS, Factors, Link, ModelArrays, ModelLayout, frozen
 from cyp_model.features.click_feedback import VARIANCE
 from cyp_model.features.families import Family, compile_families
 from cyp_model.features.fields import MAX_BINS, MAX_HISTORIES, MAX_RANK, Stage, field_names
@@ -84,6 +84,8 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         wanted=frozen(wanted),
         edges=frozen(edges),
         histories=frozen(histories),
+        overlay_families=frozen(compiled[:0]),
+        overlay_index=frozen(NO_WEIGHTS),
         **{name: frozen(model.arrays[name]) for name in _ARRAYS},
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from cyp_model.ads import Ad
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.encoded import EncodedRequest, with_zone
 from cyp_model.requests.messages import (
@@ -23,6 +24,7 @@ from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_model.search.exploration import Draw
 from cyp_model.search.objective import mix_of
 
+_NO_TEXT = Ad()
 _CONTEXT = DEFAULT_SCHEMA.names("request")
 _REPEATED = ("request_id", "time", "query", *_CONTEXT, "features", "bids", "objective")
 
@@ -37,11 +39,13 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) ->
         query=request.query,
         features=request.features,
         ads=shown.ads,
+        ad_texts=_sent_texts(request.ads, shown.ads) if request.ads else None,
         click_rates=shown.click_rates,
         propensity=drawn.propensity if drawn else 1.0,
         ad_propensities=drawn.ad_propensities() if drawn else None,
         bucket_key=_text(request.bucket_key),
         model_version=encoded.snapshot.model.version,
+        delta=encoded.snapshot.delta,
         bids=_of_offered(encoded, request.bids),
         objective=mix_of(request.objective) if request.objective else None,
         auction=_logged_auction(encoded, request.auction) if request.auction else None,
@@ -68,7 +72,7 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) ->
 
 
 def request_of(row: Mapping[str, Any], **options: Any) -> RankRequest | ComposeRequest:
-    """The request that a logged row answered, without `explore`. A row holds no ad text: pass `ads`."""
+    """The request that a logged row answered, without `explore`. Pass the ads' text as `ads`."""
     row = _without_nulls(row)
     fields = {name: row[name] for name in _REPEATED if name in row}
     auction = row.get("auction")
@@ -98,6 +102,11 @@ def _of_offered(encoded: EncodedRequest, by_ad: dict[str, float] | None) -> dict
     if not by_ad:
         return None
     return {ad: by_ad[ad] for ad in encoded.ids if ad in by_ad} or None
+
+
+def _sent_texts(sent: Mapping[str, Ad], shown: list[str]) -> list[Ad | None] | None:
+    texts = [msgspec.structs.replace(sent.get(ad_id, _NO_TEXT), features=None) for ad_id in shown]
+    return [None if text == _NO_TEXT else text for text in texts] if set(texts) - {_NO_TEXT} else None
 
 
 def _with_features(ads: Mapping[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:

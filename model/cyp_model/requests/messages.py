@@ -172,12 +172,14 @@ class LogRow(_LoggedColumns, Struct, kw_only=True, omit_defaults=True, gc=False)
     ads: Annotated[list[str], _doc("The list to show.")]
     positions: list[int] | None = None
     ad_features: Annotated[list[dict[str, Any]] | None, _doc("What was sent for each of `ads`.")] = None
+    ad_texts: Annotated[list[Ad | None] | None, _doc("The text that was sent for each of `ads`.")] = None
     click_rates: Annotated[list[float] | None, _doc("As predicted for each of `ads`.")] = None
     propensity: float
     ad_propensities: Annotated[
         list[float] | None, _doc("With `explore`: the chance that each of `ads` was shown, in any slot.")
     ] = None
     model_version: str
+    delta: Annotated[int | None, _doc("With live learning: the latest change that was applied.")] = None
     arm: Annotated[Literal["active", "candidate"] | None, _doc("From the service.")] = None
     bucket_key: str | None = None
     candidate_share: Annotated[float | None, _doc("Of the traffic split, if the key took part in one.")] = (
@@ -233,6 +235,7 @@ class Response(Struct, kw_only=True, omit_defaults=True, gc=False):
         None
     )
     model_version: str
+    delta: Annotated[int | None, _doc("With live learning: the latest change that was applied.")] = None
     arm: Annotated[Literal["active", "candidate"] | None, _doc("Under a traffic split.")] = None
     propensity: Annotated[float | None, _doc("With `explore`: the chance that `best` was chosen.")] = None
     log: LogRow | None = None

@@ -19,7 +19,7 @@ from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import find, find_all, new_key_table, place_among
 from cyp_model.kernels.intrinsics import prefetch
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.scoring.lookups import flush, new_queue, queue_weights
+from cyp_model.scoring.lookups import flush, new_queue, overlay_score, queue_weights
 from cyp_model.scoring.pairs import word_likeness
 
 NO_GAPS = np.arange(MAX_DEPTH)
@@ -118,6 +118,8 @@ def _find_records(model: ModelArrays, keys: np.ndarray, sent: bytes) -> AdRecord
     ads = new_records(model.layout, spare + 1)
     for row in range(len(keys)):
         unpack(model.ad_records, max(starts[row], 0), ads, row)
+        if len(model.overlay_families):  # It may have learned an ad of which the base knows nothing.
+            ads.records[row].key = keys[row]
     packed = np.frombuffer(sent, np.uint8)
     table = new_key_table(keys, len(keys)) if len(sent) else np.empty(0, np.int32)
     start = ZERO
@@ -184,6 +186,8 @@ def add_up_terms(
             model, scratch, ads, row, values[row], ZERO
         )
         queue_weights(model, Stage.MATCH, scratch.bag, queue, row * width)
+        if len(model.overlay_families):
+            terms[row, SLOT] += overlay_score(model, scratch.bag)
     flush(model, queue)
 
     # Records hold the sums of the ad stage. An explanation leaves that stage out to see the others alone.

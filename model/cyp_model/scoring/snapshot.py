@@ -1,5 +1,6 @@
 """One model, ready for the kernels."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from cyp_model.features.families import Family
@@ -9,11 +10,13 @@ from cyp_model.format.loading import families_of, load_arrays, verify_arrays
 from cyp_model.format.model import Model
 from cyp_model.kernels.box import Box, box
 from cyp_model.scoring.encoder import AdEncoder
+from cyp_model.scoring.overlay import Overlay, lay_over
 
 
 class Snapshot:
     def __init__(self, model: Model, verify: bool) -> None:
         self.model = model
+        self.delta: int | None = None  # The number of the overlay's latest.
         self.arrays = load_arrays(model)
         if verify:
             verify_arrays(model, self.arrays)
@@ -32,3 +35,25 @@ class Snapshot:
     def families_alone(self) -> dict[Family, Box]:
         """The model with each of its families and no other."""
         return {family: box(load_arrays(self.model, [family])) for family in families_of(self.model)}
+
+
+class OverlaidSnapshot(Snapshot):
+    """A snapshot with an overlay. It shares everything else with its base, the cache of ads included."""
+
+    def __init__(self, base: Snapshot, overlay: Overlay) -> None:
+        vars(self).update(vars(base))
+        vars(self).pop("families_alone", None)
+        self.delta = overlay.delta
+        self.arrays = lay_over(base.arrays, base.model, overlay)
+        self.boxed = box(self.arrays)
+        self._base = base
+        self._overlay = overlay
+
+    @cached_property
+    def families_alone(self) -> dict[Family, Box]:
+        alone = dict(self._base.families_alone)
+        empty = load_arrays(self.model, [])
+        for family in self._overlay.families:
+            arrays = lay_over(empty, self.model, self._overlay._replace(families=[family]))
+            alone[replace(family, name=f"live: {family.name}")] = box(arrays)
+        return alone

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from cyp_model.stores.backend import MissingModelError, StoreError
 from cyp_model.stores.folder import FolderBackend
+from cyp_model.stores.folder_stream import FolderStream
+from cyp_model.stores.learned import Learned
 from cyp_model.stores.state import Entry, State
 from cyp_model.stores.store import Published, Store
 
@@ -22,8 +24,13 @@ def open_store(location: str | os.PathLike[str], name: str = "default") -> Store
     if "://" not in location and not re.match(r"(rediss?(\+\w+)?|unix):", location):
         if _ADDRESS.fullmatch(location):  # The message leaves it out, since it may hold a password.
             raise StoreError("the store looks like an address; begin it with redis://, or ./ for a folder")
-        return Store(FolderBackend(Path(location).expanduser(), name), name)
+        root = Path(location).expanduser()
+        learned = Learned(FolderBackend(root, f"{name}/learned"))
+        return Store(FolderBackend(root, name), name, FolderStream(root, name), learned)
 
-    from cyp_model.stores.redis_backend import RedisBackend  # A folder need not wait for this import.
+    from cyp_model.stores.redis_backend import RedisBackend  # A folder need not wait for these imports.
+    from cyp_model.stores.redis_stream import RedisStream
 
-    return Store(RedisBackend(location, name), name)
+    backend = RedisBackend(location, name)
+    learned = Learned(RedisBackend(location, name, "learned:"))
+    return Store(backend, name, RedisStream(backend, name), learned)

@@ -10,6 +10,10 @@ from cyp_model.errors import CypError, ModelError
 CHUNK_BYTES = 256 * 1024 - 64
 
 
+def chunks_of(blob: memoryview) -> Iterator[memoryview]:
+    return (blob[start : start + CHUNK_BYTES] for start in range(0, len(blob), CHUNK_BYTES))
+
+
 class StoreError(CypError):
     """The store cannot do what was asked. It may pass by itself, so it is worth trying again."""
 

@@ -35,33 +35,34 @@ _REMEDIES = (
 class RedisBackend:
     """`Backend` says what each method does."""
 
-    def __init__(self, url: str, name: str) -> None:
+    def __init__(self, url: str, name: str, prefix: str = "") -> None:
+        """`prefix` comes after the name in each key, and keeps two backends of one model apart."""
         self._url = RedisUrl(url)
         self._client: Any = None
-        self._state = f"cyp:{{{name}}}:state"
-        self._chunks = f"cyp:{{{name}}}:chunk:"
+        self._state = f"cyp:{{{name}}}:{prefix}state"
+        self._chunks = f"cyp:{{{name}}}:{prefix}chunk:"
         self.location = self._url.location
 
     def read_state(self) -> bytes:
-        with self._redis() as client:
+        with self.connected() as client:
             return client.get(self._state) or b""
 
     def swap_state(self, old: bytes, new: bytes) -> bool:
-        with self._redis() as client:
+        with self.connected() as client:
             return bool(client.eval(_SWAP, 1, self._state, old, new))
 
     def write(self, upload: str, chunks: Iterable[memoryview]) -> None:
-        with self._redis() as client:
+        with self.connected() as client:
             for n, chunk in enumerate(chunks):
                 client.set(self._key(upload, n), chunk)
 
     def has(self, upload: str, size: int) -> bool:
         keys = self._keys(upload, size)
-        with self._redis() as client:
+        with self.connected() as client:
             return client.exists(*keys) == len(keys)
 
     def read(self, upload: str, size: int) -> Iterator[bytes]:
-        with self._redis() as client:
+        with self.connected() as client:
             for key in self._keys(upload, size):
                 chunk = client.get(key)
                 if chunk is None:
@@ -76,7 +77,7 @@ class RedisBackend:
             return
         keys = [key for upload, key in self._scan() if upload in uploads]
         if keys:
-            with self._redis() as client:
+            with self.connected() as client:
                 client.unlink(*keys)
 
     def _key(self, upload: str, n: int) -> str:
@@ -87,15 +88,17 @@ class RedisBackend:
 
     def _scan(self) -> list[tuple[str, bytes]]:
         """The upload and the key of every chunk."""
-        with self._redis() as client:
+        with self.connected() as client:
             keys = client.scan_iter(match=f"{self._chunks}*", count=5000)
-            return [(key.decode().split(":")[3], key) for key in keys]
+            return [(key.decode().split(":")[-2], key) for key in keys]
 
     @contextmanager
-    def _redis(self) -> Iterator[Any]:
+    def connected(self) -> Iterator[Any]:
+        """A client, whose errors become StoreErrors."""
         try:
-            self._client = self._client or self._url.connect(self._state)
-            yield self._client
+            client = self._client or self._url.connect(self._state)
+            self._client = client  # Another thread may clear it at any moment.
+            yield client
         # An option in the URL that redis-py does not know is a TypeError.
         except (exceptions.RedisError, exceptions.RedisClusterException, OSError, TypeError) as error:
             self._client = None  # The next call finds the primary afresh.

@@ -12,8 +12,10 @@ import msgspec
 
 from cyp_model.errors import ModelError
 from cyp_model.format.model import VERSION_LENGTH, Model
-from cyp_model.stores.backend import CHUNK_BYTES, Backend, MissingModelError, StoreError
+from cyp_model.stores.backend import Backend, MissingModelError, StoreError, chunks_of
+from cyp_model.stores.learned import Learned
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
+from cyp_model.stores.stream import Stream
 
 UPLOAD_GRACE_SECONDS = 600
 PIN_SECONDS = 7 * 86_400
@@ -28,10 +30,12 @@ class Published(NamedTuple):
 
 
 class Store:
-    """The versions of the model called `name`. `open_store` makes one."""
+    """The model called `name`: its versions, its feedback and its deltas. `open_store` makes one."""
 
-    def __init__(self, backend: Backend, name: str) -> None:
+    def __init__(self, backend: Backend, name: str, stream: Stream, learned: Learned) -> None:
         self.backend = backend
+        self.stream = stream
+        self.learned = learned
         self.name = name
         self.location = backend.location
 
@@ -177,9 +181,8 @@ class Store:
             check(model)
 
     def _upload(self, entry: Entry, blob: memoryview) -> None:
-        chunks = (blob[start : start + CHUNK_BYTES] for start in range(0, entry.size, CHUNK_BYTES))
         try:
-            self.backend.write(entry.upload, chunks)
+            self.backend.write(entry.upload, chunks_of(blob))
             for _ in self.chunks(entry):  # Redis may have evicted one chunk to fit the next.
                 pass
         except BaseException as error:

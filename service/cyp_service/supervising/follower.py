@@ -10,19 +10,23 @@ from copy import deepcopy
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError
+from cyp_model.features.families import Family
 from cyp_model.format.model import Model
 from cyp_model.stores import Entry, State, Store, StoreError, open_store
+from cyp_model.stores.learned import PublishedOverlay
 from cyp_service.logs import log
 from cyp_service.metrics import RELOAD_FAILURES, Metrics
 from cyp_service.models import Lineup, RoleStatus, ServedModels, map_model
 from cyp_service.settings import ServiceSettings
+from cyp_service.supervising.deltas import DeltaChain
 from cyp_service.supervising.model_cache import ModelCache
 from cyp_service.supervising.shared_memory import shared_file
 from cyp_service.supervising.workers import Workers
-from cyp_service.worker import ReloadDone, WarmUp
+from cyp_service.worker import LayOver, ReloadDone, WarmUp
 
 POLLS_AN_AUDIT = 20  # How often the store is asked whether it still holds all of a model in service.
 PIN_RENEWAL_SECONDS = 3600
+ABANDONED_SECONDS = 6 * 3600  # With no learner to fade it, an overlay would keep a sale for ever.
 NICENESS = 10  # A load gives way to requests on its core, and still gets a tenth of a core that is full.
 
 
@@ -45,6 +49,9 @@ class StoreFollower:
         self._stamps = {"active": 0, "candidate": 0}  # The latest that each role has followed.
         self._failed: dict[str, str] = {}  # The upload that last failed to load, by role.
         self._rejected: dict[str, str] = {}  # Why, by upload, for those that can never load.
+        self._chain = DeltaChain(self._store.learned)
+        self._overlay: PublishedOverlay | None = None  # The one that is served.
+        self._overlay_problem: str | None = None
         self._pin_due = 0.0
         self._polls = 0
 
@@ -77,6 +84,7 @@ class StoreFollower:
             self._follow(active, state, settings.model_version or state.active, state.active_stamp)
         if self._cache and self._polls == 1 and not active.version:
             self._start_from(self._cache)
+        self._follow_learner(state)
         self._announce()
         if state:
             is_wanted = settings.candidate_share or settings.shadow_share
@@ -181,6 +189,49 @@ class StoreFollower:
         self._lineup.active.published = entry.published
         log(logging.WARNING, "serving from the cache", model_version=entry.version)
 
+    def _follow_learner(self, state: State | None) -> None:
+        """Whatever fails here, the base model is served, and the last overlay too while it still applies."""
+        lineup = self._lineup
+        try:
+            if state:
+                learner = self._store.learned.state()
+                lineup.learner = learner.report
+                if learner.overlay is None:
+                    self._overlay = None
+                elif learner.overlay != self._overlay and self._applies(learner.overlay, state):
+                    self._hand_over(learner.overlay, learner.delta)
+                self._overlay_problem = None
+        except Exception as error:
+            if not self._overlay_problem:
+                log(logging.WARNING, "delta not applied", reason=str(error))
+            self._overlay_problem = str(error)
+        if not (self._overlay and self._applies(self._overlay, state)):
+            self._overlay = None
+            self._chain.clear()
+            lineup.delta = None
+
+    def _applies(self, overlay: PublishedOverlay, state: State | None) -> bool:
+        """An overlay belongs to one activation, so a rollback drops it. A pinned replica never changes."""
+        report = self._lineup.learner
+        return (
+            overlay.version == self._lineup.active.version
+            and (state is None or overlay.stamp == state.active_stamp)
+            and not self._settings.model_version
+            and report is not None
+            and time.time() < report.read_until + ABANDONED_SECONDS
+        )
+
+    def _hand_over(self, published: PublishedOverlay, delta: int) -> None:
+        """Has every worker map the overlay. None of them serves it yet."""
+        self._chain.fetch(published.deltas)
+        families = [Family.from_json(family) for family in published.families]
+        update = LayOver(published.version, delta, families)
+        with self._workers.no_forks, shared_file([self._chain.index().data]) as file:
+            self._models.lay_over(*update, file.fileno())
+            self._workers.tell(update, file)
+        self._overlay = published
+        self._lineup.delta = delta
+
     def _announce(self) -> None:
         before = self._models.lineup
         if self._lineup == before:
@@ -191,4 +242,5 @@ class StoreFollower:
         for old, new in zip(before.roles, self._lineup.roles, strict=True):
             if old.version != new.version:
                 log(logging.INFO, "model changed", role=new.name, model_version=new.version)
-        gc.collect()  # A cycle may hold an old model, and this process is too idle to collect by itself.
+        if before.roles != self._lineup.roles:
+            gc.collect()  # A cycle may hold an old model, and this process is too idle to collect by itself.

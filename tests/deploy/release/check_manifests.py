@@ -14,11 +14,13 @@ from tests.deploy.files import DEPLOY, manifests, program
 from tests.processes.basics import free_port, wait_for
 
 
-def test_compose_accepts_its_file(tmp_path):
+@pytest.mark.parametrize(("key", "learners"), [("", 0), ("secret", 1)])
+def test_compose_accepts_its_file(tmp_path, key, learners):
     command = [program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", "--format", "json"]
-    output = subprocess.check_output(command, env=os.environ | {"DATA": str(tmp_path)})
+    output = subprocess.check_output(command, env=os.environ | {"DATA": str(tmp_path), "CYP_API_KEY": key})
     services = json.loads(output)["services"]
-    assert services.keys() == {"redis", "trainer", "service", "prometheus"}
+    assert services.keys() == {"redis", "trainer", "service", "learner", "prometheus"}
+    assert services["learner"]["deploy"]["replicas"] == learners
     for service in services.values():
         assert service["read_only"]
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
@@ -70,3 +72,7 @@ def test_kubernetes_accepts_the_manifests_under_its_restricted_policy(kubectl):
     )
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.count(" created") == len(manifests())
+
+    learner = DEPLOY / "kubernetes/learner.yaml"
+    result = kubectl("apply", "--filename", learner, "--validate=strict", "--warnings-as-errors")
+    assert (result.returncode, result.stderr) == (0, "")

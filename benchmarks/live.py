@@ -1,0 +1,284 @@
+"""Live learning: its speed, its delay, its share of a retraining's gain, and how soon it knows a new ad.
+
+    cyp simulate market --shape marketplace
+    cyp train market/train.csv --ads market/all_ads.csv --feature ... --store store
+    python -m benchmarks.live store market/train.csv market/test.csv market/all_ads.csv [--only speed,delay]
+
+The logs have a row for each shown ad, and the test log has `truth`. Its first day is sent as feedback, and
+its second day is the test. The store's active model must have been trained on the training log.
+"""
+
+import argparse
+import resource
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+
+import duckdb
+import msgspec
+import numpy as np
+from scipy.special import expit, logit
+
+from cyp_model import Ranker
+from cyp_model.features.families import Family
+from cyp_model.scoring.overlay import Overlay, overlay_index
+from cyp_model.stores import open_store
+from cyp_model.stores.learned import Delta
+from cyp_trainer.live.learner import Learner, LearnSettings
+from cyp_trainer.live.lease import Lease
+from cyp_trainer.reading import ReadOptions, read_ads, read_log
+from cyp_trainer.train import train
+from tests.processes.basics import wait_for
+from tests.processes.learner import learner as learner_process
+from tests.processes.redis_server import RedisServer
+from tests.processes.service import Service
+from tests.trainer.live.events import send
+
+DAY = 86_400
+BATCH = 100
+CONTEXT = ("placement", "device", "location")
+LAUNCHES = 20  # hits, and as many duds
+HIT_ODDS = 3
+
+
+def read_days(path, schema, count):
+    """The impressions of the first days, in order, with their `clicks` and `truth`."""
+    query = f"""
+        WITH slots AS (SELECT * REPLACE (epoch(time::TIMESTAMPTZ) AS time) FROM '{path}')
+        FROM slots WHERE floor(time / {DAY}) < (SELECT floor(min(time) / {DAY}) FROM slots) + {count}
+        ORDER BY request_id, position
+    """
+    days = defaultdict(list)
+    for request_id, group in groupby(
+        duckdb.sql(query).to_arrow_table().to_pylist(), itemgetter("request_id")
+    ):
+        slots = list(group)
+        first = slots[0]
+        days[first["time"] // DAY].append(
+            {
+                "request_id": request_id,
+                "time": first["time"],
+                "query": first["query"] or "",
+                **{name: first.get(name) for name in CONTEXT},
+                "features": own_values(first, schema.at("request")),
+                "ads": [slot["ad_id"] for slot in slots],
+                "positions": [slot["position"] for slot in slots],
+                "ad_features": [own_values(slot, schema.at("slot")) for slot in slots],
+                "clicks": [slot["clicks"] for slot in slots],
+                "truth": [slot["truth"] for slot in slots],
+            }
+        )
+    return [sorted(days[day], key=itemgetter("time")) for day in sorted(days)]
+
+
+def own_values(slot, columns):
+    present = [
+        column for column in columns if slot.get(column.name) is not None and column.name not in CONTEXT
+    ]
+    return {c.name: slot[c.name].split("|") if c.kind == "categories" else slot[c.name] for c in present}
+
+
+def request_for(row):
+    texts = row.get("ad_texts") or [None] * len(row["ads"])
+    sent = zip(row["ads"], row["ad_features"], texts, strict=True)
+    ads = {ad: (text or {}) | {"features": features} for ad, features, text in sent}
+    fields = {name: row[name] for name in ("query", "time", "features", "positions", *CONTEXT)}
+    return fields | {"lists": [row["ads"]], "ads": ads}
+
+
+def excess(ranker, rows):
+    """The expected log loss above the truth's, for each request."""
+    losses = []
+    for row in rows:
+        rates = np.array(ranker.rank(**request_for(row)).best.click_rates)
+        truth = np.clip(row["truth"], 1e-9, 1 - 1e-9)
+        losses.append((truth * np.log(truth / rates) + (1 - truth) * np.log((1 - truth) / (1 - rates))).sum())
+    return np.array(losses)
+
+
+class LocalLearner:
+    """In this process, on a real Redis."""
+
+    def __init__(self, store, archive, base):
+        self.store = store
+        self._base = base
+        lease = Lease(store.learned, 5)
+        lease.take(Event())
+        self.learner = Learner(store, lease, LearnSettings(archive))
+        self.learner.step()
+
+    def send(self, rows):
+        for first in range(0, len(rows), BATCH):
+            send(self.store, impressions=rows[first : first + BATCH])
+
+    def learn(self):
+        while self.learner.step():
+            pass
+        self.learner.publish()
+
+    def served(self):
+        """What a replica would serve now."""
+        published = self.store.learned.state().overlay
+        if published is None:
+            return self._base
+        weights = {}
+        for stored in published.deltas:
+            weights.update(zip(*self.store.learned.read(stored), strict=True))
+        whole = Delta(np.array(list(weights), np.uint64), np.array(list(weights.values())))
+        families = [Family.from_json(family) for family in published.families]
+        return self._base.with_overlay(Overlay(0, families, overlay_index(*whole)))
+
+
+@contextmanager
+def published(base):
+    with RedisServer("appendonly yes", "appendfsync always") as server, TemporaryDirectory() as archive:
+        open_store(server.url).publish(base.model)
+        yield server, Path(archive)
+
+
+@contextmanager
+def local_learner(base):
+    with published(base) as (server, archive):
+        yield LocalLearner(open_store(server.url), archive, base)
+
+
+def speed(base, days, _):
+    with local_learner(base) as live:
+        live.send(days[0][:1000])
+        live.learn()  # This loads the kernels.
+        rows = [row for day in days[1:] for row in day]
+        live.send(rows)
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        began = time.process_time()
+        live.learn()
+        live.learner.checkpoint()
+        seconds = time.process_time() - began
+        report = live.store.learned.state().report
+        slots = sum(len(row["ads"]) for row in rows) / len(rows)
+        counted = report.stream_share * LearnSettings.stream_bytes / (len(rows) + 1000)
+        grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory) / 1024
+        print(f"Joined, learned and archived: {len(rows) / seconds:,.0f} impressions a CPU second")
+        print(f"  {len(rows):,} of {slots:.1f} ads; {counted:.0f} bytes of the limit each")
+        print(f"  {report.weights:,} weights; peak memory grew by {grown:.0f} MB")
+        requests = [request_for(row) for row in days[0][:3000]]
+        for name, ranker in [("base", base), ("overlay", live.served())] * 2:
+            began = time.process_time()
+            for request in requests:
+                ranker.rank(**request)
+            print(f"  Ranker.rank, {name}: {(time.process_time() - began) / len(requests) * 1e6:.0f} µs")
+
+
+def delay(base, days, _):
+    """From the 202 of a late click until a replica serves it, on top of a day's overlay."""
+    with (
+        published(base) as (server, archive),
+        Service(server.url, workers=2) as service,
+        learner_process(server.url, archive),
+    ):
+        for first in range(0, len(days[0]), BATCH):
+            service.http.post("/v1/feedback", json={"impressions": days[0][first : first + BATCH]})
+        wait_for(lambda: service.metric("cyp_live_impressions_total") == len(days[0]), 600)
+        seconds = []
+        for row in [row for row in days[0] if not any(row["clicks"])][-30:]:
+            time.sleep(1 + np.random.random())
+
+            def answer(row=row):
+                return service.http.post("/v1/rank", json=request_for(row)).json()["click_yields"]
+
+            before = answer()
+            click = {"request_id": row["request_id"], "ad_id": row["ads"][0]}
+            service.http.post("/v1/feedback", json={"clicks": [click]}).raise_for_status()
+            began = time.monotonic()
+            wait_for(lambda answer=answer, before=before: answer() != before)
+            seconds.append(time.monotonic() - began)
+    print(f"A click is served after {np.median(seconds):.2f} s (median), and {max(seconds):.2f} s at most")
+
+
+def gain(base, days, arguments):
+    test = days[1]
+    with local_learner(base) as live:
+        live.send(days[0])
+        live.learn()
+        losses = {"base": excess(base, test), "a day of feedback": excess(live.served(), test)}
+    options = ReadOptions(schema=base.model.schema, until=int(test[0]["time"] // DAY * DAY))
+    log = read_log([arguments.train, arguments.test], options)
+    losses["retrained"] = excess(Ranker(train(log, read_ads(arguments.ads, options))), test)
+    slots = sum(len(row["ads"]) for row in test)
+    for name, loss in losses.items():
+        print(f"Log loss above the truth's, {name}: {loss.sum() / slots:.6f}")
+    by_live, by_retraining = (losses["base"] - losses[name] for name in list(losses)[1:])
+    draws = np.random.default_rng(0).integers(len(test), size=(500, len(test)))
+    low, high = np.percentile(by_live[draws].sum(1) / by_retraining[draws].sum(1), [2.5, 97.5])
+    print(
+        f"Share of the retraining's gain: {by_live.sum() / by_retraining.sum():.0%} ({low:.0%} to {high:.0%})"
+    )
+
+
+def launches(base, days, arguments):
+    """From noon, copies of ads under new ids take their place, with higher or lower odds of a click."""
+    random = np.random.default_rng(0)
+    ads = read_ads(arguments.ads, ReadOptions(schema=base.model.schema))
+    rows = [dict(row) for day in days for row in day]
+    noon = len(days[0]) // 2
+    ids, counts = np.unique([ad for row in rows for ad in row["ads"]], return_counts=True)
+    popular = random.permutation(ids[np.argsort(-counts)[: 2 * LAUNCHES]]).tolist()
+    shifts = {ad: np.log(HIT_ODDS) * (-1) ** n for n, ad in enumerate(popular)}
+    shown = defaultdict(list)
+    recognised = {}
+    with local_learner(base) as live:
+        live.send(rows[:noon])
+        for first in range(noon, len(rows), 250):
+            batch = rows[first : first + 250]
+            for row in batch:
+                launch(row, shifts, ads, random)
+                for slot, ad in enumerate(row["ads"]):
+                    if ad.startswith("new "):
+                        shown[ad.removeprefix("new ")].append((row, slot))
+            live.send(batch)
+            live.learn()
+            served = live.served()
+            for ad in shown.keys() - recognised.keys():
+                row, slot = shown[ad][0]
+                rates = [ranker.rank(**request_for(row)).best.click_rates[slot] for ranker in (served, base)]
+                if (logit(rates[0]) - logit(rates[1])) / shifts[ad] >= 0.5:
+                    recognised[ad] = len(shown[ad])
+            if len(recognised) == len(shifts):
+                break
+    for name, sign in (("hit", 1), ("dud", -1)):
+        needed = sorted(recognised.get(ad, np.inf) for ad in shifts if shifts[ad] * sign > 0)
+        low, median, high = (needed[len(needed) * n // 4] for n in (1, 2, 3))
+        print(f"A {name} is half learned after {median} impressions (quartiles {low} and {high})")
+
+
+def launch(row, shifts, ads, random):
+    row["ad_texts"] = [None] * len(row["ads"])
+    row["ads"] = list(row["ads"])
+    row["clicks"] = list(row["clicks"])
+    for slot, ad in enumerate(row["ads"]):
+        if ad in shifts:
+            row["ads"][slot] = f"new {ad}"
+            row["ad_texts"][slot] = msgspec.to_builtins(ads[ad])
+            row["ad_features"][slot] = (ads[ad].features or {}) | row["ad_features"][slot]
+            row["clicks"][slot] = int(random.random() < expit(logit(row["truth"][slot]) + shifts[ad]))
+
+
+PARTS = {part.__name__: part for part in (speed, delay, gain, launches)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    for name in ("store", "train", "test", "ads"):
+        parser.add_argument(name)
+    parser.add_argument("--only", default=",".join(PARTS))
+    parser.add_argument("--days", type=int, default=3, help="of the test log; at least 2")
+    arguments = parser.parse_args()
+    base = Ranker.load(arguments.store)
+    days = read_days(arguments.test, base.model.schema, arguments.days)
+    for name in arguments.only.split(","):
+        PARTS[name](base, days, arguments)

@@ -1,0 +1,1 @@
+"""`cyp learn`: from the stream of feedback to an archive, and to an overlay on the active model."""

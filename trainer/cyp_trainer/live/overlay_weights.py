@@ -1,0 +1,84 @@
+"""The weights of an overlay. Each is a change to the base model, which fades unless clicks keep it up."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cyp_model.stores.learned import Delta
+
+KEPT_WHEN_FULL = 0.8
+NEGLIGIBLE = 1e-6  # in nats
+BELIEF = np.dtype([("mean", "f4"), ("precision", "f4"), ("prior_precision", "f4"), ("half_life", "f4")])
+
+
+class OverlayWeights:
+    def __init__(self, limit: int) -> None:
+        self.beliefs = np.empty(0, BELIEF)
+        self.have_all_changed = False
+        self._limit = limit
+        self._keys = np.empty(0, np.uint64)  # Sorted.
+        self._changed = np.empty(0, bool)
+
+    @property
+    def count(self) -> int:
+        return len(self._keys)
+
+    def get(self, keys: np.ndarray, priors: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A copy of each key's BELIEF. `priors` gives those of the keys that a mask picks as new."""
+        places, is_new = self._find(keys)
+        beliefs = np.empty(len(keys), BELIEF)
+        beliefs[~is_new] = self.beliefs[places[~is_new]]
+        beliefs[is_new] = priors(is_new)
+        return beliefs
+
+    def put(self, keys: np.ndarray, beliefs: np.ndarray) -> None:
+        """`keys` are sorted and distinct."""
+        places, is_new = self._find(keys)
+        self.beliefs[places[~is_new]] = beliefs[~is_new]
+        self._changed[places[~is_new]] = True
+        if is_new.any():
+            self._keys = np.insert(self._keys, places[is_new], keys[is_new])
+            self._changed = np.insert(self._changed, places[is_new], True)
+            # Numpy moves plain bytes far faster than records.
+            as_bytes = np.dtype((np.void, BELIEF.itemsize))
+            grown = np.insert(self.beliefs.view(as_bytes), places[is_new], beliefs[is_new].view(as_bytes))
+            self.beliefs = grown.view(BELIEF)
+        if self.count > self._limit:
+            best = np.argsort(-self._information(), kind="stable")[: int(KEPT_WHEN_FULL * self._limit)]
+            self._keep(np.sort(best))
+
+    def fade(self, seconds: float) -> None:
+        """Moves each belief towards its prior, as for a weight that drifts at random about zero."""
+        beliefs = self.beliefs
+        kept = 0.5 ** (seconds / beliefs["half_life"])
+        beliefs["mean"] *= kept
+        beliefs["precision"] = 1 / (
+            kept**2 / beliefs["precision"] + (1 - kept**2) / beliefs["prior_precision"]
+        )
+        self._keep(np.flatnonzero(self._information() > NEGLIGIBLE))
+
+    def take_changes(self, whole: bool) -> Delta:
+        """Every weight, or those that changed since the last call."""
+        picked = slice(None) if whole else np.flatnonzero(self._changed)
+        self._changed[:] = False
+        self.have_all_changed = False
+        return Delta(self._keys[picked], self.beliefs["mean"][picked])
+
+    def _find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each key is or would go, and whether it is absent."""
+        places = np.searchsorted(self._keys, keys)
+        if not self.count:
+            return places, np.ones(len(keys), bool)
+        return places, self._keys.take(places, mode="clip") != keys
+
+    def _information(self) -> np.ndarray:
+        """How far each belief is from its prior: the Kullback-Leibler divergence."""
+        beliefs = self.beliefs
+        ratio = beliefs["prior_precision"].astype(float) / beliefs["precision"]
+        return (beliefs["prior_precision"] * beliefs["mean"] ** 2 + ratio - 1 - np.log(ratio)) / 2
+
+    def _keep(self, places: np.ndarray) -> None:
+        self._keys = self._keys[places]
+        self.beliefs = self.beliefs.take(places)
+        self._changed = self._changed[places]
+        self.have_all_changed = True

@@ -1,0 +1,57 @@
+"""Which families an overlay has, and what is believed of a weight before any feedback."""
+
+import numpy as np
+
+from cyp_model.features.families import Family
+from cyp_model.features.fields import column_of
+from cyp_model.features.terms import Target
+from cyp_model.format.loading import families_of
+from cyp_model.format.model import Model
+from cyp_model.format.precisions import decode_precisions
+from cyp_model.kernels.index import find_all
+from cyp_model.schema.kinds import Encoding
+from cyp_trainer.live.overlay_weights import BELIEF
+
+LASTING_HALF_LIFE = 30 * 86_400
+PASSING_HALF_LIFE = 6 * 3600
+# These take up a sale or a trend, which the base's weights are too sure of themselves to follow. By variance.
+PASSING = {
+    Family("all clicks, lately", (), part="LB"): 0.01,
+    Family("query, lately", ("query.id",), part="LB"): 0.01,
+    Family("category, lately", ("ad[category]",)): 0.01,
+    Family("ad, lately", ("ad.id",), part="LB"): 0.02,
+}
+_MOST_PRECISE = 1e6
+
+
+class OverlayPriors:
+    """A family that the base has too goes on from the base's posterior, under the same keys."""
+
+    def __init__(self, model: Model) -> None:
+        self._arrays = model.arrays
+        variances = model.manifest["prior_variances"]
+        lasting = [family for family in families_of(model) if _is_lasting(family, model)]
+        by_family = {family: variances[family.name] for family in lasting if variances.get(family.name)}
+        self.families = [*by_family, *PASSING]
+        self._beliefs = np.zeros(len(self.families), BELIEF)
+        self._beliefs["precision"] = 1 / np.array([*by_family.values(), *PASSING.values()])
+        self._beliefs["half_life"] = [LASTING_HALF_LIFE] * len(by_family) + [PASSING_HALF_LIFE] * len(PASSING)
+
+    def of(self, keys: np.ndarray, families: np.ndarray) -> np.ndarray:
+        """The BELIEF of each key. `families` has its place in `self.families`."""
+        beliefs = self._beliefs[families]
+        rows = find_all(self._arrays["weight_index"], keys)
+        known = rows >= 0
+        beliefs["precision"][known] = decode_precisions(self._arrays["weight_precisions"][rows[known]])
+        beliefs["precision"] = np.minimum(beliefs["precision"], _MOST_PRECISE)
+        beliefs["prior_precision"] = beliefs["precision"]
+        return beliefs
+
+
+def _is_lasting(family: Family, model: Model) -> bool:
+    """Whether it has a weight for each of some ids or categories. Those are what a log leaves in doubt."""
+    numbers = {column.name for column in model.schema.features if column.encoding == Encoding.NUMBER}
+    named = [
+        field in ("query.id", "ad.id") or column_of(field) not in (None, *numbers) for field in family.fields
+    ]
+    return family.target == Target.SLOT and bool(named) and all(named)
