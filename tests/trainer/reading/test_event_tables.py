@@ -78,7 +78,9 @@ def test_an_id_that_comes_back_gets_only_its_own_click(tmp_path):
 @pytest.mark.parametrize("shape", [per_ad, list])
 def test_the_table_adds_to_clicks_that_the_log_has(tmp_path, shape):
     some = [request | {"clicks": [0] * len(request["ads"])} for request in REQUESTS[:30]] + REQUESTS[30:]
-    options = ReadOptions(clicks=write(tmp_path / "clicks.csv", clicks_of(REQUESTS[:40])))
+    write(tmp_path / "clicks" / "a.csv", clicks_of(REQUESTS[:20]))
+    write(tmp_path / "clicks" / "b.parquet", clicks_of(REQUESTS[20:40]))
+    options = ReadOptions(clicks=tmp_path / "clicks")
     assert contents(read_log(write(tmp_path / "log.csv", shape(some)), options)) == reference(REQUESTS)
 
 

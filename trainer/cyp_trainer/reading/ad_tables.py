@@ -11,7 +11,7 @@ from cyp_trainer.reading import bad_rows, mapping
 from cyp_trainer.reading.columns import Layout, ads_layout
 from cyp_trainer.reading.files import Paths
 from cyp_trainer.reading.formats import Cells, open_cells
-from cyp_trainer.reading.joining import add_cells, beside, in_window, shown_ads
+from cyp_trainer.reading.joining import add_cells, beside, in_window, shown_ads, stack
 from cyp_trainer.reading.names import SNAPSHOT_DATE
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import parse_ads
@@ -69,8 +69,7 @@ def _stage(work: Workspace, paths: Paths, layout: Layout, option: str) -> Staged
     tables = list(open_cells(side, layout))
     if not tables:
         raise CypError(f"{side.files[0].name}: the file is empty. Export it again, or leave {option} out.")
-    staged = work.new_name("ads")
-    work.run(f"CREATE TABLE {staged} AS {' UNION ALL '.join(parse_ads(side, cells) for cells in tables)}")
+    staged = stack(work, (parse_ads(side, cells) for cells in tables))
     columns = list(dict.fromkeys(name for cells in tables for name in cells.types))
     key = f"ad_id, {SNAPSHOT_DATE}" if SNAPSHOT_DATE in columns else "ad_id"
     if work.has_rows(f"SELECT 1 FROM {staged} GROUP BY {key} HAVING count(*) > 1"):

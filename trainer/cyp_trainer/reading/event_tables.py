@@ -8,7 +8,7 @@ from cyp_model.errors import CypError
 from cyp_trainer.reading import bad_rows, values
 from cyp_trainer.reading.columns import Layout, log_layout
 from cyp_trainer.reading.formats import Cells, open_cells
-from cyp_trainer.reading.joining import EVENT_COUNTS, add_cells, beside, in_window, shown_ads
+from cyp_trainer.reading.joining import EVENT_COUNTS, add_cells, beside, in_window, shown_ads, stack
 from cyp_trainer.reading.parsing import ROUNDED_AD_ID, Parser, parse_time
 from cyp_trainer.reading.workspace import Workspace
 
@@ -66,8 +66,7 @@ def _stage(work: Workspace, kind: EventKind, of_log: Layout) -> str:
         raise CypError(
             f"{work.files[0].name}: the file is empty. Export it again, or leave {kind.option} out."
         )
-    staged = f"{kind.name}_events"
-    work.run(f"CREATE TABLE {staged} AS {' UNION ALL '.join(_parsed(work, cells, kind) for cells in tables)}")
+    staged = stack(work, (_parsed(work, cells, kind) for cells in tables))
     content = "concat_ws(',', request_id, ad_id) AS content"
     bad_rows.report(work, f"SELECT file, record, fault, {content} FROM {staged} WHERE fault IS NOT NULL")
     return (
@@ -84,7 +83,7 @@ def _parsed(work: Workspace, cells: Cells, kind: EventKind) -> str:
     parser.checks.append(ROUNDED_AD_ID)
     time = kind.time if kind.time in types else "time"
     parse_time(parser, time)
-    parser.fields["count"] = values.count(kind.name, types[kind.name]) if kind.name in types else "1"
+    parser.fields["count"] = values.count(kind.name, types[kind.name]) if kind.name in types else "1::BIGINT"
     parser.checks.append(("count IS NULL", f"{kind.name} is not a whole number, true or false"))
     parser.fields["value"] = "NULL::DOUBLE"
     if kind.value and kind.value in types:
@@ -98,16 +97,14 @@ def _parsed(work: Workspace, cells: Cells, kind: EventKind) -> str:
 
 def _match(work: Workspace, log: list[Cells], kind: EventKind, events: str) -> None:
     """Makes the table `KIND_by_slot`, and counts what happened to the events that the window holds."""
-    shown = " UNION ALL ".join(shown_ads(work, cells) for cells in log)
+    pair = "SELECT event, events.time, count, value, file, record, ad_rank, shown.time AS shown_at"
+    join = f"AS shown JOIN {events} AS events USING (request_id, ad_id)"
+    pairs = stack(work, (f"{pair} FROM ({shown_ads(work, cells)}) {join}" for cells in log))
     # An id may come back, so an event belongs to its ad's nearest showing, if possible an earlier one.
-    nearest = (
-        f"shown.time > events.time + {CLOCK_SKEW}, abs(events.time - shown.time), shown.time, file, record"
-    )
+    nearest = f"shown_at > time + {CLOCK_SKEW}, abs(time - shown_at), shown_at, file, record"
     work.run(f"""
         CREATE OR REPLACE TABLE matched AS
-        SELECT event, events.time, count, value, file, record, ad_rank, shown.time AS shown_at
-        FROM ({shown}) AS shown JOIN {events} AS events USING (request_id, ad_id)
-        QUALIFY row_number() OVER (PARTITION BY event ORDER BY {nearest}) = 1;
+        FROM {pairs} QUALIFY row_number() OVER (PARTITION BY event ORDER BY {nearest}) = 1;
 
         CREATE OR REPLACE TABLE distinct_events AS
         SELECT {kind.same}, min(time) AS first_time, max(count) AS most, max(value) AS worth,

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cyp_model.errors import CypError
 from cyp_trainer import s3
@@ -89,11 +90,9 @@ def _local_path(name: Input, scratch: Path) -> Path:
 
 
 def _written(table: ArrowExportable, path: Path) -> Path:
-    from pyarrow import parquet  # It is slow to import.
-
     path.parent.mkdir(parents=True)
     try:
-        parquet.write_table(pa.table(table), path, compression="none", write_statistics=False)
+        pq.write_table(pa.table(table), path, compression="none", write_statistics=False)
     except (pa.ArrowException, ValueError) as error:
         cause = "; ".join(map(str, error.args))
         raise CypError(

@@ -125,12 +125,12 @@ def _parquet_columns(work: Workspace, file: File, path: Path) -> dict[str, Any]:
 
 
 def _as_parquet(work: Workspace, file: File, path: Path, arrow_format: str) -> Path:
-    from pyarrow import dataset, parquet  # They are slow to import, and seldom needed.
+    from pyarrow import dataset  # It is slow to import, and seldom needed.
 
     copy = work.scratch / work.new_name("copy")
     try:
         table = dataset.dataset(path, format=arrow_format)
-        with parquet.ParquetWriter(copy, table.schema) as writer:
+        with pq.ParquetWriter(copy, table.schema) as writer:
             for batch in table.to_batches():
                 writer.write_batch(batch)
     except (pa.ArrowException, OSError) as error:
@@ -222,9 +222,8 @@ def _open_json(work: Workspace, file: File, layout: Layout, arguments: str) -> C
         header.append((key, Field(f"cells[{place}]", json=f"json_extract(json, {pointer(key)})")))
     pointers = f"[{', '.join(map(pointer, needed))}]::VARCHAR[]"
     rows = f"(SELECT json, json_extract_string(json, {pointers}) AS cells, rowid AS record FROM {objects})"
-    picked, faults = mapping.pick(
-        work, layout, FileColumns(file.name, rows, _with_folders(header, [file.name]))
-    )
+    header = _with_folders(header, [file.name])
+    picked, faults = mapping.pick(work, layout, FileColumns(file.name, rows, header))
     faults = ["if(starts_with(json, '{'), NULL, 'the line is not a JSON object')", *faults]
     staged = work.new_name("cells")
     work.run(f"""

@@ -1,6 +1,6 @@
 """What joining a raw table to a log needs: the table's rows, the log's shown ads, and new cells for those."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,17 @@ def beside(work: Workspace, paths: Paths) -> Workspace:
     files = number_files(find_files(paths, work.scratch))
     work.joined_files += files.values()
     return replace(work, files=files)
+
+
+def stack(work: Workspace, parts: Iterable[str]) -> str:
+    """Makes a table of the rows of one or more selects, and returns its name.
+
+    As one UNION, a part for each of a thousand text files would take gigabytes to plan.
+    """
+    table = work.new_name("stacked")
+    for number, sql in enumerate(parts):
+        work.run(f"INSERT INTO {table} {sql}" if number else f"CREATE TABLE {table} AS {sql}")
+    return table
 
 
 def shown_ads(work: Workspace, cells: Cells) -> str:
