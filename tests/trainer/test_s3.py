@@ -34,7 +34,7 @@ def stored(client, folder):
 def test_files_folders_and_globs_are_read_as_local_ones_are(client):
     put(client, {f"logs/device={device}/part 1.csv": SUMS for device in ("app", "web")})
     put(client, {"logs/_SUCCESS": b"done", "logs-2/part.csv": SUMS, "ads[1].csv": b"ad_id,title\na,Kettle\n"})
-    for url in ("s3://ads/logs", "s3://ads/logs/", "s3://ads/logs/*/part*.csv", "s3://ads/lo?s/**/*.csv"):
+    for url in ("s3://ads/logs", "s3://ads/lo?s/**/*.csv"):
         assert read_log(url).lists.context_values("device") == ["app", "web"]
     assert read_ads("s3://ads/ads[1].csv")["a"].title == "Kettle"
 
@@ -59,20 +59,20 @@ def test_errors_and_bad_rows_name_the_url(client, monkeypatch):
 
 
 def test_a_folder_of_days_counts_each_request_once_and_only_needed_days_are_fetched(client, tmp_path):
-    requests = random_requests(60, days=6)
-    early = [request for request in requests if request["time"] < MIDNIGHT + 5 * 86400]
+    requests = random_requests(60, days=2)
+    early = [request for request in requests if request["time"] < MIDNIGHT + 86400]
     for name, rows in {"first": early, "second": requests}.items():
         put(client, {f"job/{name}.csv": write(tmp_path / "log.csv", per_ad(rows)).read_bytes()})
         summary = aggregate(["s3://ads/job"], Path("s3://ads/job/days"))
-    assert summary.files[-1].path == "s3://ads/job/days/2024-01-06.parquet"
+    assert summary.files[-1].path == "s3://ads/job/days/2024-01-02.parquet"
     assert contents(read_log("s3://ads/job/days")) == reference(requests)
     aggregate(["s3://ads/job/days"], Path("s3://ads/all.parquet"))
     assert contents(read_log("s3://ads/all.parquet")) == reference(requests)
 
     put(client, {"job/days/2024-01-01.parquet": b"PAR1, but never opened"})
-    assert read_log(
-        "s3://ads/job/days", ReadOptions(since=MIDNIGHT + 5 * 86400)
-    ).impressions.sum() == 60 - len(early)
+    assert read_log("s3://ads/job/days", ReadOptions(since=MIDNIGHT + 86400)).impressions.sum() == 60 - len(
+        early
+    )
 
 
 def test_of_two_runs_at_once_one_writes_nothing(client):

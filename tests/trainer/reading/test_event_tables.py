@@ -103,13 +103,14 @@ def test_conversions_are_counted_once_and_their_values_summed(tmp_path):
 
 
 def test_a_daily_job_takes_a_late_click_when_it_reads_the_day_again(tmp_path):
-    log = str(write(tmp_path / "log.parquet", without_clicks(per_ad(REQUESTS))))
-    clicks = clicks_of(REQUESTS)
+    requests = random_requests(30)
+    log = str(write(tmp_path / "log.parquet", without_clicks(per_ad(requests))))
+    clicks = clicks_of(requests)
     for name, rows in {"early": clicks[:10], "late": clicks}.items():
         options = ReadOptions(clicks=write(tmp_path / f"{name}.csv", rows))
         summary = aggregate([log], tmp_path / "days", options)
     assert any(line.startswith(f"Joined {len(clicks)} clicks") for line in summary.remarks())
-    assert contents(read_log(tmp_path / "days", options)) == reference(REQUESTS)
+    assert contents(read_log(tmp_path / "days", options)) == reference(requests)
 
 
 def test_tables_that_cannot_be_joined_are_refused(tmp_path):

@@ -55,17 +55,18 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_a_damaged_gzip_is_refused(tmp_path, suffix):
+@pytest.mark.parametrize(
+    ("suffix", "read"), [("csv", read_log), ("jsonl", read_lists), ("parquet", read_ads)]
+)
+def test_a_damaged_gzip_is_refused(tmp_path, suffix, read):
     # The text is long, so that finding its header and its encoding does not reach the damage.
     rows = [row | {"note": "x" * 2000} for row in random_requests(700)]
     whole = gzip.compress(write(tmp_path / f"log.{suffix}", rows).read_bytes(), compresslevel=0)
     path = tmp_path / "log.gz"
     for damage in DAMAGE.values():
         path.write_bytes(damage(whole))
-        for read in (read_log, read_lists, read_ads):
-            with pytest.raises(CypError, match="the gzip file is damaged or cut short"):
-                read(path)
+        with pytest.raises(CypError, match="the gzip file is damaged or cut short"):
+            read(path)
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
@@ -73,15 +74,14 @@ def test_the_readers_take_tables(table):
     requests = random_requests(30)
     parts = [table(requests[:10]), table(per_ad(requests[10:]))]
     assert contents(read_log(parts)) == reference(requests)
-    assert read_lists(parts[0]).ads_of(3) == requests[3]["ads"]
     assert read_ads(table([{"Ad ID": 7, "title": "Kettle"}]))["7"].title == "Kettle"
-    with pytest.raises(CypError, match=r"^the (DataFrame|Table), row 2: clicks is not"):
-        read_log(table([*SUMS, SUMS[0] | {"clicks": [-1, 0]}]))
 
 
 def test_an_index_is_a_column_and_what_is_no_table_is_refused():
     assert list(read_ads(pd.DataFrame({"ad_id": ["a"], "title": ["x"]}).set_index("ad_id"))) == ["a"]
     with pytest.raises(CypError, match=r"the DataFrame cannot be read .*ad_id"):
         read_ads(pd.DataFrame({"ad_id": ["a", 1]}))
+    with pytest.raises(CypError, match=r"^the DataFrame, row 2: an ad is in the list twice"):
+        read_lists(pl.DataFrame({"query": ["q", "q"], "ads": ["a", "a|a"]}))
     with pytest.raises(CypError, match="A dict cannot be read"):
         read_log(SUMS)

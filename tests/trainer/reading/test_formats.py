@@ -10,6 +10,7 @@ from pyarrow import feather, orc
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_lists, read_log
+from cyp_trainer.reading.charsets import encoding_of
 from tests.trainer.reading.files import MIDNIGHT, contents, write
 
 CLEAN = "query,ads,clicks,impressions\ncafé,007|7,3|1,1234\nNA,1234567890123456789,0,3\n,7,1,5\ntotal,7,2,9\n"
@@ -112,8 +113,9 @@ TEXTS = {
 }
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-@pytest.mark.parametrize("encoding", TEXTS)
+@pytest.mark.parametrize(
+    ("encoding", "suffix"), [*((name, "csv") for name in TEXTS), ("gbk", "jsonl"), ("utf-16", "jsonl")]
+)
 def test_an_encoding_is_detected_and_named_unless_it_is_unicode(tmp_path, encoding, suffix):
     line = "{},a\n" if suffix == "csv" else '{{"query": "{}", "ads": ["a"]}}\n'
     queries = [f"plain {number}" for number in range(2000)] + TEXTS[encoding]
@@ -172,11 +174,11 @@ ROW = {"query": "q", "ads": ["a"], "clicks": 1, "impressions": 9}
 )
 def test_a_folder_supplies_only_a_column_that_the_file_lacks(tmp_path, folder, columns, renames, device):
     path = write(tmp_path / folder / "part.parquet", [ROW | columns])
-    for _ in ("plain", "gzipped"):
-        log = read_log(tmp_path, ReadOptions(columns=renames))
-        assert contents(log) == {("q", "a"): ([1], 9)}
-        assert log.lists.context_values("device") == [device]
-        path.write_bytes(gzip.compress(path.read_bytes()))
+    if renames:
+        path.write_bytes(gzip.compress(path.read_bytes()))  # Then a copy is read, in another folder.
+    log = read_log(tmp_path, ReadOptions(columns=renames))
+    assert contents(log) == {("q", "a"): ([1], 9)}
+    assert log.lists.context_values("device") == [device]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
@@ -243,4 +245,4 @@ def test_a_folder_does_not_change_the_shape_of_a_log(tmp_path):
 @pytest.mark.parametrize("word", ["blåbær", "niño", "þór", "città", "crème brûlée", "£20", "søk", "preço"])
 def test_one_western_word_is_not_taken_for_another_alphabet(tmp_path, word):
     (tmp_path / "lists.csv").write_bytes(f"query,ads\n{word},a\n".encode("cp1252"))
-    assert read_lists(tmp_path / "lists.csv").queries == [word]
+    assert encoding_of(tmp_path / "lists.csv", "lists.csv", ReadOptions()) == "cp1252"

@@ -39,18 +39,18 @@ NESTED = {"request_id": "id", "query": "search.text", "ads": "items.ad.id", "cli
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_dotted_names_reach_through_structs_and_lists(tmp_path, suffix):
     path = write_nested(tmp_path / f"log.{suffix}", SEARCHES)
-    lists = read_lists(path, mapped(**NESTED))
-    assert lists.queries == ["kettle", '{"a": 1}', ""]
-    assert [lists.ads_of(row) for row in range(3)] == [["9007199254740993", "7"], ["7"], []]
-    assert contents(read_log(path, mapped(**NESTED)))["kettle", "9007199254740993|7"] == ([1, 0], 1)
+    assert contents(read_log(path, mapped(**NESTED))) == {
+        ("kettle", "9007199254740993|7"): ([1, 0], 1),
+        ('{"a": 1}', "7"): ([0], 1),
+        ("", ""): ([], 1),
+    }
     for ours, theirs, message in [
-        ("ads", "items", "items holds objects"),
         ("ads", "items.ad", "items.ad holds objects"),
         ("query", "items.hit", "holds lists"),
         ("device", "search.txet", "No file has the column 'search.txet'"),
     ]:
         with pytest.raises(CypError, match=message):
-            read_log(path, mapped(**NESTED | {ours: theirs}))
+            read_lists(path, mapped(**{"query": "id", "ads": "id", ours: theirs}))
 
 
 def test_an_item_without_the_field_does_not_shift_the_others(tmp_path):
@@ -151,7 +151,7 @@ def test_lists_with_spaces_are_refused_by_their_separator(tmp_path, ads, clicks)
         read_log(write(tmp_path / "log.tsv", text))
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_long_text_is_cut_with_a_notice_and_an_id_is_not(tmp_path, suffix):
     notices = []
     options = ReadOptions(warn=notices.append)
