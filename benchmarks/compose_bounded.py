@@ -129,7 +129,7 @@ def properties(workload):
         falls = []
         gains = []
         values = []
-        for request in workload.requests(200, pool_size, depth):
+        for request in workload.requests(60, pool_size, depth):
             ad = str(rng.choice(workload.ranker.compose(**request).best.ads))
             rates, paid = outcomes_of_false_bids(workload.ranker, request, ad)
             falls.extend(np.diff(rates) < -ROUNDING)

@@ -52,7 +52,7 @@ class Auctioneer:
         best = found.best
         if self._rule == "first_price" or len(best) == 0:
             return self._or_reserves(best, self._objective.bids[best]), found.exact
-        choices = alternatives(self._encoded, rules, found)
+        choices = alternatives(self._encoded, rules, found, for_vcg=self._rule == "vcg")
         exact = found.exact and rules.max_depth == 1  # The runner-up is then among the choices.
         if found.exact and self._encoded.ad_count <= SMALL_POOL:
             proof = PriceProof(self._encoded, rules, self._click_values, choices)

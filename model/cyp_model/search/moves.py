@@ -7,7 +7,9 @@ from cyp_model.scoring.lists import ListScorer, score_list
 from cyp_model.search.rules import OPEN, Rules
 from cyp_model.search.shortlist import highest
 
-REACH = 3  # open positions that an ad slides past in one move
+SHALLOW = 6  # Lists up to this depth are cheap enough for the longest moves.
+_SHALLOW_REACH = 5  # open positions that an ad passes in one move
+_DEEP_REACH = 3
 _REPLACING_STEPS = 1_000  # Over the cube of a list's depth, this many outsiders are tried for each ad,
 _FEWEST_TRIED = 2  # or at least this many. Each enters in the ad's place, the best at the end too,
 _ANYWHERE = 4  # and the best one in this many at every position.
@@ -65,14 +67,25 @@ def last_open(rules: Rules, depth: int) -> int:
 
 
 @leaf
-def may_slide(rules: Rules, start: int, end: int) -> bool:
-    """Whether this is one of the slides that are tried. A longer one takes several."""
-    is_open = rules.pinned[start] == OPEN and rules.pinned[end] == OPEN
+def rearrange(rules: Rules, ads: np.ndarray, start: int, end: int, swaps: bool, trial: np.ndarray) -> bool:
+    """Writes to `trial` the list with an ad slid to `end`, or swapped with the ad there.
+
+    Returns False instead if the move is too long, moves a pinned ad, or is the same as another move.
+    """
+    reach = _SHALLOW_REACH if len(ads) <= SHALLOW else _DEEP_REACH
     passed = 0
     for position in range(min(start, end), max(start, end)):
         passed += rules.pinned[position] == OPEN
-    # One step up is the same as the ad above going one step down.
-    return is_open and (1 if end > start else 2) <= passed <= REACH
+    is_new = start < end if swaps else passed > 1  # A slide of one step is a swap.
+    if not (is_new and passed <= reach and rules.pinned[start] == OPEN and rules.pinned[end] == OPEN):
+        return False
+    copy_list(ads, trial)
+    if swaps:
+        trial[start] = ads[end]
+        trial[end] = ads[start]
+    else:
+        slide(rules, trial, start, end)
+    return True
 
 
 @kernel
@@ -142,12 +155,12 @@ def best_replacement(
 
 @leaf
 def _reorder(scorer: ListScorer, rules: Rules, ads: np.ndarray, best: float, trial: np.ndarray) -> float:
-    """Makes each slide that raises the list's worth from `best`, and returns its new worth."""
+    """Makes each move that raises the list's worth from `best`, and returns its new worth."""
     for start in range(len(ads)):
         for end in range(len(ads)):
-            if may_slide(rules, start, end):
-                copy_list(ads, trial)
-                slide(rules, trial, start, end)
+            for swaps in (True, False):
+                if not rearrange(rules, ads, start, end, swaps, trial):
+                    continue
                 tried = worth(scorer, rules, trial)
                 if tried > best:
                     best = tried
