@@ -111,21 +111,23 @@ def _check(table: dict[str, Any], command: Any, place: str) -> None:
         elif key == "column":
             if not (isinstance(value, dict) and all(map(_is_names, value.values()))):
                 raise CypError(f'{place}: write column as a table, with lines such as query = "Search term".')
-        elif wanted := _wanted_instead(value, options[key]):
-            raise CypError(f"{place}: {key} takes {wanted}.")
+        else:
+            _check_value(value, options[key], f"{place}: {key}")
 
 
 def _is_names(value: Any) -> bool:
     return all(isinstance(name, str) for name in _listed(value))
 
 
-def _wanted_instead(value: Any, option: Any) -> str | None:
+def _check_value(value: Any, option: Any, place: str) -> None:
     if getattr(option, "is_flag", False):
-        return None if isinstance(value, bool) else "true or false"
+        if not isinstance(value, bool):
+            raise CypError(f"{place} takes true or false.")
+        return
     values = _listed(value) if _takes_many(option) else [value]
     if any(isinstance(each, bool | list | dict) for each in values):
-        return "a list of texts" if _takes_many(option) else "one text, number or date"
-    return None
+        wanted = "a list of texts" if _takes_many(option) else "one text, number or date"
+        raise CypError(f"{place} takes {wanted}.")
 
 
 def _settings(document: dict[str, Any], context: Any) -> dict[str, Any]:

@@ -64,7 +64,8 @@ def evaluate(
     else:
         print(*presentation.summary(result), *presentation.tables(result), sep="\n\n")
     if report:
+        from cyp_trainer import s3
         from cyp_trainer.evaluation.report.page import write_report
 
         write_report(presentation.report(result), report)
-        print(f"Wrote {report}", file=sys.stderr)
+        print(f"Wrote {s3.name_of(report)}", file=sys.stderr)

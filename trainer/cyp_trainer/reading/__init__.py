@@ -2,7 +2,7 @@
 
 A log passes through `files`, `formats`, `parsing`, `rows`, `slots`, `requests` and `impressions`, in that
 order. Each step builds SQL for one DuckDB database. `readers` turns the result into `arrays`, and only then
-do `features` get their kinds and levels.
+do `features` get their kinds and levels. `event_tables` and `ad_tables` join raw tables before `parsing`.
 """
 
 from cyp_trainer.reading.options import ReadOptions
