@@ -1,6 +1,9 @@
 """`cyp aggregate` beside a plain DuckDB query, on simulated events: a row per shown ad, in Parquet.
 
-    python benchmarks/aggregate.py FOLDER [--millions 10 30 100]
+    python benchmarks/aggregate.py FOLDER [--millions 10] [--days 1] [--runs 1] [--logs repeated distinct]
+
+In the log `repeated` each query has four lists. In `distinct` nearly every list is new, and `features` adds
+a user id and two numbers to that.
 
 The events are written to FOLDER once and used again. Each side runs as a process of its own, under the same
 memory limit, and writes the same sums. The plain query checks nothing. A folder of days is more work than
@@ -19,49 +22,75 @@ from typing import NamedTuple
 
 import duckdb
 
-ROWS_PER_DAY = 10_000_000
-REQUESTS_PER_DAY = ROWS_PER_DAY * 2 // 5  # Lists have 1 to 4 ads.
+ADS_PER_LIST = 2.5  # from 1 to 4
+OF_REQUESTS = {"user_id": "'user' || hash(request, 1) % 1000000"}
+OF_SLOTS = {"price": "hash(ad_id) % 10000 / 100", "score": "hash(request, position) % 1000 / 1000"}
 
-# 20,000 queries with Zipf traffic, each with four lists. Rows are in order of time, as a server writes them.
-EVENTS = f"""
-    SELECT request_id,
-        TIMESTAMP '2024-01-01' + to_microseconds(request * {86400 * 10**6 // REQUESTS_PER_DAY}) AS time,
-        'query number ' || query AS query, position::INTEGER AS position,
-        'ad' || (hash(query, list, position) % 10000 * 4 + position) AS ad_id,
-        (hash(hash(request_id) // 16 + position) % 20 = 0)::INTEGER AS clicks
-    FROM (
-        SELECT *, unnest(range(1, 2 + (hash(query, list) % 4)::INTEGER)) AS position FROM (
-            SELECT request, floor(pow(20000, hash(request) / 2 ** 64))::INTEGER AS query,
-                hash(request) % 4 AS list, lpad(hex(hash(hash(request))), 16, '0') AS request_id
-            FROM range($first, $first + {REQUESTS_PER_DAY}) AS requests(request)))
-"""
-PLAIN = """
-import sys, duckdb
-out, limit, *files = sys.argv[1:]
-database = duckdb.connect(config={"memory_limit": limit, "preserve_insertion_order": False})
-database.execute("SET enable_progress_bar = false")
-database.execute(f'''
-    COPY (
-        SELECT max(time) AS time, query, ads, count(*) AS impressions,
-            [sum(clicks[1]), sum(clicks[2]), sum(clicks[3]), sum(clicks[4])][:len(ads)]::BIGINT[] AS clicks
+
+class Log(NamedTuple):
+    lists_per_query: int
+    has_features: bool = False
+
+    @property
+    def features(self) -> dict[str, str]:
+        return OF_REQUESTS | OF_SLOTS if self.has_features else {}
+
+
+LOGS = {"repeated": Log(4), "distinct": Log(10**9), "features": Log(10**9, has_features=True)}
+
+
+def events(log: Log, day: int, requests: int) -> str:
+    """20,000 queries with Zipf traffic. Rows are in order of time, as a server writes them."""
+    features = "".join(f", {sql} AS {name}" for name, sql in log.features.items())
+    return f"""
+        SELECT request_id,
+            TIMESTAMP '2024-01-01' + to_microseconds(request * {86400 * 10**6} // {requests}) AS time,
+            'query number ' || query AS query, position::INTEGER AS position,
+            'ad' || (hash(query, list, position) % 10000 * 4 + position) AS ad_id,
+            (hash(hash(request_id) // 16 + position) % 20 = 0)::INTEGER AS clicks {features}
         FROM (
-            SELECT min(time) AS time, any_value(query) AS query,
-                list(ad_id ORDER BY position) AS ads, list(clicks ORDER BY position) AS clicks
-            FROM read_parquet({files}) GROUP BY request_id)
-        GROUP BY epoch_us(time) // 21600000000, query, ads
-    ) TO '{out}'
-''')
-"""
+            SELECT *, unnest(range(1, 2 + (hash(query, list) % 4)::INTEGER)) AS position FROM (
+                SELECT request, floor(pow(20000, hash(request) / 2 ** 64))::INTEGER AS query,
+                    hash(request) % {log.lists_per_query} AS list,
+                    lpad(hex(hash(hash(request))), 16, '0') AS request_id
+                FROM range({day * requests}, {(day + 1) * requests}) AS requests(request)))
+    """
 
 
-def event_files(folder: Path, days: int) -> list[str]:
+def plain_query(log: Log, files: list[str], limit: str) -> list[str]:
+    """The command that writes plain.parquet."""
+    gathered = "".join(
+        f", any_value({name}) AS {name}"
+        if name in OF_REQUESTS
+        else f", list({name} ORDER BY position) AS {name}"
+        for name in log.features
+    )
+    keys = ", ".join(["query", "ads", *log.features])
+    sums = ", ".join(f"sum(clicks[{n}])::BIGINT" for n in range(1, 5))
+    sql = f"""
+        SET memory_limit = '{limit}'; SET preserve_insertion_order = false; SET enable_progress_bar = false;
+        COPY (
+            SELECT max(time) AS time, {keys}, count(*) AS impressions, [{sums}][:len(ads)] AS clicks
+            FROM (
+                SELECT min(time) AS time, any_value(query) AS query, list(ad_id ORDER BY position) AS ads,
+                    list(clicks ORDER BY position) AS clicks {gathered}
+                FROM read_parquet({files}) GROUP BY request_id)
+            GROUP BY epoch_us(time) // 21600000000, {keys}
+        ) TO 'plain.parquet'
+    """
+    return [sys.executable, "-c", "import sys, duckdb; duckdb.execute(sys.argv[1])", sql]
+
+
+def event_files(folder: Path, name: str, millions: float, days: int) -> list[str]:
     duckdb.execute("SET enable_progress_bar = false")
-    paths = [folder / f"events-{day}.parquet" for day in range(days)]
+    paths = [folder / f"{name}-{millions:g}m-{day}.parquet" for day in range(days)]
     for day, path in enumerate(paths):
         if not path.exists():
             print(f"Writing {path}", file=sys.stderr)
             draft = folder / "draft"
-            duckdb.sql(EVENTS.replace("$first", str(day * REQUESTS_PER_DAY))).write_parquet(str(draft))
+            duckdb.sql(events(LOGS[name], day, round(millions * 10**6 / ADS_PER_LIST))).write_parquet(
+                str(draft)
+            )
             draft.rename(path)
     return [path.name for path in paths]
 
@@ -86,8 +115,13 @@ def measure(command: list[str], folder: Path) -> Cost | None:
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak_bytes / 1e9)
 
 
-def digest(files: Path) -> tuple:
-    row = "hash(time, query, ads, clicks, impressions)"
+def digest(files: Path, log: Log) -> tuple:
+    # We write a request's value for each of its ads.
+    features = [
+        f"{name}[1]" if name in OF_REQUESTS and files.name != "plain.parquet" else name
+        for name in log.features
+    ]
+    row = f"hash({', '.join(['time, query, ads, clicks, impressions', *features])})"
     return duckdb.sql(f"SELECT count(*), bit_xor({row}) FROM '{files}'").fetchall()[0]
 
 
@@ -101,40 +135,43 @@ def cells(costs: list[Cost | None]) -> str:
     return f"{statistics.median(seconds):.1f}{spread} | {cpu_seconds:.1f} | {gigabytes:.1f} GB"
 
 
-def run_once(folder: Path, days: int, limit: str) -> dict[str, Cost | None]:
-    *files, next_day = event_files(folder, days + 1)
+def run_once(folder: Path, log: Log, days: list[str], limit: str) -> dict[str, Cost | None]:
+    *files, next_day = days
     shutil.rmtree(folder / "days", ignore_errors=True)
-    ours = [sys.executable, "-m", "cyp_cli", "aggregate", "--memory-limit", limit, "--out"]
+    features = [f"--feature={name}" for name in log.features]
+    ours = [sys.executable, "-m", "cyp_cli", "aggregate", *features, "--memory-limit", limit, "--out"]
     costs = {
-        "Plain query": measure([sys.executable, "-c", PLAIN, "plain.parquet", limit, *files], folder),
-        "`cyp aggregate`, one file": measure([*ours, "sums.parquet", *files], folder),
-        "`cyp aggregate`, a folder of days": measure([*ours, "days", *files], folder),
+        "Plain query": measure(plain_query(log, files, limit), folder),
+        "One file": measure([*ours, "sums.parquet", *files], folder),
+        "A folder of days": measure([*ours, "days", *files], folder),
     }
     outputs = ["sums.parquet", "days/*.parquet"]
     if costs["Plain query"]:
         outputs.append("plain.parquet")
-    if len({digest(folder / output) for output in outputs}) > 1:
+    if len({digest(folder / output, log) for output in outputs}) > 1:
         sys.exit("The outputs differ.")
-    costs["Adding the next day's 10 million to that folder"] = measure([*ours, "days", next_day], folder)
+    costs["Adding the next day"] = measure([*ours, "days", next_day], folder)
     return costs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--millions", type=int, nargs="+", default=[10, 30, 100], help="multiples of 10")
+    parser.add_argument("--millions", type=float, default=10, help="of rows in a day")
+    parser.add_argument("--days", type=int, default=1, help="that one run reads")
+    parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=["repeated", "distinct"])
     parser.add_argument("--memory-limit", default="4GB")
     arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    print("| Rows | Work | Seconds | CPU seconds | Peak memory |")
+    folder = arguments.folder
+    folder.mkdir(parents=True, exist_ok=True)
+    print("| Log | Work | Seconds | CPU seconds | Peak memory |")
     print("|---" * 5 + "|")
-    for millions in arguments.millions:
-        days = millions * 10**6 // ROWS_PER_DAY
-        runs = [
-            run_once(arguments.folder, days, arguments.memory_limit) for _ in range(3 if days == 1 else 1)
-        ]
-        for name in runs[0]:
-            print(f"| {millions} million | {name} | {cells([run[name] for run in runs])} |", flush=True)
+    for name in arguments.logs:
+        days = event_files(folder, name, arguments.millions, arguments.days + 1)
+        runs = [run_once(folder, LOGS[name], days, arguments.memory_limit) for _ in range(arguments.runs)]
+        for work in runs[0]:
+            print(f"| {name} | {work} | {cells([run[work] for run in runs])} |", flush=True)
 
 
 if __name__ == "__main__":

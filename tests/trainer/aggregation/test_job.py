@@ -116,3 +116,11 @@ def test_the_output_may_be_a_file_url_but_no_other(tmp_path):
     assert refused.returncode == 1
     assert "Give a path" in refused.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["log.csv", "my days"]
+
+
+def test_a_day_has_one_row_for_each_list_however_its_requests_came(tmp_path):
+    requests = [row | {"query": "q"} for row in one_day(200)]
+    lists = len(reference(requests))
+    assert run(tmp_path / "once", write(tmp_path / "all.csv", requests)).files[0].lists == lists
+    run(tmp_path / "twice", write(tmp_path / "a.csv", requests[::2]))
+    assert run(tmp_path / "twice", write(tmp_path / "b.csv", requests[1::2])).files[0].lists == lists

@@ -117,11 +117,19 @@ def test_one_file_of_sums_counts_no_overlap_twice(tmp_path):
     requests = one_day(60)
     rows = without_ids(requests)
     morning = write(tmp_path / "morning.csv", rows[:40])
-    for other in (write(tmp_path / "evening.csv", rows[30:]), write(tmp_path / "copy.parquet", rows[:40])):
-        with pytest.raises(CypError, match="may repeat a part of"):
-            run(out, morning, other)
+    evening = write(tmp_path / "evening.csv", rows[35:])
+    with pytest.raises(CypError, match="may repeat a part of"):  # Five rows may be equal by chance.
+        run(out, morning, evening)
     assert not out.exists()
-    run(out, morning, tmp_path / "evening.csv", add=True)
-    assert total(out) == 70
-    run(out, write(tmp_path / "a.csv", rows[::2]), write(tmp_path / "b.csv", rows[1::2]))
-    assert stored(out) == reference(requests)
+    run(out, morning, evening, add=True)
+    assert total(out) == 65
+    for first, second in [(rows[:40], rows[20:]), (rows[::2], rows[1::2])]:
+        run(out, write(tmp_path / "a.csv", first), write(tmp_path / "b.csv", second))
+        assert stored(out) == reference(requests)
+
+
+def test_two_files_of_one_run_that_have_mostly_the_same_rows_are_refused(tmp_path):
+    rows = without_ids(one_day(60))
+    logs = [write(tmp_path / f"{n}.csv", rows[:n] + rows[n + 3 :]) for n in (20, 30)]
+    with pytest.raises(CypError, match="may repeat a part of"):
+        run(tmp_path / "out", *logs)

@@ -38,7 +38,7 @@ def test_spark_writes_what_one_machine_writes(spark, tmp_path):
         write(tmp_path / "logs" / f"{number}.{suffix}", events[number::3])
     write(tmp_path / "logs" / "lists.tsv", requests[1500:])
     bad = "request_id,time,query,position,ad_id,clicks,cost\n\n"
-    bad += f"x,{MIDNIGHT + 40000},q,1,a,0,\ny,never,q,0,a,0,\n"
+    bad += f"x,{MIDNIGHT},q,0,a,0,\nx,{MIDNIGHT},q,1,a,0,\ny,never,q,0,a,0,\n"
     write(tmp_path / "logs" / "bad.csv", bad)
     results = []
     for name, engine in [("spark", spark), ("local", None)]:
@@ -49,7 +49,7 @@ def test_spark_writes_what_one_machine_writes(spark, tmp_path):
             (summary.read, [file.lists for file in summary.files], options.bad_rows_file.read_text())
         )
     assert results[0] == results[1]
-    assert sum(results[0][0]["skipped_rows"].values()) == 2
+    assert sum(results[0][0]["skipped_rows"].values()) == 3
     executors = spark.session.sparkContext.parallelize(range(8), 8).map(lambda _: os.getppid()).collect()
     assert len(set(executors)) == 2
 

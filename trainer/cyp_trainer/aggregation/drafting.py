@@ -1,5 +1,6 @@
 """From a run's parsed rows to drafts of state files."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +16,12 @@ from cyp_trainer.aggregation.state import (
 )
 from cyp_trainer.reading.impressions import gather, window
 from cyp_trainer.reading.names import CONVERSIONS
-from cyp_trainer.reading.requests import STRAY_CLICK, Grouping
+from cyp_trainer.reading.requests import PERIOD, STRAY_CLICK, Grouping
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, identifiers, literal
 
 REQUESTS_TABLE = "FROM duckdb_tables() WHERE table_name = 'requests'"  # `gather` makes it if a row has an id.
 IS_STRAY = f"fault IS NOT DISTINCT FROM {literal(STRAY_CLICK)}"  # Here it waits for its list.
-MAX_DISTINCT_SHARE = 0.7  # With more distinct lists, finding the equal ones costs more than it saves.
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,12 @@ class Drafter:
         """Returns the drafts, and SQL for the bad rows if there are any."""
         wanted = window(work.options, since_of="last_time")
         faulty = gather(work, survey, Grouping(wanted, keeps_ids=True), ["file"])
+        lists = with_prefixes(work, "impressions", work.options.logged_features)
+        blank = [name for name in work.setting if name not in survey.columns]
         work.run(f"""
             CREATE TABLE file_sources AS
             SELECT unnest({list(self.sources)}) AS file, unnest({list(self.sources.values())}) AS source;
-            CREATE VIEW decoded AS FROM {with_prefixes(work, "impressions", work.options.logged_features)}
+            CREATE VIEW decoded AS SELECT COLUMNS(lambda name: name NOT IN {blank}::VARCHAR[]) FROM {lists}
         """)
         drafted = FolderState()
         if work.has_rows(REQUESTS_TABLE):
@@ -53,44 +55,38 @@ class Drafter:
         return drafted, faulty
 
     def _write_requests(self, work: Workspace, survey: Survey) -> FolderState:
-        """Turning codes back into text is the slow step, so it is done once for each distinct list.
-
-        For that while, `requests`, which `decoded` reads, has one request of each, with the list's number
-        for an id.
-        """
-        first = first_list_number()
+        work.run("ALTER TABLE requests RENAME TO all_requests")
+        _number_lists(work)
         work.run(f"""
-            ALTER TABLE requests RENAME TO all_requests;
-            CREATE VIEW good_requests AS
-            SELECT *, {first} + rowid AS number, {day_of("time")} AS day
-            FROM all_requests WHERE fault IS NULL OR {IS_STRAY}
-        """)
-        numbered, distinct = _number_lists(work)
-        work.run(f"""
-            CREATE VIEW requests AS SELECT * REPLACE (number AS kept_id, NULL AS fault) FROM {distinct};
             CREATE VIEW numbered_requests AS
             SELECT day, kept_id::VARCHAR AS request_id, time, nullif(last_time, time) AS last_time,
                 source, list, NULL::BIGINT AS joins, {self._is_a_click(work, survey)} AS is_late
-            FROM {numbered} JOIN file_sources USING (file)
+            FROM numbered JOIN file_sources USING (file)
         """)
-        with_days = f"SELECT *, request_id::BIGINT AS list, {day_of('time')} AS day FROM decoded"
-        lists = write_state(
-            work,
-            "lists",
-            f"{with_days} WHERE request_id IS NOT NULL",
-            self.drafts,
-            days_in(work, "good_requests"),
-        )
+        lists = self._write_lists(work, "singles", "good_requests WHERE is_single")
+        lists |= self._write_lists(work, "lists", "good_requests WHERE number IN (SELECT list FROM numbers)")
         wanted = f"WHERE {window(work.options)}"
-        days = days_in(work, f"good_requests {wanted}")
+        days = days_in(work, f"dated_requests {wanted}")
         drafted = write_state(work, "requests", f"FROM numbered_requests {wanted}", self.drafts, days)
         drafted |= lists.on(days)
         drafted |= self._write_overnight_clicks(work, lists)
-        work.run(f"""
-            DROP VIEW requests;
-            CREATE VIEW requests AS FROM all_requests WHERE NOT ({IS_STRAY})
-        """)
+        work.run(f"CREATE OR REPLACE VIEW requests AS FROM all_requests WHERE NOT ({IS_STRAY})")
         return drafted
+
+    def _write_lists(self, work: Workspace, kind: str, requests: str) -> FolderState:
+        """Turning codes back into text is the slow step, so it is done only for one request of each list.
+
+        For that while they stand in for `requests`, which `decoded` reads, with their numbers for ids.
+        """
+        work.run(f"""
+            CREATE OR REPLACE VIEW requests AS
+            SELECT * REPLACE (number AS kept_id, NULL AS fault) FROM {requests}
+        """)
+        lists = f"""
+            SELECT *, request_id::BIGINT AS list, time AS shown_at, {day_of("time")} AS day
+            FROM decoded WHERE request_id IS NOT NULL
+        """
+        return write_state(work, kind, lists, self.drafts, days_in(work, requests))
 
     def _is_a_click(self, work: Workspace, survey: Survey) -> str:
         """In a run of nothing but clicks, one on the first position waits for its list, as any other does."""
@@ -101,7 +97,7 @@ class Drafter:
     def _write_overnight_clicks(self, work: Workspace, lists: FolderState) -> FolderState:
         """Clicks after midnight are kept on the next day too, to outlive a correction of their own."""
         is_overnight = f"{day_of('last_time')} = day + 1"
-        if not work.has_rows(f"FROM good_requests WHERE {is_overnight}"):
+        if not work.has_rows(f"FROM dated_requests WHERE {is_overnight}"):
             return FolderState()
         columns = columns_of(work, lists.lists(work))
         by_ad = {name: name for name in ("ads", *CONVERSIONS) if name in columns}
@@ -120,18 +116,37 @@ class Drafter:
         return write_rows(work, clicks, self.drafts)
 
 
-def _number_lists(work: Workspace) -> tuple[str, str]:
-    """SQL for the good requests with the number `list`, and for one request of each list."""
-    requests = work.database.sql("FROM good_requests")
-    words = ", ".join(name for name in requests.columns if name.startswith("word_"))
+def _number_lists(work: Workspace) -> None:
+    """Makes the view `numbered`: the good requests, with the `number` of the first like them as `list`.
+
+    It compares the columns in which the reader keeps a request's codes, words and values.
+    """
+    table = work.database.table("all_requests")
+    codes = [name for name in table.columns if re.fullmatch(r"(setting|ad)_\d+", name)]
+    values = [f"list_max({name})" for name in table.columns if re.fullmatch(r"value_\d+", name)]
+    words = [name for name in table.columns if re.fullmatch(r"word_\d+", name)]
     # The words say all of a list, unless the requests carry lists of values or a depth.
-    if "depth" not in requests.columns and not any(kind.id == "list" for kind in requests.types):
-        (share,) = work.one(
-            f"SELECT approx_count_distinct(hash({words})) / (count(*) + 1) FROM good_requests"
-        )
-        if share < MAX_DISTINCT_SHARE:
-            keyed = "(SELECT *, coalesce(total, -1) AS given_total FROM good_requests)"
-            keys = f"day, given_total, {words}"
-            work.run(f"CREATE TABLE numbers AS SELECT {keys}, min(number) AS list FROM {keyed} GROUP BY ALL")
-            return f"{keyed} JOIN numbers USING ({keys})", "good_requests SEMI JOIN numbers ON number = list"
-    return "(SELECT *, number AS list FROM good_requests)", "good_requests"
+    if "depth" in table.columns or any(kind.id == "list" for kind in table.types):
+        words = ["number"]
+    keys = ", ".join(["day", "given_total", *words])
+    work.run(f"""
+        CREATE VIEW dated_requests AS
+        SELECT *, {first_list_number()} + rowid AS number, {day_of("time")} AS day,
+            coalesce(total, -1) AS given_total,
+            hash(time // {PERIOD}, {", ".join(codes + values)}) AS likeness
+        FROM all_requests WHERE fault IS NULL OR {IS_STRAY};
+
+        CREATE TABLE repeated_lists AS
+        SELECT likeness FROM dated_requests GROUP BY likeness HAVING count(*) > 1;
+
+        CREATE VIEW good_requests AS
+        SELECT *, likeness NOT IN (FROM repeated_lists) AND {window(work.options)} IS TRUE AS is_single
+        FROM dated_requests;
+
+        CREATE TABLE numbers AS
+        SELECT {keys}, min(number) AS list FROM good_requests WHERE NOT is_single GROUP BY ALL;
+
+        CREATE VIEW numbered AS
+        SELECT *, number AS list FROM good_requests WHERE is_single
+        UNION ALL BY NAME FROM (FROM good_requests WHERE NOT is_single) JOIN numbers USING ({keys})
+    """)

@@ -21,6 +21,7 @@ from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.compression import open_bytes
 from cyp_trainer.reading.files import find_files, folder_values, without_copies
 from cyp_trainer.reading.options import ReadOptions
+from cyp_trainer.reading.overlaps import count_once
 from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.rows import Survey
 from cyp_trainer.reading.slots import MAX_PLACES
@@ -41,8 +42,8 @@ class Engine(Protocol):
     def sources(self, work: Workspace) -> dict[int, Source]:
         """The files, by their numbers."""
 
-    def refuse_overlapping_files(self, work: Workspace) -> None:
-        """Compares the files' rows without an id, of which there must be some."""
+    def settle_overlaps(self, work: Workspace, survey: Survey) -> None:
+        """For a log with rows without an id: counts those of two files once, or raises CypError."""
 
     def sum_lists(self, work: Workspace, survey: Survey) -> str:
         """Returns SQL for the sums in `work`, and reports the bad rows."""
@@ -123,7 +124,8 @@ class LocalEngine:
                     file.path, s3.name_of(Path(file.name).absolute()), work.options
                 )
 
-    def refuse_overlapping_files(self, work: Workspace) -> None:
+    def settle_overlaps(self, work: Workspace, survey: Survey) -> None:
+        count_once(work, survey)
         names = {number: file.name for number, file in work.files.items()}
         if len(names) > 1:
             overlaps.refuse_overlapping_files(work, overlaps.FINGERPRINTS, names)

@@ -111,7 +111,7 @@ def _all_have_ids(survey: Survey) -> bool:
 def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path, add: bool) -> Summary:
     rows.refuse_clicks_only(work, survey)
     if not (add or _all_have_ids(survey)):
-        engine.refuse_overlapping_files(work)
+        engine.settle_overlaps(work, survey)
     features = kept_features.of_run(work, survey)
     sums = engine.sum_lists(work, survey)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -131,7 +131,7 @@ def _into_folder(work: Workspace, engine: Engine, survey: Survey, folder: Folder
     may_be_late_clicks = stored.files and (add or _all_have_ids(survey))
     if replaced or force or not may_be_late_clicks:
         rows.refuse_clicks_only(work, survey)
-    if "per_ad" not in survey.shapes or not survey.counts["unclicked"]:
+    if "per_ad" not in survey.shapes or not survey.counts["unclicked"]:  # It cannot show the top position.
         survey.counts_from_zero = folder.first_position() == 0
     sources = engine.sources(work)
     ids = {number: source.id for number, source in sources.items()}

@@ -9,12 +9,11 @@ from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 
 FEATURE = "feature:"
 COUNTS = ("clicks", "impressions")
-LAYOUT = ("positions", "depth")
 
 
 def columns_of(work: Workspace, source: str) -> list[str]:
     """The names of the list's columns that a table has."""
-    fixed = {*work.setting, "ads", *COUNTS, *LAYOUT, *CONVERSIONS}
+    fixed = {*work.setting, "ads", *COUNTS, "positions", "depth", *CONVERSIONS}
     names = work.database.sql(f"FROM {source}").columns
     return [name for name in names if name in fixed or name.startswith(FEATURE)]
 
@@ -33,6 +32,15 @@ def with_prefixes(work: Workspace, source: str, features: list[str]) -> str:
     return f"(SELECT {', '.join(renamed)} FROM {source})"
 
 
+def with_whole_setting(work: Workspace, source: str) -> str:
+    """SQL for a table with a blank for each value of the setting that it lacks."""
+    columns = columns_of(work, source)
+    picked = [f"COLUMNS(lambda name: name NOT IN {list(work.setting)})"]
+    for name in work.setting:
+        picked.append(f"coalesce({name}, '') AS {name}" if name in columns else f"'' AS {name}")
+    return f"(SELECT {', '.join(picked)} FROM {source})"
+
+
 def places(columns: list[str]) -> str:
     """SQL for each ad's position on the page."""
     in_order = "range(1, len(ads) + 1)"
@@ -43,9 +51,7 @@ def with_traits(work: Workspace, source: str, compared: list[str]) -> str:
     """SQL that adds what two lists are compared by. `details` has the values of the columns in `compared`."""
     columns = columns_of(work, source)
     depth = "depth" if "depth" in columns else "NULL"
-    details = [
-        f"list_transform(ads, lambda ad, n: {_spelled(f'{identifier(name)}[n]')})" for name in compared
-    ]
+    details = [f"list_transform(ads, lambda ad, n: {_spelled(name)})" for name in compared]
     conversions = "0"
     if "conversions" in compared:
         conversions = "coalesce(list_sum(conversions), 0)"
@@ -61,7 +67,8 @@ def with_traits(work: Workspace, source: str, compared: list[str]) -> str:
     """
 
 
-def _spelled(value: str) -> str:
-    """The same for 19.9 and '19.90', as two formats of one log have it. NULL if it is missing."""
+def _spelled(name: str) -> str:
+    """A column's item `n`, or NULL if it is missing. Two formats of one log may have 19.9 and '19.90'."""
+    value = f"{identifier(name)}[n]"
     number = f"TRY_CAST({value} AS DOUBLE)::VARCHAR"
     return f"nullif(nullif(coalesce({number}, lower(trim({value}::VARCHAR))), ''), 'nan')"

@@ -122,9 +122,8 @@ def find_contradiction(work: Workspace, day: int) -> str | None:
     if day != UNDATED or set(reused_days) <= {UNDATED}:
         is_changed = "is_same_time AND NOT (agrees OR is_late OR old_is_late)"
         causes[is_changed] = "has another list, query or context in {}"
-        causes["has_other_values AND NOT (is_late OR old_is_late)"] = (
-            "has other features or conversions in {}"
-        )
+        is_revised = "has_other_values AND NOT (is_late OR old_is_late)"
+        causes[is_revised] = "has other features or conversions in {}"
         if day in reused_days:
             causes[f"is_another_request AND old_day = {day}"] = "and many others have other times in {}"
     for condition, cause in causes.items():

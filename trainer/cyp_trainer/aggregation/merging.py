@@ -39,7 +39,7 @@ def merge(work: Workspace, drafted: FolderState, stored: FolderState, drafts: Pa
             without_ids = _unseen_without_ids(work, day, add, result)
             is_all_unseen = with_ids == ALL_WITH_IDS and without_ids == ALL_WITHOUT_IDS
             unseen = f"({with_ids}) UNION ALL BY NAME ({without_ids})"
-            result.added |= new if is_all_unseen else _draft_again(work, day, unseen, drafts)
+            result.added |= new if is_all_unseen else _draft_again(work, new, unseen, drafts)
         else:
             result.repeats += work.one("SELECT count(*) FROM new_requests WHERE joins IS NULL")[0]
     work.database.remove_function("normalise")
@@ -117,12 +117,16 @@ def _unseen_without_ids(work: Workspace, day: int, add: bool, result: Merge) -> 
     return f"SELECT {', '.join(KINDS['requests'])} FROM unseen_rows" if unseen < rows else ALL_WITHOUT_IDS
 
 
-def _draft_again(work: Workspace, day: int, requests: str, drafts: Path) -> FolderState:
+def _draft_again(work: Workspace, new: FolderState, requests: str, drafts: Path) -> FolderState:
+    (day,) = new.days
+
     def write(kind: str, rows: str) -> FolderState:
         return write_state(work, kind, f"SELECT *, {day} AS day FROM ({rows})", drafts, [day])
 
     drafted = write("requests", requests)
-    drafted |= write("lists", f"FROM new_lists SEMI JOIN {drafted.requests()} USING (list)")
+    for kind in ("lists", "singles"):
+        lists = new.of_kind(kind).lists(work)
+        drafted |= write(kind, f"FROM {lists} SEMI JOIN {drafted.requests()} USING (list)")
     return drafted | write("sources", "FROM unknown_sources")
 
 

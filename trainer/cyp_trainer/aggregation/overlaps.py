@@ -10,6 +10,7 @@ from cyp_trainer.aggregation.days import day_of
 from cyp_trainer.aggregation.list_columns import columns_of, with_traits
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.impressions import window
+from cyp_trainer.reading.overlaps import MIN_SHARED, MIN_SHARED_ROWS
 from cyp_trainer.reading.requests import PERIOD
 from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifiers
@@ -103,11 +104,9 @@ def find_changed_values(work: Workspace) -> str | None:
         SELECT new.name, old.name FROM new_spans AS new JOIN old_spans AS old USING (digest)
         WHERE new.source IN (SELECT source FROM new_rows WHERE NOT has_id) ORDER BY ALL LIMIT 1
     """).fetchone()
-    return (
-        "{} repeats what is stored from {}, with other features or conversions".format(*found)
-        if found
-        else None
-    )
+    if not found:
+        return None
+    return "{} repeats what is stored from {}, with other features or conversions".format(*found)
 
 
 def find_doubt(work: Workspace) -> str | None:
@@ -154,21 +153,26 @@ def has_concurrent_files(work: Workspace, rows: str) -> bool:
 
 
 def find_doubt_within_run(work: Workspace) -> str | None:
-    """Names two new files of which one has all of the other's unseen rows, for the time that it covers."""
+    """Names two new files of which one has most of the other's unseen rows, for the time that it covers."""
     # Each row is compared only with the longest file that has it, or pairs would be quadratic.
-    found = work.run("""
+    # Other traffic has a file's frequent rows too, so short of all, only those that it has once are evidence.
+    found = work.run(f"""
         WITH unseen AS (FROM new_rows JOIN new_spans USING (source) WHERE NOT has_id),
         shared AS (
             SELECT time, content, arg_max(source, (rows, source)) AS source,
                 arg_max(copies, (rows, source)) AS held
             FROM unseen GROUP BY time, content HAVING count(*) > 1),
         overlapping AS (
-            SELECT unseen.source AS part, shared.source, sum(least(copies, held)) AS common
+            SELECT unseen.source AS part, shared.source, sum(least(copies, held)) AS common,
+                count(*) FILTER (copies = 1 AND held = 1) AS common_rare
             FROM unseen JOIN shared USING (time, content) WHERE unseen.source <> shared.source GROUP BY ALL)
         SELECT min(unseen.name), whole.name
         FROM overlapping JOIN new_spans AS whole USING (source)
         JOIN unseen ON unseen.source = part AND time BETWEEN whole.first AND whole.last
-        GROUP BY part, whole.source, whole.name, common HAVING sum(copies) = common ORDER BY ALL LIMIT 1
+        GROUP BY part, whole.source, whole.name, common, common_rare
+        HAVING sum(copies) = common
+            OR common_rare >= greatest({MIN_SHARED} * count(*) FILTER (copies = 1), {MIN_SHARED_ROWS})
+        ORDER BY ALL LIMIT 1
     """).fetchone()
     return "without request ids, {} may repeat a part of {}".format(*found) if found else None
 

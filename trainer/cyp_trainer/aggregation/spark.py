@@ -65,7 +65,7 @@ class SparkEngine:
     def sources(self, work: Workspace) -> dict[int, Source]:
         return self._sources
 
-    def refuse_overlapping_files(self, work: Workspace) -> None:
+    def settle_overlaps(self, work: Workspace, survey: Survey) -> None:
         names = {number: source.name for number, source in self._sources.items()}
         if len(names) > 1:
             sent = _stage(work, self._shuffled(self._parsed), spark_tasks.send_fingerprints)

@@ -13,11 +13,14 @@ import pyarrow as pa
 
 from cyp_trainer import s3
 from cyp_trainer.aggregation.days import day_name, day_named, day_of
-from cyp_trainer.aggregation.list_columns import columns_of
+from cyp_trainer.aggregation.list_columns import columns_of, with_whole_setting
 from cyp_trainer.reading.workspace import Workspace, identifier, literal, path_literal
 
-PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1"
+# A large dictionary takes longer to build than it saves. Only this job reads the state's newer encodings.
+PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 2000"
+STATE_PARQUET = f"{PARQUET}, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false"
 FEW_DAYS = 3  # Up to here, a pass for each day is quicker than one that parts the rows by day.
+LIST = {"list": "BIGINT", "ads": "VARCHAR[]", "clicks": "BIGINT[]", "impressions": "BIGINT"}
 # The columns of each kind of file.
 KINDS = {
     # A row for each part: what one run read of one request. Sums and other rows without an id are here too.
@@ -31,7 +34,9 @@ KINDS = {
         "is_late": "BOOLEAN",  # whether it only adds to another part, and is no impression by itself
     },
     # What was shown and clicked: see `list_columns`. Requests that are alike may share a row.
-    "lists": {"list": "BIGINT", "ads": "VARCHAR[]", "clicks": "BIGINT[]", "impressions": "BIGINT"},
+    "lists": LIST,
+    # The same, for a request that had no like in its run and period. These need no summing.
+    "singles": LIST | {"shown_at": "BIGINT"},
     # The files that were read for the day.
     "sources": {"source": "BIGINT", "name": "VARCHAR"},
 }
@@ -58,20 +63,23 @@ class FolderState:
     def on(self, days: Collection[int]) -> "FolderState":
         return FolderState(frozenset(path for path in self.files if _day_of_file(path) in days))
 
+    def of_kind(self, *kinds: str) -> "FolderState":
+        return FolderState(frozenset(path for path in self.files if path.name.split(".")[2] in kinds))
+
     def requests(self) -> str:
         return self._read("requests")
 
     def lists(self, work: Workspace) -> str:
-        """A column that only some of the files have is NULL for the others."""
-        return self._read("lists", *(f"NULL::VARCHAR AS {name}" for name in work.setting))
+        """With the singles. A column that a file lacks is NULL, or blank in the setting."""
+        return with_whole_setting(work, self._read("singles", "lists"))
 
     def sources(self) -> str:
         return self._read("sources")
 
-    def _read(self, kind: str, *more_columns: str) -> str:
+    def _read(self, kind: str, *other_kinds: str) -> str:
         columns = [f"NULL::{sql_type} AS {name}" for name, sql_type in KINDS[kind].items()]
-        empty = f"SELECT {', '.join([*columns, *more_columns])} WHERE false"
-        paths = sorted(path for path in self.files if path.name.endswith(f".{kind}.parquet"))
+        empty = f"SELECT {', '.join(columns)} WHERE false"
+        paths = sorted(self.of_kind(kind, *other_kinds).files)
         return f"({empty} UNION ALL BY NAME FROM {read_parquet(paths)})" if paths else f"({empty})"
 
 
@@ -89,22 +97,22 @@ def first_list_number() -> int:
 def write_state(work: Workspace, kind: str, sql: str, folder: Path, days: Collection[int]) -> FolderState:
     """Writes the rows of `sql` as files for each day. Its column `day` has no values but `days`."""
     columns = [f"{name}::{sql_type} AS {name}" for name, sql_type in KINDS[kind].items()]
-    if kind == "lists":
+    if kind in ("lists", "singles"):
         columns += [identifier(name) for name in columns_of(work, f"({sql})") if name not in KINDS[kind]]
     picked = ", ".join(columns)
     parts = folder / uuid.uuid4().hex
     if len(days) > FEW_DAYS:
-        work.run(
-            f"COPY (SELECT day, {picked} FROM ({sql})) TO {literal(parts)} ({PARQUET}, PARTITION_BY day)"
-        )
-        written = [(int(path.parent.name.removeprefix("day=")), path) for path in parts.glob("day=*/*")]
+        options = f"{STATE_PARQUET}, PARTITION_BY day"
+        work.run(f"COPY (SELECT day, {picked} FROM ({sql})) TO {literal(parts)} ({options})")
+        written = {path: int(path.parent.name.removeprefix("day=")) for path in parts.glob("day=*/*")}
     else:
-        written = [(day, parts.with_suffix(f".{day}")) for day in days]
-        for day, path in written:
-            work.run(f"COPY (SELECT {picked} FROM ({sql}) WHERE day = {day}) TO {literal(path)} ({PARQUET})")
-    files = {
-        path.rename(folder / f"{day_name(day)}.{uuid.uuid4().hex}.{kind}.parquet") for day, path in written
-    }
+        written = {parts.with_suffix(f".{day}"): day for day in days}
+        for path, day in written.items():
+            rows = f"SELECT {picked} FROM ({sql}) WHERE day = {day}"
+            work.run(f"COPY ({rows}) TO {literal(path)} ({STATE_PARQUET})")
+    files = set()
+    for path, day in written.items():
+        files.add(path.rename(folder / f"{day_name(day)}.{uuid.uuid4().hex}.{kind}.parquet"))
     return FolderState(frozenset(files))
 
 

@@ -78,6 +78,5 @@ def _draft(work: Workspace, rows: str, path: Path, folder: Folder) -> FolderStat
     source = secrets.randbits(62)
     rows = f"SELECT *, NULL AS last_time, {source} AS source, NULL AS joins FROM ({rows})"
     drafted = write_rows(work, rows, folder.drafts)
-    return drafted | write_sources(
-        work, [(source, f"an earlier run ({path.stem})")], drafted.days, folder.drafts
-    )
+    name = f"an earlier run ({path.stem})"
+    return drafted | write_sources(work, [(source, name)], drafted.days, folder.drafts)

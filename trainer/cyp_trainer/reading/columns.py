@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from cyp_model.schema import DEFAULT_SCHEMA
@@ -66,6 +67,7 @@ def shape_of(found: Collection[str]) -> Literal["per_list", "per_ad", "lone_ad"]
     return "per_ad" if "request_id" in found and "position" in found else "lone_ad"
 
 
+@lru_cache(1024)  # The search for a header asks for our names again at each row.
 def splits(name: str) -> list[tuple[str, list[str]]]:
     """Each way to read `a.b.c` as a column's key and a path inside that column, the whole name first."""
     parts = name.split(".")

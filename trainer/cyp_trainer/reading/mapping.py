@@ -41,7 +41,7 @@ def pick(work: Workspace, layout: Layout, table: FileColumns) -> tuple[dict[str,
     for ours in layout.known:
         parts = _parts(work, layout, table, ours)
         if parts:
-            faults += [fault for name, part in parts.items() for fault in _faults(table, ours, name, part)]
+            faults += [fault for name, part in parts.items() for fault in _faults(work, table, ours, name, part)]
             picked[ours] = _combined(list(parts.values()), ours in _texts(work.options))
     work.ignored_columns |= {
         name.strip()
@@ -102,7 +102,7 @@ def _find(work: Workspace, table: FileColumns, name: str, ours: str) -> Field | 
     return None
 
 
-def _faults(table: FileColumns, ours: str, name: str, part: Field) -> list[str]:
+def _faults(work: Workspace, table: FileColumns, ours: str, name: str, part: Field) -> list[str]:
     """An object or a list would otherwise be read as its text, and an ad named so would never be served."""
     if ours not in PLAIN:
         return []
@@ -116,11 +116,15 @@ def _faults(table: FileColumns, ours: str, name: str, part: Field) -> list[str]:
     # Outside JSON, a search or a title that looks like an object is only text.
     if part.type.id != "varchar" or not (part.json or ours in IDS):
         return []
+    is_bracketed = f"prefix({part.sql}, '{{') OR prefix({part.sql}, '[')"
+    # Parquet is read several times, so one look at the column is cheaper than a check in each pass.
+    if not part.json and not work.has_rows(f"FROM {table.rows} WHERE {is_bracketed}"):
+        return []
     spelt = f"{part.json or part.sql}::VARCHAR"
     cases = f"WHEN regexp_matches({spelt}, {literal(OBJECT)}) THEN {literal(an_object)}"
     if part.json and ours in SINGLE:
         cases += f" WHEN prefix({spelt}, '[') THEN {literal(a_list)}"
-    return [f"CASE WHEN prefix({part.sql}, '{{') OR prefix({part.sql}, '[') THEN CASE {cases} END END"]
+    return [f"CASE WHEN {is_bracketed} THEN CASE {cases} END END"]
 
 
 def _combined(parts: list[Field], is_text: bool) -> Field:
