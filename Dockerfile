@@ -1,6 +1,9 @@
 # docs/deployment.md says how the image is run.
 FROM python:3.11-slim-bookworm
 
+# LightGBM, which fits trees, needs OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists
+
 COPY pyproject.toml requirements.lock README.md /src/
 COPY model /src/model
 COPY trainer /src/trainer

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cyp_trainer.progress import Progress
 
+LEAST_WORTH = 0.00005
+
 
 @contextmanager
 def progress_bar() -> Iterator["Progress"]:
@@ -55,6 +57,7 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
     if mended["outages"]:
         yield f"Left out  {mended['left_out_impressions']:,} impressions, in and around these hours:"
         yield from (f"          {outage}" for outage in mended["outages"])
+    yield from _feature_lines(manifest.get("features", []))
     if quality is None:
         yield "Held out  nothing, because the log has too few lists"
         return
@@ -64,6 +67,19 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
     )
     yield f"          RMSE {_figure(quality['rmse'])}, against {quality['baseline_rmse']['value']:.3g}"
     yield f"          predicted / observed clicks {_figure(quality['calibration'])}"
+
+
+def _feature_lines(features: list[dict[str, Any]]) -> Iterator[str]:
+    """The most useful first."""
+    if features:
+        yield "Features  each with how much the held-out log loss rises without it"
+    width = max((len(feature["name"]) for feature in features), default=0)
+    for feature in sorted(features, key=lambda feature: -(feature["worth"] or 0)):
+        worth = feature["worth"]
+        rise = "unmeasured" if worth is None else f"{worth:.2%}" if worth >= LEAST_WORTH else "nothing"
+        missing = f", {feature['missing_share']:.0%} missing" if feature["missing_share"] >= 0.005 else ""
+        about = f"{feature['kind']}, by {feature['level']}{missing}"
+        yield f"          {feature['name']:<{width}} {rise:>8}  {about}"
 
 
 def _figure(estimate: dict[str, float | None]) -> str:

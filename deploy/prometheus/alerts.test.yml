@@ -29,6 +29,27 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: No replica answers scrapes.}
 
+  - name: a client stops sending one feature, and sends another in cents
+    interval: 1m
+    input_series:
+      - {series: 'cyp_feature_missing_excess{job="cyp", feature="segment"}', values: 0.1x9 0.9x60}
+      - {series: 'cyp_feature_drift{job="cyp", feature="segment"}', values: 0.1x9 0.9x60}
+      - {series: 'cyp_feature_missing_excess{job="cyp", feature="price"}', values: 0x70}
+      - {series: 'cyp_feature_drift{job="cyp", feature="price"}', values: 0.35x9 0.8x60}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: CypFeatureMissing, exp_alerts: []}
+      - {eval_time: 35m, alertname: CypFeatureDrift, exp_alerts: []}
+      - eval_time: 50m
+        alertname: CypFeatureMissing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cyp, feature: segment}
+            exp_annotations: {summary: A feature is missing 20 points more often than in training.}
+      - eval_time: 50m
+        alertname: CypFeatureDrift
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cyp, feature: price}
+            exp_annotations: {summary: A feature's values are unlike those in training.}
+
   - name: one replica is slow to start, and one never gets a model
     interval: 1m
     input_series:

@@ -57,6 +57,19 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: The store does not answer.}
+      - alert: CypFeatureMissing
+        expr: avg by (job, feature) (cyp_feature_missing_excess) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: A feature is missing 20 points more often than in training.}
+      # The model chooses other ads than the old ranker did, so some drift is normal.
+      - alert: CypFeatureDrift
+        expr: >
+          avg by (job, feature) (cyp_feature_drift) > 0.4
+          unless avg by (job, feature) (cyp_feature_missing_excess) > 0.2
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: A feature's values are unlike those in training.}
       # With no history yet, the usual share counts as 0.
       - alert: CypUnknownAdsJump
         expr: >

@@ -14,6 +14,7 @@ from cyp_model.format.model import VERSION_LENGTH
 from cyp_model.requests.messages import ComposeResponse, RankResponse
 from cyp_service.cells import RowLayout
 from cyp_service.learner_metrics import learner_metrics
+from cyp_service.feature_metrics import FeatureMetrics
 from cyp_service.models import Lineup, ServedModels
 
 ROUTES = ("rank", "compose")
@@ -39,6 +40,10 @@ SHADOWED = _counter(
 )
 RELOAD_FAILURES = _counter("cyp_reload_failures_total", "Models that could not be loaded.", role=ROLES)
 CACHE_FAILURES = _counter("cyp_cache_failures_total", "Failed writes to the cache folder.")[()]
+_UNKNOWN_FEATURES = _counter("cyp_unknown_features_total", "Answers that named a feature as unknown.")[()]
+_UNSEEN_PLACEMENTS = _counter("cyp_unseen_placements_total", "Answers that named their placement as unseen.")[
+    ()
+]
 HEARTBEATS = _layout.reserve()  # 0 unless the worker is running.
 
 _RELOADS = _counter("cyp_reloads_total", "Models put into service.", role=ROLES)
@@ -64,8 +69,10 @@ class Metrics:
         memory = mmap.mmap(-1, 8 * (workers + 1) * _layout.size)
         self._rows = np.frombuffer(memory, np.float64).reshape(workers + 1, _layout.size)
         self.cells: Any = self._rows[-1].data  # This process's row.
+        self.features = FeatureMetrics(workers)
 
     def count_as_worker(self, number: int) -> None:
+        self.features.count_as_worker(number)
         self.cells = self._rows[number].data
 
     def heartbeats(self, worker: int) -> float:
@@ -96,6 +103,10 @@ class Metrics:
         cells[cold] += len(response.cold_ads)
         cells[unknown] += len(response.unknown_ads)
         cells[unseen] += response.unseen_query
+        if response.unknown_features and arm != "shadow":
+            cells[_UNKNOWN_FEATURES] += 1
+        if response.unseen_placement and arm != "shadow":
+            cells[_UNSEEN_PLACEMENTS] += 1
 
     def collect(self, models: ServedModels) -> Iterator[Metric]:
         """The metrics of all processes."""
@@ -103,6 +114,7 @@ class Metrics:
         yield from _worker_gauges(self._rows[self._rows[:, HEARTBEATS] > 0])
         yield from _model_gauges(models)
         yield from learner_metrics(models.lineup)
+        yield from self.features.collect(models.active)
 
 
 def _worker_gauges(rows: np.ndarray) -> Iterator[Metric]:

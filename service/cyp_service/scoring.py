@@ -70,6 +70,7 @@ class ScoringApp:
         self.other_routes = other_routes
         self._guard = guard
         self._metrics = metrics
+        self._models = models
         self._admission = Admission(settings)
         self._arms = Arms(settings, models, metrics)
         self._log = RequestLog(settings)
@@ -102,6 +103,9 @@ class ScoringApp:
         self._admission.busy_until = now
         self._metrics.cells[REQUESTS[route, 200]] += 1
         self._metrics.count_answer(route, response.arm, response, seconds)
+        active = self._models.active
+        if active and active.snapshot.added_names and active.version == response.model_version:
+            self._metrics.features.count(active, exchange.request, response)
         if self._logs_answers:
             self._log.answered(route, header_id, exchange.request, response, seconds)
         if self._shadows:

@@ -21,19 +21,26 @@ _FIELDS = built_in_fields("query", "time")
 
 
 @leaf
-def _names_a_brand(model: ModelArrays, scratch: Scratch, text: np.ndarray, count: int) -> bool:
-    """Also leaves each run of the query's words in `scratch.spellings`."""
+def spell_query(scratch: Scratch, query: np.ndarray) -> int:
+    """Leaves its words in `scratch.tokens`, and their runs in `scratch.spellings`. Returns how many words."""
+    count = min(tokenise(query, ZERO, len(query), scratch.tokens, ZERO), MAX_QUERY_WORDS)
     spelt = 0
-    named = False
     for first in range(count):
         key = SEED
         for last in range(first, min(first + MAX_PHRASE, count)):
-            key = extend(key, text[scratch.tokens.starts[last] : scratch.tokens.ends[last]])
+            key = extend(key, query[scratch.tokens.starts[last] : scratch.tokens.ends[last]])
             scratch.spellings[spelt] = mix(key)
-            named = named or find_statistic(model, BRAND, mix(key)) >= 0
             spelt += 1
     scratch.spellings[spelt] = 0
-    return named
+    return count
+
+
+@leaf
+def _names_a_brand(model: ModelArrays, spellings: np.ndarray) -> bool:
+    n = 0
+    while spellings[n] != 0 and find_statistic(model, BRAND, spellings[n]) < 0:
+        n += 1
+    return spellings[n] != 0
 
 
 @leaf
@@ -46,13 +53,13 @@ def describe_search(
         clear(bag, field)
     end = line_end(text, ZERO)
     put(bag, Field.QUERY_ID, key_of(text[:end]), 1.0)
-    count = min(tokenise(text, ZERO, end, scratch.tokens, ZERO), MAX_QUERY_WORDS)
+    count = spell_query(scratch, text[:end])
     for key in scratch.tokens.keys[:count]:
         put(bag, Field.QUERY_WORDS, key, 1.0)
     scale_to_unit_length(bag, Field.QUERY_WORDS)
     put(bag, Field.QUERY_LENGTH, np.uint64(min(count, _LONGEST_COUNTED)), 1.0)
 
-    named = _names_a_brand(model, scratch, text, count)
+    named = _names_a_brand(model, scratch.spellings)
     put(bag, Field.QUERY_KIND, np.uint64(named), 1.0)
     if named:
         put(bag, Field.QUERY_BRAND, np.uint64(0), 1.0)

@@ -1,12 +1,21 @@
-"""Decides which domains are brands. Anyone can register one that spells a query, so clicks must show it."""
+"""Decides which domains are brands. Anyone can register one that spells a query, so clicks must show it.
+
+On the queries that spell it, a brand's ads get more clicks than their rivals would in the same places. A
+domain that no logged query spells can take no known traffic, so any click will do for it.
+"""
 
 import numpy as np
 
 from cyp_model.features import statistics
 from cyp_model.features.fields import Stage
+from cyp_model.features.scratch import new_scratch
+from cyp_model.features.search import spell_query
+from cyp_model.jit import ZERO, kernel
+from cyp_model.kernels.hashing import Strings, pack_texts
 from cyp_model.kernels.index import number_keys
 from cyp_trainer.builder import ModelBuilder, key_set
-from cyp_trainer.coec import clicks_by_slot, reference_rates
+from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.coec import ReferenceRates, clicks_by_slot, coec
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic.examples import Examples
 
@@ -14,29 +23,56 @@ LEAST_SCORE = 3.0  # in standard errors
 
 
 def learn_brands(builder: ModelBuilder, examples: Examples, encoded: EncodedLog, sites: np.ndarray) -> None:
-    """A brand's ads get more clicks, on the queries that spell it, than an average ad would in their places.
-
-    `sites` has the key of each ad's registrable domain, or 0.
-    """
+    """`sites` has the key of each ad's registrable domain, or 0."""
     if not sites.any():
         return
     builder.statistics["brand sites"] = key_set(statistics.BRAND_SITE, sites)  # to see which are spelt
     encoded.ad_features([])
     encoded.match_features([])
+    spellings = encoded.ads.records["brand"]
 
     log = examples.log
+    fitted = ~examples.held_out[log.lists.list_of_slot]
+    spelt = fitted & (encoded.measures.is_brand[encoded.match_of_slot] > 0)
+    clicks = clicks_by_slot(log) * fitted
+    excess = (clicks - _clicks_of_a_rival(log, clicks, spelt, fitted & ~spelt)) * spelt
+    site, distinct = number_keys(sites)
+    site_of_slot = site[encoded.row_of_slot[Stage.AD]]
+
+    # Unless such domains gain as a whole, those that seem to have only been lucky.
+    stand_out = excess.sum() > LEAST_SCORE * np.sqrt(clicks @ spelt)
+    beats_rivals = np.bincount(site_of_slot, excess, len(distinct))[site] > 0
+    is_clicked = np.bincount(site_of_slot, clicks, len(distinct))[site] > 0
+    queries = [log.lists.queries[n] for n in np.unique(log.lists.query[~examples.held_out])]
+    is_searched = np.isin(spellings, _spellings(pack_texts(queries)))
+    is_brand = stand_out & np.where(is_searched, beats_rivals, is_clicked) & (sites != 0)
+    builder.statistics["brand sites"] = key_set(statistics.BRAND_SITE, sites[is_brand])
+    builder.statistics["brands"] = key_set(statistics.BRAND, spellings[is_brand])
+
+
+def _clicks_of_a_rival(
+    log: ClickLog, clicks: np.ndarray, spelt: np.ndarray, rivals: np.ndarray
+) -> np.ndarray:
+    """(slots,): by place, by how rivals do on all the queries that spell a domain, and then on this one."""
     of_slot = log.lists.list_of_slot
-    spelt = (encoded.measures.is_brand[encoded.match_of_slot] > 0) & ~examples.held_out[of_slot]
-    ads = encoded.row_of_slot[Stage.AD][spelt]
-    site, _ = number_keys(sites[ads])
-    clicks = np.bincount(site, clicks_by_slot(log)[spelt])
-    expected = np.bincount(site, (log.impressions[of_slot] * reference_rates(log))[spelt])
-    shown = ads[_are_brands(clicks, expected)[site]]
-    builder.statistics["brand sites"] = key_set(statistics.BRAND_SITE, sites[shown])
-    builder.statistics["brands"] = key_set(statistics.BRAND, encoded.ads.records["brand"][shown])
+    query = log.lists.query[of_slot]
+    impressions = log.impressions[of_slot]
+    place = (log.lists.position, log.lists.depth[of_slot])
+    expected = impressions * ReferenceRates(*place, clicks * rivals, impressions * rivals).at(*place)
+    beside_them = rivals & (np.bincount(query, spelt) > 0)[query]
+    expected *= coec(clicks @ beside_them, expected @ beside_them)
+    return expected * coec(np.bincount(query, clicks * rivals), np.bincount(query, expected * rivals))[query]
 
 
-def _are_brands(clicks: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """For each site. Unless such sites gain as a whole, those that seem to have only been lucky."""
-    stand_out = clicks.sum() - expected.sum() > LEAST_SCORE * np.sqrt(expected.sum())
-    return stand_out & (clicks > expected)
+@kernel
+def _spellings(queries: Strings) -> np.ndarray:
+    """Every brand that these queries could name."""
+    scratch = new_scratch(ZERO + 1)
+    found = []
+    for n in range(len(queries.starts) - 1):
+        spell_query(scratch, queries.data[queries.starts[n] : queries.starts[n + 1]])
+        for spelling in scratch.spellings:
+            if spelling == 0:
+                break
+            found.append(spelling)
+    return np.array(found)

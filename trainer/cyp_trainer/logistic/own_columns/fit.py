@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from cyp_model.features.distribution import MISSING_BIN, Distribution
 from cyp_model.features.families import Family
 from cyp_model.features.fields import field_of
 from cyp_model.features.terms import Target
+from cyp_model.schema.kinds import Encoding
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.own_columns.crosses import PARTNERS, FieldRows, find_crosses
+from cyp_trainer.logistic.own_columns.main_effects import SAMPLE
 from cyp_trainer.logistic.own_columns.worth import groups_reading, held_out_worth
 from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.settings import Feature, Settings
@@ -58,13 +61,22 @@ class OwnColumnsFit:
 
     def describe(self) -> list[dict[str, Any]]:
         """The manifest's `features`."""
-        return [
-            {
-                "name": column.name,
-                "level": column.level,
-                "kind": column.kind,
-                "worth": self._worth.get(column.name),
-                "missing_share": float(np.isnan(self._encoded.values_of(column)).mean()),
-            }
-            for column in self._columns
-        ]
+        log = self._examples.log
+        slots = np.random.default_rng(0).integers(len(log.slot_clicks), size=SAMPLE)
+        slots = slots if len(log.slot_clicks) > SAMPLE else np.arange(len(log.slot_clicks))
+        impressions = log.impressions[log.lists.list_of_slot[slots]]
+        described = []
+        for column in self._columns:
+            values = self._encoded.values_of(column)[slots]
+            distribution = Distribution.of(values, impressions, column.encoding == Encoding.NUMBER)
+            described.append(
+                {
+                    "name": column.name,
+                    "level": column.level,
+                    "kind": column.kind,
+                    "worth": self._worth.get(column.name),
+                    "missing_share": distribution.shares[MISSING_BIN],
+                    "distribution": distribution._asdict(),
+                }
+            )
+        return described
