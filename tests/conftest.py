@@ -3,7 +3,7 @@ from hypothesis import settings
 
 from cyp_model import Ranker
 from cyp_model.stores import open_store
-from cyp_trainer.simulator import Market
+from cyp_trainer.simulator import Market, Marketplace
 from cyp_trainer.train import train
 from tests.processes.service import Service
 
@@ -32,3 +32,14 @@ def market_service(model, tmp_path_factory):
     open_store(store).publish(model)
     with Service(store, playground=True) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return Marketplace(queries=60, requests=4000)
+
+
+@pytest.fixture(scope="session")
+def shop_model(shop):
+    """It has a user's own columns, of every kind."""
+    return train(shop.train.log, shop.train_ads)

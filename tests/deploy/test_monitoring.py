@@ -77,20 +77,26 @@ def prometheus(folder, target_port):
         process.wait()
 
 
-def test_every_query_finds_data_in_a_real_scrape(model, tmp_path):
+def test_every_query_finds_data_in_a_real_scrape(shop, shop_model, tmp_path):
     store = open_store(str(tmp_path / "store"), "default")
     store.publish(Model(model.arrays, model.manifest | {"latest_log_time": 1_700_000_000}))
     lease = Lease(store.learned, seconds=5)
     lease.take(Event())
     send(store, impressions=[impression("r")])
     Learner(store, lease, LearnSettings(tmp_path / "archive")).step()
+    store.publish(Model(shop_model.arrays, shop_model.manifest | {"latest_log_time": 1_700_000_000}))
     service = Service(tmp_path / "store")
     with prometheus(tmp_path, service.port) as query, service:
 
         def has_seen_traffic():
-            service.http.post("/v1/rank", json={"query": "watches", "lists": [["new"]]}).raise_for_status()
+            service.http.post(
+                "/v1/rank", json={"query": "watches", "lists": [[f"new{n}"] for n in range(999)]}
+            ).raise_for_status()
             return query("rate(cyp_ads_scored_total[1m]) > 0")
 
+        for request in shop.requests(100):
+            request = {name: request[name] for name in ("query", "features", "ads", "candidates")}
+            service.http.post("/v1/compose", json=request).raise_for_status()
         wait_for(has_seen_traffic)
         promtool("check", "metrics", input=service.http.get("/metrics").content)
         assert [text for text in PANEL_QUERIES if not query(text)] == []
