@@ -8,6 +8,8 @@ from cyp_trainer.settings import Feature
 
 BIAS = Family("bias", (), T.SLOT, "LB")
 POSITION_BIAS = Family("position", (), T.POSITION, "LB")
+AD = Family("ad", ("ad.id",), T.SLOT, "LB")
+MATCH = Family("query x ad", ("query.id", "ad.id"), T.SLOT, "IM")
 
 
 class Trend(Family):
@@ -19,6 +21,10 @@ class Trend(Family):
 
 class Banded(Family):
     """Its rare and its common features have priors of their own, as words do."""
+
+
+class Refinement(Family):
+    """It adds detail to another family, which most often needs none."""
 
 
 WORD_FIELDS = {
@@ -41,11 +47,11 @@ ALWAYS = [
     POSITION_BIAS,
     Family("position and depth", (), T.CELL, "LB"),
     Family("query", ("query.id",), T.SLOT, "LB"),
-    Family("ad", ("ad.id",), T.SLOT, "LB"),
+    AD,
     Trend("query's position trend", ("query.id",), T.POSITION, "LB"),
     Family("query x position", ("query.id",), T.POSITION, "LB"),
     Family("ad x position", ("ad.id",), T.POSITION, "LB"),
-    Family("query x ad", ("query.id", "ad.id"), T.SLOT, "IM"),
+    MATCH,
 ]
 
 OPTIONAL = {

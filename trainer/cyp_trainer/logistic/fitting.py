@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import expit, logit
 
 from cyp_model.ads import Ad
 from cyp_model.features.arrays import Link
@@ -20,7 +21,9 @@ from cyp_trainer.logistic.families import POSITION_PRIOR, RIVALRY, UNSEEN
 from cyp_trainer.logistic.likelihood import DRAW
 from cyp_trainer.logistic.own_columns.blending import Blend
 from cyp_trainer.logistic.own_columns.fit import OwnColumnsFit
+from cyp_trainer.logistic.own_columns.warm_start import start_slopes
 from cyp_trainer.logistic.preparing import prepare
+from cyp_trainer.logistic.selection import correct_weights, score_corrections
 from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.logistic.weight_update import WeightGroup
 from cyp_trainer.progress import Progress
@@ -83,6 +86,8 @@ class DefaultFit:
 
         score_draws = self._solver.likelihood.own_scores[:, DRAW]
         kinds = self._cold_kinds.matrix.indices[self._encoded.match_of_slot]
+        corrections, _ = score_corrections(self._solver)
+        rates = expit(logit(rates) + corrections)
         drifts = bool((self._log.lists.time != NO_TIME).any())
         offsets = fit_cold_offsets(examples, rates, score_draws, kinds, drifts)
         self._fixed[UNSEEN] = KeyedRows(self._cold_kinds.keys, offsets)
@@ -107,6 +112,8 @@ class DefaultFit:
         builder.weights = dict(self._fixed)
         if self._blend:
             means += self._blend.finish(builder, solver)
+        means += score_corrections(solver)[1]
+        correct_weights(solver)
         position_scores = solver.position_scores(builder.position_count) + means
         builder.weights[POSITION_PRIOR] = KeyedRows(POSITION_PRIOR.keys(), position_scores)
         builder.link = Link(decay=solver.position_prior.decay)
@@ -142,6 +149,7 @@ class DefaultFit:
         solver = self._solver
         sweeps = self._trial_sweeps
         if self._builder.schema.features:
+            start_slopes(solver, self._examples.log, rows)
             solver.learn(rows, SWEEPS_BEFORE_CROSSES, self._report)
             sweeps -= SWEEPS_BEFORE_CROSSES
             for family, features in self._own_columns.further_features(solver):

@@ -10,7 +10,8 @@ from cyp_trainer.coec import clicks_by_slot
 
 USUAL_DECAY = 1.0
 DECAY_PRECISION = 4.0
-_STEPS = 20
+_MAX_STEPS = 20
+_NEGLIGIBLE_STEP = 0.001
 
 
 class PositionPrior(NamedTuple):
@@ -27,17 +28,27 @@ class PositionPrior(NamedTuple):
         basis = np.column_stack([np.ones(len(shown)), -np.log1p(np.arange(len(shown)))])
         top_rate = min((clicks.sum() + 0.5) / (shown @ np.exp(basis[:, 1]) + 1), 0.9)
         start = np.array([logit(top_rate), USUAL_DECAY])
-        precision = np.array([1.0, DECAY_PRECISION])
-        fitted = start.copy()
-        for _ in range(_STEPS):
-            rates = expit(basis @ fitted)
-            slope = (clicks - shown * rates) @ basis - precision * (fitted - start)
-            curvature = basis.T * (shown * rates * (1 - rates)) @ basis + np.diag(precision)
-            step = np.linalg.solve(curvature, slope)
-            fitted += step / max(1, abs(step).max())
-            fitted[1] = max(fitted[1], 0)  # Attention does not grow down the page.
-        return cls(*fitted.tolist())
+        top_score, decay = fit_logistic(
+            basis, clicks, shown, start, np.array([1.0, DECAY_PRECISION])
+        ).tolist()
+        return cls(top_score, max(decay, 0))  # Attention does not grow down the page.
 
     def scores(self, position: np.ndarray) -> np.ndarray:
         """Positions count from 0."""
         return self.top_score - self.decay * np.log1p(position)
+
+
+def fit_logistic(
+    basis: np.ndarray, clicks: np.ndarray, shown: np.ndarray, prior_mean: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
+    """A weight for each column of a dense `basis`, by Newton's method."""
+    weights = prior_mean.copy()
+    for _ in range(_MAX_STEPS):
+        rates = expit(basis @ weights)
+        slope = (clicks - shown * rates) @ basis - precision * (weights - prior_mean)
+        curvature = basis.T * (shown * rates * (1 - rates)) @ basis + np.diag(precision)
+        step = np.linalg.solve(curvature, slope)
+        weights += step / max(1, abs(step).max())
+        if abs(step).max() < _NEGLIGIBLE_STEP:
+            break
+    return weights

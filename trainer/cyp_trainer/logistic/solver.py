@@ -5,7 +5,7 @@ quadratic in the scores of the level's units, and gives that to the `weight_upda
 level. Then it updates the `rivalry`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from cyp_model.errors import CypError
 from cyp_model.features.fields import Stage
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic.examples import Examples
-from cyp_trainer.logistic.families import POSITION_BIAS
+from cyp_trainer.logistic.families import POSITION_BIAS, Refinement
 from cyp_trainer.logistic.likelihood import CURVATURE, CURVATURE_CAP, MEAN, Likelihood, take_steps
 from cyp_trainer.logistic.positions import PositionPrior
 from cyp_trainer.logistic.rivalry import LONGEST_STEP, Rivalry
@@ -98,11 +98,12 @@ class Solver:
         """(slots, 6): the likelihood around the current scores, with no cap. Held-out slots have zeros."""
         return self.likelihood.quadratics(self._units[None], self._sizes[None], _NO_CAP)
 
-    def scores_from(self, groups: Iterable[WeightGroup]) -> np.ndarray:
-        """(slots,): what these groups add to each score."""
+    def scores_from(self, groups: list[WeightGroup], weights: list[np.ndarray] | None = None) -> np.ndarray:
+        """(slots,): what these groups add to each score, with their own weights or with these."""
         scores = np.zeros(self._sizes[None])
-        for group in groups:
-            scores += group.scores(self._sizes[group.level])[self._units[group.level]]
+        for n, group in enumerate(groups):
+            own = group.weights[:, MEAN] if weights is None else weights[n]
+            scores += group.scores(own, self._sizes[group.level])[self._units[group.level]]
         return scores
 
     def measure_precisions(self) -> None:
@@ -129,6 +130,8 @@ class Solver:
             quadratics = likelihood.quadratics(units, self._sizes[level], self._cap, update)
             total_curvature = float(quadratics[:, CURVATURE].sum())
             for group in [group for group in self.groups if group.level == level]:
+                if not warm and isinstance(group.family, Refinement):
+                    continue
                 if learns and group.sweeps >= PROBATION_SWEEPS and group.is_idle(total_curvature):
                     group.withdraw(quadratics)
                     self.groups.remove(group)
@@ -148,13 +151,14 @@ class Solver:
         errors = np.add.reduceat(self.rates, likelihood.starts[:-1]) - self._log.click_yield
         rmse = np.sqrt(np.average(errors**2, weights=likelihood.impressions))
         self.learning_curve.append(round(float(rmse), 6))
-        return float(self._shown() @ np.abs(self.rates - before))
+        return float(self.shown() @ np.abs(self.rates - before))
 
-    def _shown(self) -> np.ndarray:
+    def shown(self) -> np.ndarray:
+        """(slots,): the impressions that are being fitted."""
         return self.likelihood.impressions[self._list_of_slot]
 
     def _predicted(self) -> float:
-        return float(self._shown() @ self.rates)
+        return float(self.shown() @ self.rates)
 
     def _missed(self, clicks: float) -> float:
         """At the optimum, predicted clicks differ from the log's only by the pull of the biases' prior."""

@@ -14,16 +14,17 @@ from scipy.sparse import csc_array
 from cyp_model.features.families import Family
 from cyp_model.features.fields import Stage, group_of
 from cyp_model.jit import kernel
-from cyp_trainer.logistic.families import ALWAYS, BIAS, POSITION_BIAS
+from cyp_trainer.logistic.families import ALWAYS, BIAS, POSITION_BIAS, Banded, Refinement
 from cyp_trainer.logistic.likelihood import CURVATURE, DRAW, DRAW_SLOPE, DRAW_STEP, MEAN, SLOPE, STEP
 from cyp_trainer.randomness import random_for
 
 # Where a variance starts. One made-up weight of this variance also steadies a family that has few.
 USUAL_VARIANCE = 0.01
-FEEDBACK_VARIANCE = 0.001  # The same for click feedback, whose dozens of families would otherwise fit noise.
+UNLIKELY_VARIANCE = 0.001  # The same for families that come by the dozen, and would otherwise fit noise.
 BIAS_VARIANCE = 1.0
 VARIANCE_RANGE = (1e-6, 25.0)
 MAX_BOOST = 3.0
+MAX_BANDED_BOOST = 8.0  # User ids have little evidence each, and often a large variance.
 # A group is idle if it moves scores by less than this, as a root mean square, and has no large weight.
 LEAST_EFFECT = 0.005
 LARGE_WEIGHT = 0.1
@@ -68,7 +69,7 @@ class WeightGroup:
         self.weights = np.zeros((len(self.used), 2))
         self.precisions = np.zeros(len(self.used))  # from `measure_precisions`
         self.sweeps = 0
-        self._is_bias = family in (BIAS, POSITION_BIAS)
+        self._is_bias = family in (BIAS, POSITION_BIAS, Banded, Refinement)
         self.variance = BIAS_VARIANCE if self._is_bias else USUAL_VARIANCE
         self._signs = random_for(name, seed).integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
         self._sums = UpdateSums(0, 0, 0, 0, 0)
@@ -86,11 +87,11 @@ class WeightGroup:
         if self._is_bias or sums.shares == 0:
             return
         is_feedback = "history" in map(group_of, self.family.fields)
-        usual = FEEDBACK_VARIANCE if is_feedback else USUAL_VARIANCE
+        usual = UNLIKELY_VARIANCE if is_feedback or isinstance(self.family, Refinement) else USUAL_VARIANCE
         share = sums.squared_shares / sums.shares
         ratio = (sums.squares + share * usual) / (sums.simulated_squares + share * self.variance)
         # The less of a typical weight the data decides, the less the ratio can move, so it is boosted.
-        boost = np.clip(0.5 / share, 1, MAX_BOOST)
+        boost = np.clip(0.5 / share, 1, MAX_BANDED_BOOST if isinstance(self.family, Banded) else MAX_BOOST)
         factor = np.clip(ratio**boost, 0.5, 2)
         self.variance = float(np.clip(self.variance * factor, *VARIANCE_RANGE))
 
@@ -99,9 +100,9 @@ class WeightGroup:
         """How far the group moves scores: a sum of squares, weighted by the evidence."""
         return self._sums.effect
 
-    def scores(self, row_count: int) -> np.ndarray:
-        """What the group adds to the score of each of its rows."""
-        return self._matrix(self.values, row_count) @ self.weights[:, MEAN].astype(np.float32)
+    def scores(self, weights: np.ndarray, row_count: int) -> np.ndarray:
+        """What the group would add to the score of each of its rows, with these weights."""
+        return self._matrix(self.values, row_count) @ weights.astype(np.float32)
 
     def measure_precisions(self, curvatures: np.ndarray) -> None:
         """Each weight's, given all the others. `curvatures` has one for each row."""

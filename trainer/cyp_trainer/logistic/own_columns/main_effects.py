@@ -11,7 +11,7 @@ from cyp_model.schema.kinds import Encoding
 from cyp_trainer.builder import ModelBuilder
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.features.scales import learn_scale
-from cyp_trainer.logistic.families import Banded
+from cyp_trainer.logistic.families import Banded, Refinement
 
 SAMPLE = 100_000  # of slots, that a number's scale is learned on
 
@@ -56,7 +56,7 @@ def _number_families(
         views.append(View.COARSE)
     if steps > 1:
         views.append(View.FINE)
-    families = [Family(field_of(column, view), (field_of(column, view),)) for view in views]
+    families = [Refinement(field_of(column, view), (field_of(column, view),)) for view in views]
     if steps > 1 and (sample == sample.round()).all() and len(np.unique(sample)) > steps + 1:
         families.append(
             Banded(field_of(column, View.EXACT), (field_of(column, View.EXACT),))

@@ -1,0 +1,50 @@
+"""Corrects for selection: a search for the best list finds the ads that the model overrates.
+
+An ad that the old system seldom showed is drawn toward the average of those that it liked, and is most often
+worse. No logged list can show by how much, since each was itself chosen. So a slot's score falls in proportion
+to the posterior variance of the weights that are about its ad. That sum is linear in the features, and so it
+goes into those same weights.
+"""
+
+import numpy as np
+
+from cyp_model.features.fields import RECORDED_NAMES
+from cyp_model.features.terms import Target
+from cyp_trainer.logistic.likelihood import MEAN
+from cyp_trainer.logistic.solver import Solver
+from cyp_trainer.logistic.weight_update import WeightGroup
+
+PESSIMISM = 1.0  # log odds for each unit of variance
+_OF_THE_AD = {"ad.id", *(f"ad[{name}]" for name in RECORDED_NAMES)}
+
+
+def score_corrections(solver: Solver) -> tuple[np.ndarray, float]:
+    """What `correct_weights` would add to each slot's score, and the bias's shift, which that includes.
+
+    The shift keeps the fitted lists' predicted clicks as they are.
+    """
+    solver.measure_precisions()
+    groups = _groups(solver)
+    added = solver.scores_from(groups, list(map(_bonus, groups)))
+    shift = -float(np.average(added, weights=solver.shown() * solver.rates * (1 - solver.rates) + 1e-30))
+    return added + shift, shift
+
+
+def correct_weights(solver: Solver) -> None:
+    for group in _groups(solver):
+        group.weights[:, MEAN] += _bonus(group)
+
+
+def _groups(solver: Solver) -> list[WeightGroup]:
+    return [
+        group
+        for group in solver.groups
+        if group.family.target == Target.SLOT
+        and _OF_THE_AD.intersection(group.family.fields)
+        and _OF_THE_AD.issuperset(group.family.fields)
+    ]
+
+
+def _bonus(group: WeightGroup) -> np.ndarray:
+    """A weight that the model lacks has its prior's variance, so each stored one gains by what it has less."""
+    return PESSIMISM * (group.variance - 1 / group.precisions)
