@@ -13,8 +13,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from cyp_model.format.model import VERSION_LENGTH
 from cyp_model.requests.messages import ComposeResponse, RankResponse
 from cyp_service.cells import RowLayout
-from cyp_service.learner_metrics import learner_metrics
 from cyp_service.feature_metrics import FeatureMetrics
+from cyp_service.learner_metrics import learner_metrics
 from cyp_service.models import Lineup, ServedModels
 
 ROUTES = ("rank", "compose")

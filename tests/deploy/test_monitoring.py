@@ -79,12 +79,11 @@ def prometheus(folder, target_port):
 
 def test_every_query_finds_data_in_a_real_scrape(shop, shop_model, tmp_path):
     store = open_store(str(tmp_path / "store"), "default")
-    store.publish(Model(model.arrays, model.manifest | {"latest_log_time": 1_700_000_000}))
+    store.publish(Model(shop_model.arrays, shop_model.manifest | {"latest_log_time": 1_700_000_000}))
     lease = Lease(store.learned, seconds=5)
     lease.take(Event())
     send(store, impressions=[impression("r")])
     Learner(store, lease, LearnSettings(tmp_path / "archive")).step()
-    store.publish(Model(shop_model.arrays, shop_model.manifest | {"latest_log_time": 1_700_000_000}))
     service = Service(tmp_path / "store")
     with prometheus(tmp_path, service.port) as query, service:
 

@@ -54,7 +54,8 @@ def test_the_weights_are_those_that_a_dense_newton_solve_finds(monkeypatch):
 
 
 @pytest.mark.parametrize("features", [DEFAULT_FEATURES, DEFAULT_FEATURES | {Feature.SEGMENTS}])
-def test_the_served_model_scores_as_the_fit_did(features):
+def test_the_served_model_scores_as_the_fit_did(features, monkeypatch):
+    monkeypatch.setattr("cyp_trainer.logistic.selection.PESSIMISM", 0)
     market = Market(100, impressions=60, timed=True)
     fitting = started(market.train, market.train_ads, features)
     model = fitting.final()

@@ -34,7 +34,11 @@ def columns_of(family: Family, features: FeatureMatrix, encoded: EncodedLog, see
 
 
 def fitted_rows(
-    family: Family, keys: np.ndarray, columns: list[WeightGroup], position_count: int
+    family: Family,
+    keys: np.ndarray,
+    columns: list[WeightGroup],
+    prior_means: np.ndarray | None,
+    position_count: int,
 ) -> KeyedRows:
     width = family.target.width(position_count)
     values = np.zeros(len(keys) * (1 if isinstance(family, Trend) else width), np.float32)
@@ -42,6 +46,8 @@ def fitted_rows(
     for own in columns:
         values[own.used] = own.weights[:, MEAN]
         precisions[own.used] = own.precisions
+    if prior_means is not None:
+        values += prior_means
     rows = (
         np.outer(values, _trend(np.arange(width)))
         if isinstance(family, Trend)

@@ -22,6 +22,7 @@ from cyp_trainer.logistic.likelihood import DRAW
 from cyp_trainer.logistic.own_columns.blending import Blend
 from cyp_trainer.logistic.own_columns.fit import OwnColumnsFit
 from cyp_trainer.logistic.own_columns.warm_start import start_slopes
+from cyp_trainer.logistic.popularity import Popularity
 from cyp_trainer.logistic.preparing import prepare
 from cyp_trainer.logistic.selection import correct_weights, score_corrections
 from cyp_trainer.logistic.solver import Solver
@@ -65,8 +66,10 @@ class DefaultFit:
         self._cold_kinds = features.pop(UNSEEN)
         self._keys = {family: own.keys for family, own in features.items()}
         self._own_columns = OwnColumnsFit(examples, encoded, features, settings)
+        self._popularity = Popularity(examples, encoded, features)
+        features |= self._popularity.features
         groups = []
-        for family in self._keys:
+        for family in list(features):
             groups += columns_of(family, features.pop(family), encoded, settings.seed)
         learns_rivalry = Feature.NEIGHBOURS in settings.features
         rng = random_for("simulated noise", settings.seed)
@@ -121,8 +124,11 @@ class DefaultFit:
             builder.weights[RIVALRY] = KeyedRows(RIVALRY.keys(), solver.rivalry.weights)
         for family, keys in self._keys.items():
             groups = [group for group in solver.groups if group.family == family]
-            if groups:
-                builder.weights[family] = fitted_rows(family, keys, groups, builder.position_count)
+            prior_means = self._popularity.prior_means(family, solver.groups)
+            if groups or prior_means is not None:
+                builder.weights[family] = fitted_rows(
+                    family, keys, groups, prior_means, builder.position_count
+                )
         click_feedback.keep_totals(builder)
         builder.remember_seen(log, self._encoded.ads, matches=True)
         self._progress("Assembling", 1)

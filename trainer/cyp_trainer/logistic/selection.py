@@ -1,15 +1,16 @@
 """Corrects for selection: a search for the best list finds the ads that the model overrates.
 
 An ad that the old system seldom showed is drawn toward the average of those that it liked, and is most often
-worse. No logged list can show by how much, since each was itself chosen. So a slot's score falls in proportion
-to the posterior variance of the weights that are about its ad. That sum is linear in the features, and so it
-goes into those same weights.
+worse. No logged list can show by how much, since each was itself chosen. So a slot's score falls with the
+posterior variance of the weights that are about its ad. That sum is linear in the features, and so it goes
+into those same weights.
 """
 
 import numpy as np
 
 from cyp_model.features.fields import RECORDED_NAMES
 from cyp_model.features.terms import Target
+from cyp_trainer.logistic.families import Refinement
 from cyp_trainer.logistic.likelihood import MEAN
 from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.logistic.weight_update import WeightGroup
@@ -40,11 +41,12 @@ def _groups(solver: Solver) -> list[WeightGroup]:
         group
         for group in solver.groups
         if group.family.target == Target.SLOT
-        and _OF_THE_AD.intersection(group.family.fields)
+        and group.family.fields
+        and not isinstance(group.family, Refinement)
         and _OF_THE_AD.issuperset(group.family.fields)
     ]
 
 
 def _bonus(group: WeightGroup) -> np.ndarray:
-    """A weight that the model lacks has its prior's variance, so each stored one gains by what it has less."""
+    """A weight that the model lacks has its prior's variance, so a stored one gains by what it has less."""
     return PESSIMISM * (group.variance - 1 / group.precisions)

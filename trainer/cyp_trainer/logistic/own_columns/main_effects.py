@@ -56,7 +56,7 @@ def _number_families(
         views.append(View.COARSE)
     if steps > 1:
         views.append(View.FINE)
-    families = [Refinement(field_of(column, view), (field_of(column, view),)) for view in views]
+    families: list[Family] = [Refinement(field_of(column, view), (field_of(column, view),)) for view in views]
     if steps > 1 and (sample == sample.round()).all() and len(np.unique(sample)) > steps + 1:
         families.append(
             Banded(field_of(column, View.EXACT), (field_of(column, View.EXACT),))

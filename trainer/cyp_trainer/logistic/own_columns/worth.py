@@ -1,6 +1,5 @@
 """What each of a user's columns adds to the fit."""
 
-from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import xlogy
@@ -16,7 +15,7 @@ def groups_reading(solver: Solver, name: str) -> list[WeightGroup]:
     return [group for group in solver.groups if name in map(column_of, group.family.fields)]
 
 
-def held_out_worth(examples: Examples, solver: Solver, groups: Sequence[WeightGroup]) -> float:
+def held_out_worth(examples: Examples, solver: Solver, groups: list[WeightGroup]) -> float:
     """The share by which the held-out log loss rises if these groups add their mean to every slot."""
     if not groups:
         return 0.0
