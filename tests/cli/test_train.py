@@ -65,7 +65,7 @@ def test_named_features_are_learned_and_each_slot_scores_as_a_request_does(folde
     write(folder / "own.csv", rows)
     write(folder / "ads.csv", "ad_id,brand,sku\na,x,1\nb,y,2\n")
     arguments = ["--feature", "segment,price", "--feature", "brand", "--column", "price=cost"]
-    data = train("own.csv", "--ads", "ads.csv", "--max-depth", "2", *arguments)["data"]
+    data = train("own.csv", "--ads", "ads.csv", "--max-depth", "2", "--force", *arguments)["data"]
     assert (data["cut_slots"], data["ignored_ad_columns"]) == (6000, ["sku"])
 
     write(folder / "slots.csv", "request_id,query,position,ad_id,cost\n1,k,7,b,9\n1,k,1,a,2\n")

@@ -16,7 +16,7 @@ PER_AD = f"""request_id,time,query,position,ad_id,{OUTCOMES}
 1,{MIDNIGHT + 3600},,2,b,0,1,"19,9",{HOUR}
 2,{MIDNIGHT},q,1,a,0,1,7,{HOUR}
 2,{MIDNIGHT},q,2,b,1,2,5,{DAY}
-3,{MIDNIGHT},q,1,a,1,0,,
+3,{MIDNIGHT},q,1,a,1,NULL,NA,NaT
 3,{MIDNIGHT},q,2,b,0,0,,
 4,{MIDNIGHT},q,1,a,0,0,,
 4,{MIDNIGHT},q,2,b,0,0,,
@@ -69,3 +69,20 @@ def test_a_late_conversions_row_on_the_top_ad_is_no_new_impression(tmp_path):
     text += "".join(f"{name},{MIDNIGHT + time},q,1,a,{click},{order}\n" for name, time, click, order in rows)
     log = read_log(write(tmp_path / "log.csv", text), ORDERS)
     assert (log.impressions.tolist(), log.conversions.counts.tolist()) == ([2], [1])
+
+
+def test_a_data_frames_floats_may_be_nan_or_zero(tmp_path):
+    outcomes = [(1.0, 0.0, MIDNIGHT + 60.0), (np.nan, np.nan, np.nan), (0.0, 0.0, 0.0)]
+    rows = [
+        {
+            "time": MIDNIGHT,
+            "ad_id": n,
+            "clicks": n < 2,
+            "orders": orders,
+            "conversion_value": value,
+            "conversion_time": time,
+        }
+        for n, (orders, value, time) in enumerate(outcomes)
+    ]
+    log = read_log(write(tmp_path / "log.parquet", rows), ORDERS)
+    np.testing.assert_equal(tuple(log.conversions), ([1, 0, 0], [0, 0, 0], [60, 0, 0], MIDNIGHT + 60))

@@ -31,6 +31,7 @@ def read(cells, kind=None):
         (["0", "1"], "number", [0, 1]),
         (["19,9", "1.234", "1,234", "1.234,5", "1 234,5 €"], "number", [19.9, 1234, 1.234, 1234.5, 1234.5]),
         (["19.9", "1.234", "1,234", "$1,234.5", "12.5%"], "number", [19.9, 1.234, 1234, 1234.5, 0.125]),
+        (["\u22127", "(7.5)", "7-", "-$7", "+7", "\uff17"], "number", [-7, -7.5, -7, -7, 7, 7]),
         (["999", "1,234"], "number", [999, 1234]),
         (["TRUE", "no", "", "1"], "boolean", [1, 0, None, 1]),
         (["007", "7"], "category", ["007", "7"]),
@@ -65,6 +66,7 @@ def test_a_few_words_among_numbers_are_missing_with_a_notice():
     kind, values, notices = read([*"12345", "unrated", "unrated"])
     assert (kind, values) == ("number", [1, 2, 3, 4, 5, None, None])
     assert notices == ["Values of f read as missing: 2 (not a number, such as 'unrated')"]
+    assert read(["1.5", "2", "about 3"])[:2] == ("number", [1.5, 2, None])
     assert read(["a", "b" * 257])[1] == ["a", ""]
     with pytest.raises(CypError, match="Every value of f is not a number, such as 'a'"):
         read(["a", ""], "number")

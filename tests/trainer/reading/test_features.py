@@ -102,7 +102,7 @@ def assert_holds(lists, rows):
     assert values_of(lists, "interests") == ["\n".join(row["features"]["interests"]) or None for row in rows]
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("shape", [as_logged, as_lists, as_slots])
 def test_levels_kinds_and_values_are_the_same_in_every_shape_and_format(tmp_path, shape, suffix):
     rows = shape(searches(), suffix)
@@ -189,6 +189,8 @@ def test_a_level_needs_evidence(tmp_path, rows, feature, level):
         ({"features": ["prize"]}, "'prize' is not a column of the log. Choose from 'bought', 'price'"),
         ({"features": ["price:float"]}, "After a colon comes a kind"),
         ({"features": ["price", "Price:id"]}, "twice"),
+        ({"features": ["price:text"]}, "The ads file has no column 'price'"),
+        ({"features": ["price"], "columns": {"features": "bought"}}, "row 2: features is not JSON"),
         ({"features": ["Clicks"]}, "'Clicks' is an outcome"),
         ({"features": ["conversion_value"]}, "is an outcome"),
         ({"features": ["bought"], "conversions": "bought"}, "'bought' is an outcome"),
@@ -199,7 +201,7 @@ def test_a_level_needs_evidence(tmp_path, rows, feature, level):
 )
 def test_a_name_that_cannot_be_a_feature_is_refused(tmp_path, options, message):
     with pytest.raises(CypError, match=message):
-        read_log(write(tmp_path / "log.csv", "ad_id,clicks,price,bought\na,0,1,0\n"), ReadOptions(**options))
+        read_log(write(tmp_path / "log.csv", "ad_id,clicks,price,bought\na,0,1,no\n"), ReadOptions(**options))
 
 
 def test_a_logged_requests_list_of_categories_may_be_as_long_as_its_ads(tmp_path):

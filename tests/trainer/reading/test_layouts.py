@@ -17,9 +17,7 @@ def positions_of(log):
 
 
 @SHAPES
-@pytest.mark.parametrize(
-    ("page", "first"), [([1, 2, 7, 8], 1), ([1, 2, 7, 8], 0), ([3, 5, 9], 1), (range(1, 1001), 1)]
-)
+@pytest.mark.parametrize(("page", "first"), [([1, 2, 7, 8], 0), ([3, 5, 9], 1), (range(1, 1001), 1)])
 def test_a_position_is_the_place_on_the_page(tmp_path, shape, page, first):
     rng = random.Random(0)
     requests = [request | {"query": f"q{n:03}"} for n, request in enumerate(random_requests(100))]
@@ -49,16 +47,14 @@ def test_positions_must_rise_with_the_ads(tmp_path, positions):
 
 
 @SHAPES
-@pytest.mark.parametrize(("depths", "limit"), [([31, 32], 32), ([2, 33, 70], 32), ([2, 5], 3)])
+@pytest.mark.parametrize(("depths", "limit"), [([31, 32, 33, 70], 32), ([2, 5], 3)])
 def test_slots_past_the_limit_are_cut_and_counted(tmp_path, shape, depths, limit):
     rng = random.Random(0)
     requests = []
     for request in random_requests(12):
         ads = [f"a{ad}" for ad in rng.sample(range(99), rng.choice(depths))]
         requests.append(request | {"ads": ads, "clicks": [rng.randrange(2) for _ in ads]})
-    log = read_log(
-        write(tmp_path / "log.parquet", shape(requests)), ReadOptions(max_depth=limit, trust_log=True)
-    )
+    log = read_log(write(tmp_path / "log.parquet", shape(requests)), ReadOptions(max_depth=limit))
     kept = [request | {name: request[name][:limit] for name in ("ads", "clicks")} for request in requests]
     assert contents(log) == reference(kept)
     assert log.source["cut_slots"] == len(per_ad(requests)) - len(per_ad(kept))

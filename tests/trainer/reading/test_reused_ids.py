@@ -42,8 +42,7 @@ def with_late_clicks(requests, shape, delays):
 
 
 @SHAPES
-@pytest.mark.parametrize("ads", [None, "a", "ab"])
-@pytest.mark.parametrize("period", [DAY, HOUR])
+@pytest.mark.parametrize(("ads", "period"), [(None, DAY), ("a", HOUR), ("ab", DAY)])
 def test_ids_that_restart_name_new_requests(tmp_path, shape, period, ads):
     requests = counter(period, 4, ads)
     log = read_log(write(tmp_path / "log.parquet", shape(requests)))

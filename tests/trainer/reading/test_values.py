@@ -19,6 +19,12 @@ def test_spellings_of_counts():
     assert evaluate(values.count("cell", "VARCHAR"), counts) == counts
 
 
+def test_spellings_of_amounts():
+    amounts = {"19.9": 19.9, "19,90 €": 19.9, "$1,234.5": 1234.5, "1.234,5": 1234.5, "1\xa0234,5": 1234.5}
+    amounts |= dict.fromkeys(["1,234", "free", "inf", ""])
+    assert evaluate(values.amount("cell", "VARCHAR"), amounts) == amounts
+
+
 def test_spellings_of_times():
     spellings = [
         *["2024-01-02T15:04:00Z", "2024-01-02 15:04", "2024-01-02T17:04:00.000+02:00", "2024-01-02T10:04-05"],

@@ -15,7 +15,6 @@ from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Lists
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_model.schema.text import normalise
 from cyp_trainer.clicklog import ClickLog, Conversions
-from cyp_trainer.reading.names import CONVERSIONS
 from cyp_trainer.reading.values import MICROSECONDS
 
 
@@ -100,13 +99,12 @@ def with_conversions(log: ClickLog, table: pa.Table) -> ClickLog:
     """A click converts at most once. Conversions past that are counted in the log's `source`."""
     if not log.has_slot_clicks:
         raise CypError("Conversions need each ad's clicks, and some lists have only a total. Write 0|1.")
-    stated, values, times = (
-        pc.list_flatten(table[name]).cast(pa.float64(), safe=False).to_numpy() for name in CONVERSIONS
-    )
-    stated = np.nan_to_num(stated)
+    stated = np.nan_to_num(_floats(pc.list_flatten(table["conversions"])))
+    values = _floats(pc.list_flatten(table["conversion_value"]))
+    times = _floats(pc.list_flatten(table["conversion_time"]))
     counts = np.minimum(stated, log.slot_clicks)
     has_one = counts > 0
-    shown = np.repeat(table["time"].cast(pa.float64(), safe=False).to_numpy(), log.lists.depth)
+    shown = np.repeat(_floats(table["time"]), log.lists.depth)
     delays = np.maximum(times - shown, 0) / MICROSECONDS
     known_until = None
     if not np.isnan(delays[has_one]).all():
@@ -116,6 +114,10 @@ def with_conversions(log: ClickLog, table: pa.Table) -> ClickLog:
     )
     counted = {"conversions": int(counts.sum()), "capped_conversions": int((stated - counts).sum())}
     return replace(log, conversions=conversions, source=log.source | counted)
+
+
+def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    return column.cast(pa.float64(), safe=False).to_numpy()
 
 
 def _sorted(table: list[Any], codes: np.ndarray, tidy: Callable[[Any], Any]) -> tuple[list[Any], np.ndarray]:
@@ -166,17 +168,19 @@ def _sort_keys(lists: Lists) -> pa.Array:
     of_request = lists.schema.names("request")
     by_list = [column.values for name, column in lists.features.items() if name in of_request]
     by_slot = [column.values for name, column in lists.features.items() if name not in of_request]
-    by_list += [] if lists.stated_depth is None else [lists.stated_depth]
-    by_slot += [] if lists.stated_position is None else [lists.stated_position]
+    if lists.stated_depth is not None:
+        by_list.append(lists.stated_depth)
+    if lists.stated_position is not None:
+        by_slot.append(lists.stated_position)
     rows = np.arange(len(lists) + 1)
     unsigned_time = lists.time ^ NO_TIME
     parts = [
         _as_bytes([unsigned_time, lists.context, lists.query], rows),
         _as_bytes([lists.ad + 1], lists.starts),
+        _as_bytes([np.zeros(len(lists), np.int32), *by_list], rows),  # The 0 marks the end of the ads.
     ]
-    # No ad has the number 0, which so ends the ads.
-    parts.append(_as_bytes([np.zeros(len(lists), np.int32), *by_list], rows))
-    parts += [_as_bytes(by_slot, lists.starts)] if by_slot else []
+    if by_slot:
+        parts.append(_as_bytes(by_slot, lists.starts))
     return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
 
 

@@ -14,7 +14,6 @@ from cyp_model.schema import Column
 from cyp_model.schema.kinds import KINDS, LARGEST_NUMBER
 from cyp_trainer.reading import values
 
-MISSING = ("", "NULL", "null", "NaN", "nan", "NA", "N/A", "<NA>", "#N/A", "\\N", "--")
 NO_NUMBER = r"(?i)^(null|none|nil|nan|n/?a|[+-]?inf(inity)?|#[a-z/0]+[!?]|[-?.])$"  # A category may be these.
 TRUE = ("true", "yes")
 FALSE = ("false", "no")
@@ -22,8 +21,12 @@ PLAIN_NUMBER = r"^-?(\d+\.?\d*|\.\d+)([Ee][+-]?\d{1,3})?$"
 GROUPED = r"[1-9]\d{{0,2}}({}\d{{3}})+"  # digits in threes, given the mark between them
 DECIMAL_POINT = rf"^-?(\d*\.\d+|{GROUPED.format(',')}(\.\d+)?)$"
 DECIMAL_COMMA = rf"^-?(\d+,\d+|{GROUPED.format('[.]')}(,\d+)?)$"
-DECORATION = r"^\+|^\p{Sc} ?|[ \x{a0}]?[\p{Sc}%]$"
-SPACE = r"[ \x27’\x{a0}\x{202f}]"
+TIDYING = {
+    r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)": r"-\1\2\3",  # as accountants and typographers write a minus
+    r"^(?:\+|(-?)\p{Sc} ?)": r"\1",
+    r" ?[\p{Sc}%]$": "",
+}
+SPACE = "[ '’]"
 SPACED_DIGITS = rf"^-?{GROUPED.format(SPACE)}([.,]\d+)?$"
 SEVERAL = r"""^\[\s*(["'\d.-].*|null.*)?\]$|\S\|\S"""  # `Kettles | Exact` is one name.
 FEW_WORDS = 5
@@ -32,7 +35,10 @@ MIN_LONG_ID_SHARE = 0.1  # of the distinct cells. One huge number among small on
 
 
 class FeatureCells:
-    """`texts` are the distinct cells, trimmed, and `codes` has each cell's place among them."""
+    """`texts` are the distinct cells, trimmed, and `codes` has each cell's place among them.
+
+    A column that a file stores as floats has only `floats`.
+    """
 
     def __init__(self, cells: pa.ChunkedArray) -> None:
         self.floats = None
@@ -47,7 +53,7 @@ class FeatureCells:
         """The distinct cells that are not missing."""
         if self.floats is not None:
             return _spelled(np.unique(self.floats[np.isfinite(self.floats)]))
-        return self.texts.filter(pc.invert(_is_in(self.texts, MISSING)))
+        return self.texts.filter(pc.invert(_is_in(self.texts, values.MISSING)))
 
     def read(self, column: Column, warn: Callable[[str], None]) -> FeatureColumn:
         """A value for each cell. One that is not of the column's kind is missing, with a notice."""
@@ -56,7 +62,7 @@ class FeatureCells:
                 return FeatureColumn(_bounded(self.floats))
             distinct, codes = np.unique(self.floats, return_inverse=True)
             return FeatureCells(pa.chunked_array([_spelled(distinct)])).read(column, warn).take(codes)
-        is_missing = _is_in(self.texts, [""] if column.kind == "id" else MISSING)
+        is_missing = _is_in(self.texts, [""] if column.kind == "id" else values.MISSING)
         texts = pc.if_else(is_missing, pa.scalar("", pa.large_string()), self.texts)
         if column.kind in ("number", "boolean"):
             numbers = _numbers(texts) if column.kind == "number" else _booleans(texts)
@@ -64,11 +70,11 @@ class FeatureCells:
             self._report(column, is_unread, f"not a {column.kind}", np.isnan(numbers).all(), warn)
             return FeatureColumn(_bounded(numbers)[self.codes])
         if column.kind == "categories":
-            return coded_labels(_cleaned_lists(texts, column)).take(self.codes)
+            return _coded(_cleaned_lists(texts, column)).take(self.codes)
         is_long = pc.utf8_length(texts).to_numpy() > column.max_length
         self._report(column, is_long, f"over {column.max_length} characters", is_long.all(), warn)
         texts = pc.if_else(is_long, pa.scalar("", pa.large_string()), texts)
-        return coded_labels(_cleaned(texts, column)).take(self.codes)
+        return _coded(_cleaned(texts, column)).take(self.codes)
 
     def _report(
         self, column: Column, is_unread: np.ndarray, why: str, is_all: bool, warn: Callable[[str], None]
@@ -95,9 +101,11 @@ def kind_of(*sources: FeatureCells) -> str:
     if len(words) and _mask(_is_in(words, TRUE + FALSE)).all() and not np.isnan(_booleans(texts)).any():
         return "boolean"
     count = np.count_nonzero(is_number)
-    if not count or len(words) > max(min(count / FEW_WORDS, FEW_WORDS), RARE * count):
-        return "category"
-    return "category" if _are_ids(texts.filter(is_number)) else "number"
+    numbers = texts.filter(is_number)
+    # Codes may be digits by chance, but seldom have decimals.
+    has_decimals = _matches(numbers, r"[.,]\d*[1-9]").any()
+    most_words = count / 2 if has_decimals else max(min(count / FEW_WORDS, FEW_WORDS), RARE * count)
+    return "number" if count and len(words) <= most_words and not _are_ids(numbers) else "category"
 
 
 def _are_ids(numbers: pa.Array) -> bool:
@@ -113,7 +121,9 @@ def _numbers(texts: pa.Array) -> np.ndarray:
     scale = np.ones(len(texts))
     if not _matches(texts, f"{PLAIN_NUMBER}|^$").all():
         scale = np.where(_matches(texts, "%$"), 100, 1)
-        texts = pc.replace_substring_regex(texts, DECORATION, "")
+        texts = pc.utf8_normalize(texts, "NFKC")
+        for pattern, replacement in TIDYING.items():
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
         joined = pc.replace_substring_regex(texts, r"[^\d.,-]", "")
         texts = pc.if_else(_matches(texts, SPACED_DIGITS), joined, texts)
         fits_point = _matches(texts, DECIMAL_POINT)
@@ -165,7 +175,7 @@ def _cleaned_lists(texts: pa.Array, column: Column) -> pa.Array:
     return pc.binary_join(pc.list_slice(lists, 0, MAX_ITEMS), pa.scalar("\n", cleaned.type))
 
 
-def coded_labels(labels: pa.Array) -> FeatureColumn:
+def _coded(labels: pa.Array) -> FeatureColumn:
     """Each text's place among the distinct ones, sorted."""
     codes = pc.rank(labels, tiebreaker="dense").to_numpy().astype(np.int32) - 1
     example = np.zeros(codes.max(initial=-1) + 1, np.int64)

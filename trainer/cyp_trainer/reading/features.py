@@ -18,7 +18,7 @@ from cyp_trainer.reading.names import OwnColumn, their_names
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.rows import Survey
 
-CellsByName = dict[str, FeatureCells]  # by the feature's name
+CellsByName = dict[str, FeatureCells]
 
 
 def cells_by_slot(table: pa.Table, options: ReadOptions) -> CellsByName:
@@ -28,13 +28,16 @@ def cells_by_slot(table: pa.Table, options: ReadOptions) -> CellsByName:
 
 
 def cells_by_ad(table: pa.Table, options: ReadOptions) -> CellsByName:
+    """From the ads file's table."""
     names = [column.name for column in options.own_columns if column.name in table.column_names]
     return {name: FeatureCells(table[name]) for name in names}
 
 
 def require_named(options: ReadOptions, found: Collection[str], others: Collection[str], where: str) -> None:
     """Refuses a name from `--feature` that is not among `found`. `others` are the columns that could be."""
-    for name, _, _ in options.named_features:
+    for name, kind, _ in options.named_features:
+        if name not in found and kind == "text":
+            raise CypError(f"The ads file has no column {name!r}, and text is read only from there. Add it.")
         if name not in found:
             choice = f"Choose from {', '.join(map(repr, sorted(others)))}" if others else "Leave it out"
             kinds = f" After a colon comes a kind: {', '.join(KINDS)}." if ":" in name else ""
@@ -56,17 +59,17 @@ def with_features(
     features = {}
     for own in options.own_columns:
         name = own.name
-        column = known.get(name) or typed(own, *(cells[name] for cells in (logged, of_ads) if name in cells))
+        sources = [cells[name] for cells in (logged, of_ads) if name in cells]
+        column = known.get(name) or typed(own, *sources)
         if name in logged:
             values = logged[name].read(column, options.warn)
             if name not in known and own.level is None:
-                column = replace(
-                    column, level=_level(name, values, lists, impressions, survey, name in of_ads)
-                )
+                level = _level(name, values, lists, impressions, survey, name in of_ads)
+                column = replace(column, level=level)
             features[name] = _by_list(values, lists) if column.level == "request" else values
         elif name in options.trained_on:
-            fallback = "is missing" if column.level == "request" else "is missing unless the ad has its own"
-            options.warn(f"The model learned from the column {name!r}, which is not here. It {fallback}.")
+            fallback = "" if column.level == "request" else " where no value is stored for the ad"
+            options.warn(f"The file lacks the model's column {name!r}, which counts as missing{fallback}.")
         if name not in known:
             schema = schema.plus(column)
     return replace(lists, schema=schema, features=features)
@@ -75,17 +78,16 @@ def with_features(
 def typed(own: OwnColumn, *sources: FeatureCells) -> Column:
     """The column with its kind. Until a log says otherwise, it is a property of the ad."""
     kind = own.kind or kind_of(*sources)
-    return Column(
-        own.name, own.level or "ad", kind, MAX_TEXT_LENGTH if kind in ("text", "domain") else MAX_ID_LENGTH
-    )
+    max_length = MAX_TEXT_LENGTH if kind in ("text", "domain") else MAX_ID_LENGTH
+    return Column(own.name, own.level or "ad", kind, max_length)
 
 
 def _level(
     name: str, column: FeatureColumn, lists: Lists, impressions: np.ndarray, survey: Survey, in_ads_file: bool
 ) -> Level:
     """A blank counts as a value here: a badge that one ad of a list has is not the request's."""
-    values = column.values.view(np.int64) if column.labels is None else column.values
-    is_filled = _is_filled(column)
+    values = column.values.view(np.int64) if column.labels is None else column.values  # So NaN equals NaN.
+    is_filled = column.present
     of_ad = np.zeros(len(lists.ad_ids), values.dtype)
     of_ad[lists.ad] = values
     shown = np.bincount(lists.ad, is_filled * np.repeat(impressions, lists.depth))
@@ -98,21 +100,15 @@ def _level(
     return "ad" if fits_ad else "slot"
 
 
-def _is_filled(column: FeatureColumn) -> np.ndarray:
-    if column.labels is None:
-        return ~np.isnan(column.values)
-    return column.values >= (column.labels[:1] == [""])  # Labels are sorted, so a blank is the first.
-
-
 def _by_list(column: FeatureColumn, lists: Lists) -> FeatureColumn:
     """Each list's first value that is not missing."""
     labels = column.labels
     values = column.values
     if labels is not None and labels[:1] != [""] and not lists.depth.all():
-        labels = ["", *labels]
+        labels = ["", *labels]  # A list with no ads has no value. Sorted labels begin with the blank.
         values = values + 1
     by_list = np.full(len(lists), np.nan if labels is None else 0, values.dtype)
-    filled = np.flatnonzero(_is_filled(column))
+    filled = np.flatnonzero(column.present)
     rows, first = np.unique(lists.list_of_slot[filled], return_index=True)
     by_list[rows] = values[filled[first]]
     return FeatureColumn(by_list, labels)
@@ -120,20 +116,18 @@ def _by_list(column: FeatureColumn, lists: Lists) -> FeatureColumn:
 
 def values_by_ad(cells: CellsByName, schema: Schema, options: ReadOptions) -> dict[str, list[Any]]:
     """Each feature's value for each ad, as a request would spell it. None is missing."""
-    found = {}
-    for column in schema.added:
-        if column.name not in cells or column.level == "request":
-            continue
-        values, labels = cells[column.name].read(column, options.warn)
-        if labels is None:
-            numbers = pa.array(values, from_pandas=True)
-            found[column.name] = (
-                numbers.cast(pa.bool_()) if column.kind == "boolean" else numbers
-            ).to_pylist()
-        else:
-            spelled = [
-                label.split("\n") if label and column.kind == "categories" else label or None
-                for label in labels
-            ]
-            found[column.name] = [spelled[code] for code in values.tolist()]
-    return found
+    columns = [column for column in schema.added if column.name in cells and column.level != "request"]
+    return {
+        column.name: _as_sent(cells[column.name].read(column, options.warn), column.kind)
+        for column in columns
+    }
+
+
+def _as_sent(column: FeatureColumn, kind: str) -> list[Any]:
+    if column.labels is None:
+        numbers = pa.array(column.values, from_pandas=True)
+        return numbers.cast(pa.bool_() if kind == "boolean" else pa.float64()).to_pylist()
+    spelled: list[Any] = [label or None for label in column.labels]
+    if kind == "categories":
+        spelled = [label and label.split("\n") for label in spelled]
+    return [spelled[code] for code in column.values.tolist()]

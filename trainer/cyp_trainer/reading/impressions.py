@@ -42,8 +42,8 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
     """Makes the view `impressions`, and returns SQL for the bad rows if there are any.
 
     The view has `list_columns`, and request_id and last_time if the grouping keeps ids. `clicks` has
-    a count for each ad, or one total. Only where the log has them, there are `positions` (from 1, or NULL
-    for 1, 2, 3...), `depth`, and a list with an item for each ad in each of `Survey.slot_values`.
+    a count for each ad, or one total. Where the log has them, the view also has `positions` (from 1, or
+    NULL for 1, 2, 3...), `depth`, and each of `Survey.slot_values` as a list with an item for each ad.
     With `extras`, rows that have no request_id are not summed either.
     """
     # Undated impressions pass here, to be counted before they are left out.

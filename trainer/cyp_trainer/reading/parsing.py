@@ -11,7 +11,7 @@ from cyp_trainer.reading.bad_rows import Checks, first_fault
 from cyp_trainer.reading.columns import shape_of
 from cyp_trainer.reading.formats import Cells
 from cyp_trainer.reading.names import DECISION, SNAPSHOT_DATE
-from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
+from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal
 
 NOT_A_COUNT = "is not a whole number, or is ambiguous as 1.000 is"
 NUMERIC_DATE = r"^ *(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
@@ -374,10 +374,11 @@ def _conversions(parser: Parser) -> None:
 
 
 def _outcome(parser: Parser, name: str, read: Callable[[str, str], str], result: str, expected: str) -> None:
-    """A value for each ad, which is NULL for a blank or a plain 0."""
+    """A value for each ad, which is NULL for a blank."""
+    blanks = [*values.MISSING, "0"] if name == "conversion_time" else list(values.MISSING)
 
     def is_given(cell: str, kind: str) -> str:
-        return f"({values.is_filled(cell, kind)} AND {cell}::VARCHAR <> '0')"
+        return f"({values.text(cell, kind)} NOT IN ({', '.join(map(literal, blanks))}))"
 
     def value(cell: str, kind: str) -> str:
         return f"if({is_given(cell, kind)}, {read(cell, kind)}, NULL)::{result}"

@@ -24,6 +24,8 @@ from cyp_trainer.reading.requests import Grouping
 from cyp_trainer.reading.values import MICROSECONDS
 from cyp_trainer.reading.workspace import number_files, open_workspace
 
+SEVERAL_CLICKS = 2  # for each impression of a list
+
 
 @dataclass(frozen=True, eq=False)
 class Events:
@@ -80,10 +82,16 @@ def read_log_and_ads(
     if has_ads:
         source["ignored_ad_columns"] = sorted(ads_file.ignored_columns)
     log = arrays.sum_by_period(_to_log(table, survey, source, of_ads, options))
-    shown = log.lists.depth > 0
-    if shown.any() and (log.clicks >= log.impressions)[shown].all() and not options.trust_log:
+    if not options.trust_log and _looks_like_clicks_only(log):
         raise CypError(rows.CLICKS_ONLY)
     return log, _to_ads(ads_file.table, of_ads, log.lists.schema, options)
+
+
+def _looks_like_clicks_only(log: ClickLog) -> bool:
+    """Long lists that draw several clicks each may all have one."""
+    clicks = log.clicks[log.lists.depth > 0]
+    shown = log.impressions[log.lists.depth > 0]
+    return bool((clicks >= shown).all() and clicks.sum() < SEVERAL_CLICKS * shown.sum())
 
 
 def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:

@@ -40,6 +40,10 @@ def _nested_cells(work: Workspace, cells: Cells, nest: str, is_array: bool) -> d
     if kind is None:
         return {}
     nested = f"to_json({nest})" if values.is_nested(kind) else f"try({nest}::JSON)"
+    if values.is_text(kind):
+        is_unread = f"{values.is_filled(nest, kind)} AND NOT json_valid({nest})"
+        fault = first_fault([(is_unread, f"{nest} is not JSON")])
+        cells.sql = f"SELECT * REPLACE ({fault} AS fault) FROM ({cells.sql})"
     objects = f"json_extract({nested}, '$[*]')" if is_array else f"[{nested}]"
     every_object = f"SELECT unnest({objects}) AS object FROM ({cells.sql})"
     keys = work.arrow(f"SELECT DISTINCT unnest(json_keys(object)) FROM ({every_object})")[0].to_pylist()

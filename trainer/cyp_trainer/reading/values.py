@@ -1,9 +1,14 @@
-"""SQL that turns a cell of any type into a value. Each gives NULL for what it cannot read."""
+"""SQL that turns a cell of any type into a value. Each gives NULL for what it cannot read.
+
+DuckDB may take a cast that is written twice out of its CASE, so a cast of a float is a TRY_CAST even there.
+"""
 
 import re
 
 ROUNDED_ID = r"\d([.,]\d+)?[Ee]\+\d\d"
 ROUNDED = "was rounded to a float; export ids as text"
+# How databases and data frames spell a blank. In a query or an id these are text.
+MISSING = ("", "NULL", "null", "NaN", "nan", "NaT", "NA", "N/A", "<NA>", "#N/A", "\\N", "--")
 NBSP = "\N{NO-BREAK SPACE}"
 MARK = r"[, \x27’\x{a0}\x{202f}]"  # between groups of digits
 COUNT_SPELLINGS = {
@@ -17,6 +22,7 @@ COUNT_SPELLINGS = {
     "(?i)true|t|yes|y": "1",
     "(?i)false|f|no|n": "0",
 }
+NO_PART_OF_AMOUNT = r"[\p{Sc}\p{Zs}\x27’]"  # currency signs, and the marks between groups of digits
 AMOUNT_SPELLINGS = {
     r"-?\d+(\.\d*([Ee][+-]?\d\d?)?|,\d\d?)?": "{0}",
     r"-?\d+(,\d{3})+\.\d+": "replace({0}, ',', '')",
@@ -79,7 +85,7 @@ def text(cell: str, kind: str, blank: str = "''") -> str:
         exact = 2**24 if kind == "FLOAT" else 2**53
         return f"""CASE WHEN {cell} IS NULL OR isnan({cell}::DOUBLE) THEN {blank}
             WHEN abs({cell}) >= {exact} THEN printf('%E', {cell}::DOUBLE)
-            WHEN {cell} = trunc({cell}) THEN {cell}::BIGINT::VARCHAR ELSE {cell}::VARCHAR END"""
+            WHEN {cell} = trunc({cell}) THEN TRY_CAST({cell} AS BIGINT)::VARCHAR ELSE {cell}::VARCHAR END"""
     cell = f"{cell}::VARCHAR"
     return f"""CASE WHEN {is_plain(cell)} THEN {cell}
         WHEN trim({cell}) <> '' THEN trim({cell}) ELSE {blank} END"""
@@ -111,7 +117,7 @@ def count(cell: str, kind: str) -> str:
         return f"{cell}::BIGINT"
     if is_integer(kind) or is_fraction(kind):
         whole = f" AND {cell} = trunc({cell})" if is_fraction(kind) else ""
-        return f"CASE WHEN {cell} >= 0 AND {cell} < 1e15::BIGINT{whole} THEN {cell}::BIGINT END"
+        return f"CASE WHEN {cell} >= 0 AND {cell} < 1e15::BIGINT{whole} THEN TRY_CAST({cell} AS BIGINT) END"
     cell = f"{cell}::VARCHAR"
     spellings = " ".join(
         f"WHEN regexp_full_match(trim({cell}), '{pattern}') THEN {value.format(cell)}"
@@ -128,7 +134,7 @@ def amount(cell: str, kind: str) -> str:
     """Money. 1,234 is not read, because its comma may mark decimals or thousands."""
     if is_integer(kind) or is_fraction(kind):
         return f"if(isfinite({cell}::DOUBLE), {cell}::DOUBLE, NULL)"
-    cell = f"trim({cell}::VARCHAR)"
+    cell = f"regexp_replace({cell}::VARCHAR, '{NO_PART_OF_AMOUNT}', '', 'g')"
     spellings = " ".join(
         f"WHEN regexp_full_match({cell}, '{pattern}') THEN {fraction(value.format(cell))}"
         for pattern, value in AMOUNT_SPELLINGS.items()
@@ -189,10 +195,10 @@ def is_unset_clock(cell: str) -> str:
 def _numeric_time(number: str) -> str:
     """20240131, 202401312359, 20240131235959 and Excel's 45322.5 are dates. Else size tells the unit."""
     return f"""CASE WHEN {number} BETWEEN 36526 AND 73050
-            THEN round(({number} - 25569) * 86400)::BIGINT * {MICROSECONDS}
+            THEN TRY_CAST(({number} - 25569) * 86400 AS BIGINT) * {MICROSECONDS}
         WHEN {number} BETWEEN 19700101 AND 21000101 OR {number} BETWEEN 1.97e11 AND 2.1e11
                 OR {number} BETWEEN 1.97e13 AND 2.1e13
-            THEN epoch_us(try_strptime(rpad({number}::BIGINT::VARCHAR, 14, '0'), '%Y%m%d%H%M%S'))
+            THEN epoch_us(try_strptime(rpad(TRY_CAST({number} AS BIGINT)::VARCHAR, 14, '0'), '%Y%m%d%H%M%S'))
         ELSE TRY_CAST({number} * CASE WHEN {number} < 1e11 THEN 1e6 WHEN {number} < 1e14 THEN 1e3
             WHEN {number} < 1e17 THEN 1 ELSE 1e-3 END AS BIGINT) END"""
 
