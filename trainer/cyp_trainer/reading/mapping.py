@@ -41,7 +41,8 @@ def pick(work: Workspace, layout: Layout, table: FileColumns) -> tuple[dict[str,
     for ours in layout.known:
         parts = _parts(work, layout, table, ours)
         if parts:
-            faults += [fault for name, part in parts.items() for fault in _faults(work, table, ours, name, part)]
+            for name, part in parts.items():
+                faults += _faults(work, table, ours, name, part)
             picked[ours] = _combined(list(parts.values()), ours in _texts(work.options))
     work.ignored_columns |= {
         name.strip()
