@@ -23,21 +23,23 @@ from cyp_trainer.simulator.marketplace import KINDS_OF_USER
 from cyp_trainer.train import train
 
 DEPTH = 4
-SEARCHES = 2_000
-SERVINGS = 10  # of each search, where the server explores
-# The model that serves, the one that is judged, the route, and `explore`.
+SEARCHES = 1_500
+SERVINGS = 4  # of each search
+POOL_RATE = 0.5  # The pool explores this often, and is thinned to a case's rate.
+# The model that serves, the one that is judged, the route, and how the server explores.
 CASES = {
     "Retrained, /v1/rank, exploring half": ("thin", "full", RankRequest, Explore(rate=0.5, within=1)),
-    "Retrained": ("thin", "full", ComposeRequest, True),
-    "Retrained, no exploration": ("thin", "full", ComposeRequest, False),
-    "Given own columns": ("plain", "full", ComposeRequest, True),
-    "A worse model": ("full", "thin", ComposeRequest, True),
+    "Retrained": ("thin", "full", ComposeRequest, Explore()),
+    "Retrained, no exploration": ("thin", "full", ComposeRequest, Explore(rate=0)),
+    "Given own columns": ("plain", "full", ComposeRequest, Explore()),
+    "A worse model": ("full", "thin", ComposeRequest, Explore()),
 }
 
 
 class Served(NamedTuple):
     """A row for each impression. Those of the slots are padded to DEPTH."""
 
+    weight: np.ndarray  # how often a log draws it
     propensity: np.ndarray
     agrees: np.ndarray
     predicted: np.ndarray
@@ -46,6 +48,8 @@ class Served(NamedTuple):
     ad_propensities: np.ndarray
     rates_as_shown: np.ndarray
     rates_as_chosen: np.ndarray
+    positions_as_shown: np.ndarray
+    positions_as_chosen: np.ndarray
 
 
 def fit_models(shop):
@@ -68,33 +72,44 @@ def padded(values, filler):
 
 
 def serve(shop, server, judged, route, explore):
-    bodies, shown, chosen, rows = [], [], [], []
+    bodies = []
+    shown = []
+    chosen = []
+    rows = []
+    kept = explore.rate / POOL_RATE
     for search, body in enumerate(shop.requests(SEARCHES)):
         request = build_request(ComposeRequest, **body)
         if route is RankRequest:
             request = ranking(body, [body["candidates"][first : first + DEPTH] for first in range(4)])
+        usual = server.answer(request).best.ads
         choice = judged.answer(request).best
-        as_chosen = dict(zip(choice.ads, choice.click_rates, strict=True))
+        rates = dict(zip(choice.ads, choice.click_rates, strict=True))
+        positions = dict(zip(choice.ads, body["positions"], strict=False))
         as_shown = {}
-        request.explore = explore
+        request.explore = Explore(rate=POOL_RATE if kept else 0, within=explore.within)
         request.log = True
-        for serving in range(SERVINGS if explore else 1):
+        for serving in range(SERVINGS if kept else 1):
             request.request_id = f"{search} {serving}"
             row = server.answer(request).log
             ads = tuple(row.ads)
             if ads not in as_shown:
                 as_shown[ads] = judged.answer(ranking(body, [row.ads])).best.click_rates
+            propensity = kept * row.propensity + (1 - kept) * (row.ads == usual)
+            chances = kept * np.array(row.ad_propensities) + (1 - kept) * np.isin(ads, usual)
             bodies.append(body)
             shown.append(row.ads)
             chosen.append(choice.ads)
             rows.append(
                 {
-                    "propensity": row.propensity,
+                    "weight": propensity / row.propensity,
+                    "propensity": propensity,
                     "agrees": row.ads == choice.ads,
                     "predicted": choice.click_yield,
-                    "ad_propensities": padded(row.ad_propensities or [], 1),
+                    "ad_propensities": padded(chances, 1),
                     "rates_as_shown": padded(as_shown[ads], 0),
-                    "rates_as_chosen": padded([as_chosen.get(ad, 0) for ad in ads], 0),
+                    "rates_as_chosen": padded([rates.get(ad, 0) for ad in ads], 0),
+                    "positions_as_shown": body["positions"],
+                    "positions_as_chosen": padded([positions.get(ad, 0) for ad in ads], 0),
                 }
             )
     return Served(
@@ -106,13 +121,14 @@ def serve(shop, server, judged, route, explore):
 
 def estimate(served, impressions, rng):
     """As `cyp evaluate` does: by list if the log can answer so, and else by slot."""
-    picked = rng.integers(len(served.agrees), size=impressions)
+    picked = rng.choice(len(served.weight), impressions, p=served.weight / served.weight.sum())
     log = Served(*(column[picked] for column in served))
     clicks = 1.0 * (rng.random(log.true_rates.shape) < log.true_rates)
     by_list = estimate_by_list(clicks.sum(axis=1), log.propensity, log.agrees, log.predicted)
     if not by_list.obstacle:
         return by_list
-    by_slot = (clicks, log.ad_propensities, log.rates_as_shown, log.rates_as_chosen)
+    rates = (log.rates_as_shown, log.rates_as_chosen)
+    by_slot = (clicks, log.ad_propensities, *rates, log.positions_as_shown, log.positions_as_chosen)
     slots = ShownSlots(np.arange(impressions).repeat(DEPTH), *(column.ravel() for column in by_slot))
     return estimate_by_slot(slots, log.predicted)
 
@@ -120,11 +136,11 @@ def estimate(served, impressions, rng):
 def summarise(served, logs, impressions):
     """Gains are shares of the logged clicks."""
     rng = np.random.default_rng(0)
-    logged = served.true_rates.sum(axis=1).mean()
-    truth = served.true_value.mean() / logged - 1
+    logged = served.weight @ served.true_rates.sum(axis=1)
+    truth = served.weight @ served.true_value / logged - 1
     values = [estimate(served, impressions, rng) for _ in range(logs)]
     answered = [value for value in values if not value.obstacle]
-    cells = [f"{truth:+.1%}", f"{served.predicted.mean() / logged - 1 - truth:+.1%}"]
+    cells = [f"{truth:+.1%}", f"{served.weight @ served.predicted / logged - 1 - truth:+.1%}"]
     if not answered:
         return [*cells, "none", "", "", "", ""]
     gains = [value.figures["gain"].as_share_of(value.figures["logged"]) for value in answered]

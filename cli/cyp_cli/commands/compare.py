@@ -42,13 +42,13 @@ def compare(
     from cyp_trainer.evaluation.comparison.methods import chosen_methods
     from cyp_trainer.evaluation.comparison.results import compare as run
     from cyp_trainer.evaluation.report.page import write_report
-    from cyp_trainer.reading import read_log, read_log_and_ads
+    from cyp_trainer.reading import read_log
 
     only = chosen_methods(method or [])
     read_options = replace(read_options, trust_log=read_options.trust_log or force)
     with progress_bar() as progress:
         progress("Reading", 0)
-        log, described = read_log_and_ads(train, ads, read_options)
+        log, described = reading.log_and_ads([train], ads, read_options)
         read_options = read_options.for_columns(log.lists.schema, log.source["columns"])
         events = _events(train, log, read_options) if not only or "TCM" in only else None
         later = read_log(test, read_options)

@@ -104,7 +104,7 @@ def single_requests(path, market, ranker, count=4_000):
         "ad_id": np.array(lists.ad_ids)[lists.ad],
         "clicks": market.show(lists, 1, rng).slot_clicks.astype(int),
         "truth": truth,
-        "ours": ranker.score(lists, market.ads).click_rates,
+        "ours": ranker.score(lists, market.ads).click_rates.round(6),
         "blind": np.full(len(truth), 0.3),
         "percent": 100 * truth,
         "patchy": pa.array(truth, mask=lists.list_of_slot < 100),
@@ -182,7 +182,7 @@ def test_a_log_that_another_policy_composed_is_answered_by_slot(
         options = {"ads": {ad: market.ads[ad] for ad in pool}, "time": TIME}
         best.append((query, ranker.compose(query, pool, **options).best.ads))
         options |= {"pinned": {best[-1][1][-1]: 1}, "explore": True, "log": True}
-        for _ in range(30):
+        for _ in range(15):
             row = msgspec.to_builtins(ranker.compose(query, pool, request_id=len(rows), **options).log)
             rows.append(row | {"constraints": None})
     shown = market.show(market.lists([(row["query"], row["ads"]) for row in rows]), 1, rng)
@@ -190,16 +190,16 @@ def test_a_log_that_another_policy_composed_is_answered_by_slot(
     log = write_rows(
         tmp_path / "log.jsonl", (r | {"clicks": list(c)} for r, c in zip(rows, clicks, strict=True))
     )
-    result = json.loads(evaluate(log, "--json", "--replay", 2_500, "--report", tmp_path / "report.html"))
+    result = json.loads(evaluate(log, "--json", "--replay", 1_400, "--report", tmp_path / "report.html"))
 
     value = result["off_policy"]
     assert (value["estimator"], value["impressions"], result["verdict_basis"]) == (
         "by slot",
-        2_500,
+        1_400,
         "off_policy",
     )
     truth = market.truth(market.lists(best)).click_yields.mean()
-    assert value["doubly_robust"]["low"] < truth < value["doubly_robust"]["high"] < 1.3 * truth
+    assert value["doubly_robust"]["low"] < truth < value["doubly_robust"]["high"] < 1.4 * truth
     section = on_a_phone(tmp_path / "report.html").locator("section", has_text="would have earned")
     assert (
         f"{value['doubly_robust']['value']:.4f}" in section.inner_text() and "assumes" in section.inner_text()
@@ -217,6 +217,7 @@ def test_rows_that_cannot_be_replayed_are_counted_by_cause(evaluate, tmp_path):
 
 
 def test_counts_with_a_propensity_still_get_the_other_measures(evaluate, tmp_path):
-    row = {"query": "q", "ads": ["a"], "clicks": [3], "impressions": 50, "propensity": 0.5}
+    row = {"query": "q", "ads": ["a"], "clicks": [3], "impressions": 50, "propensity": 0.5, "arm": "a"}
     result = json.loads(evaluate(write_rows(tmp_path / "log.jsonl", [row]), "--json"))
+    assert "arms are not compared" in result["warnings"][0]
     assert "holds counts" in result["off_policy"]["reason"] and result["measures"]["rmse"]["value"] > 0

@@ -13,6 +13,7 @@ from cyp_model.lists import Scores
 from cyp_trainer.evaluation import Estimate, Judge, Table
 from cyp_trainer.evaluation.bootstrap import Bootstrap
 from cyp_trainer.evaluation.calibration import calibration_curve
+from cyp_trainer.evaluation.judge import JudgedScores
 from cyp_trainer.evaluation.log_loss import scores_of
 from cyp_trainer.evaluation.measures import OF_CHOICES
 from cyp_trainer.evaluation.ranking import Ranking
@@ -82,11 +83,11 @@ def test_the_measures_of_slots_agree_with_their_definitions_on_single_requests()
     assert judge.size.lists == len(set(zip(log.lists.query, placements, map(tuple, rows), strict=True)))
 
     deep = log.lists.depth > 6
-    (part,) = judge.measure_parts(scores, [deep])
+    part = JudgedScores(judge, scores).measure(deep)
     alone = Judge(log.take(deep))
-    assert part.size == alone.size
+    assert judge.size_of(deep) == alone.size
     for name, figure in alone.measure(scores_of(scores, log.lists, deep)).items():
-        assert part.measures[name].value == pytest.approx(figure.value, nan_ok=True)
+        assert part[name].value == pytest.approx(figure.value, nan_ok=True)
 
 
 def test_an_ad_alone_on_its_row_is_a_rival_only_of_those_in_its_place():

@@ -74,6 +74,8 @@ def explored_pair(rng, count=20_000, chance=0.1):
         propensity=by_ad({"a": 1, "b": 1 - chance, "c": chance}),
         rate_as_shown=seen * by_ad(thought_appeal),
         rate_as_chosen=by_ad({"a": 0.1, "b": 0, "c": 0.45}),
+        position_as_shown=np.tile([1, 2], count),
+        position_as_chosen=by_ad({"a": 2, "b": 0, "c": 1}),
     )
 
 
@@ -84,6 +86,15 @@ def test_by_slot_finds_the_yield_of_a_list_that_was_never_shown_and_corrects_the
         low, high = value.figures[name].interval
         assert 0.33 < low < 0.3 + 0.1 < high < 0.47
     assert value.figures["support"].value == pytest.approx(1, abs=0.05)
+
+
+def test_by_slot_gives_half_credit_for_what_is_claimed_beyond_position_and_spans_the_rest():
+    slots = explored_pair(np.random.default_rng(0))
+    honest = estimate_by_slot(slots, np.full(20_000, 0.55)).figures["self_normalised"]
+    boastful = slots._replace(rate_as_chosen=1.44 * slots.rate_as_chosen)
+    figure = estimate_by_slot(boastful, np.full(20_000, 1.44 * 0.55)).figures["self_normalised"]
+    assert figure.value == pytest.approx(1.2 * honest.value)
+    assert figure.interval[0] < honest.value < 1.44 * honest.value < figure.interval[1]
 
 
 def test_by_slot_declines_when_most_of_the_choice_was_never_shown():

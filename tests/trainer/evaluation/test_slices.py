@@ -4,6 +4,7 @@ import pytest
 from cyp_model.lists import Scores
 from cyp_trainer.evaluation import Judge
 from cyp_trainer.evaluation.baseline import position_alone
+from cyp_trainer.evaluation.judge import JudgedScores
 from cyp_trainer.evaluation.slices import Slicer, slicings, weaknesses
 from cyp_trainer.simulator import Marketplace
 
@@ -16,7 +17,10 @@ def shop():
 def sliced(shop, rates):
     log = shop.train.log
     scores = Scores(np.bincount(log.lists.list_of_slot, rates), rates)
-    slicer = Slicer(log, Judge(log), scores, position_alone(log, scores))
+    judge = Judge(log)
+    slicer = Slicer(
+        judge, JudgedScores(judge, scores), JudgedScores(judge, position_alone(log, scores).scores)
+    )
     every = slicings(log.lists, shop.ads, log.lists.schema, by_slot=True)
     slices = [part for slicing in every for part in slicer.slices(slicing)]
     return slices, weaknesses(slices, rates.sum() / log.clicks.sum(), "position alone")

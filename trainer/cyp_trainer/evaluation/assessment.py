@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +17,21 @@ from cyp_trainer.evaluation import verdict
 from cyp_trainer.evaluation.ab_test import AbTest, compare_arms
 from cyp_trainer.evaluation.baseline import Reference, incumbent, logged_rates, position_alone
 from cyp_trainer.evaluation.bootstrap import Estimate
-from cyp_trainer.evaluation.judge import Judge, JudgedPart
+from cyp_trainer.evaluation.judge import Judge, JudgedScores, LogSize
 from cyp_trainer.evaluation.leakage import leakage_warnings
 from cyp_trainer.evaluation.off_policy import PolicyValue
 from cyp_trainer.evaluation.replay import replay
 from cyp_trainer.evaluation.slices import Slice, Slicer, Slicing, Weakness, slicings, weaknesses
-from cyp_trainer.evaluation.traffic_split import assignment_of
+from cyp_trainer.evaluation.traffic_split import Assignment, assignment_of
 from cyp_trainer.reading import Events
 
+MOST_ARMS = 20  # A column of that name with more is something else, such as a bandit's.
 _HOLDS_COUNTS = "it holds counts; give the single impressions that they came from"
+
+
+class JudgedPart(NamedTuple):
+    size: LogSize
+    measures: dict[str, Estimate]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +64,11 @@ class Assessment:
 
     @cached_property
     def measures(self) -> dict[str, Estimate]:
-        return self.judge.measure(self.scores)
+        return self._judged.measure(None)
 
     @cached_property
     def reference_measures(self) -> dict[str, Estimate]:
-        return self.judge.measure(self.reference.scores)
+        return self._judged_reference.measure(None)
 
     @cached_property
     def constant_measures(self) -> dict[str, Estimate]:
@@ -95,7 +102,7 @@ class Assessment:
     @cached_property
     def slices(self) -> list[Slice]:
         lists = self.log.lists
-        slicer = Slicer(self.log, self.judge, self.scores, self.reference)
+        slicer = Slicer(self.judge, self._judged, self._judged_reference)
         by_slot = self.scores.click_rates is not None and self.log.has_slot_clicks
         by_history = [
             Slicing("query", self._has_unseen_query, ["seen in training", "unseen"], by_slot=False),
@@ -116,12 +123,24 @@ class Assessment:
         masks |= {"warm_ads": ~self._has_cold_ad, "cold_ads": self._has_cold_ad}
         masks |= {"seen_queries": ~self._has_unseen_query, "unseen_queries": self._has_unseen_query}
         masks = {name: rows for name, rows in masks.items() if rows.any()}
-        return dict(zip(masks, self.judge.measure_parts(self.scores, list(masks.values())), strict=True))
+        return {
+            name: JudgedPart(self.judge.size_of(rows), self._judged.measure(rows))
+            for name, rows in masks.items()
+        }
+
+    @cached_property
+    def _judged(self) -> JudgedScores:
+        return JudgedScores(self.judge, self.scores)
+
+    @cached_property
+    def _judged_reference(self) -> JudgedScores:
+        return JudgedScores(self.judge, self.reference.scores)
 
     @cached_property
     def _has_cold_ad(self) -> np.ndarray:
         lists = self.log.lists
-        return np.bincount(lists.list_of_slot, self.ranker.cold(lists.ad_ids)[lists.ad], len(lists)) > 0
+        is_cold = self.ranker.cold(lists.ad_ids)[lists.ad]
+        return np.bincount(self.judge.row_of_slot[is_cold], minlength=len(lists)) > 0
 
     @cached_property
     def _has_unseen_query(self) -> np.ndarray:
@@ -146,33 +165,38 @@ def assess(
     if not len(log.lists.ad):
         raise CypError("the log has no list with an ad, so there is nothing to judge; check its ads column")
     leaks = leakage_warnings(ranker.model.manifest, log)
-    omissions = []
+    omissions: list[str] = []
     columns = log.source.get("columns", ())
-    ab_test = None
-    off_policy = None
-    if events is not None:
-        assignment = assignment_of(events)
-        ab_test = assignment and compare_arms(events, assignment, candidate_share)
-        if "propensity" in columns:
-            todays = assignment.rows[assignment.arm == 0] if assignment else np.arange(len(events))
-            off_policy = replay(ranker, events, ads, todays, most_replayed)
-    else:
-        if "propensity" in columns:
-            off_policy = PolicyValue(0, 0.0, {}, _HOLDS_COUNTS)
-        if "arm" in columns:
-            omissions.append(f"The log's arms are not compared, because {_HOLDS_COUNTS}.")
+    assignment = _assignment(events, omissions) if "arm" in columns else None
+    ab_test = compare_arms(events, assignment, candidate_share) if events and assignment else None
+    off_policy = PolicyValue(0, 0.0, {}, _HOLDS_COUNTS) if "propensity" in columns else None
+    if off_policy and events:
+        todays = assignment.rows[assignment.arm == 0] if assignment else np.arange(len(events))
+        off_policy = replay(ranker, events, ads, todays, most_replayed)
     if baseline:
-        is_blank = np.isnan(logged_rates(log.lists, baseline))
-        has_blank = np.bincount(log.lists.list_of_slot[is_blank], minlength=len(log)) > 0
-        if has_blank[log.lists.depth > 0].all():
-            raise CypError(
-                f"every list lacks {baseline!r} for some ad; log it for each, or name another baseline"
-            )
-        if has_blank.any():
-            count = log.impressions[has_blank].sum()
-            omissions.append(
-                f"{count:,.0f} impressions are left out, because an ad of theirs has no {baseline}."
-            )
-            log = log.take(~has_blank)
+        log = _with_baseline(log, baseline, omissions)
     scores = ranker.score(log.lists, ads)
     return Assessment(ranker, log, ads, scores, baseline, ab_test, off_policy, leaks, omissions)
+
+
+def _assignment(events: Events | None, omissions: list[str]) -> Assignment | None:
+    if events is None:
+        omissions.append(f"The log's arms are not compared, because {_HOLDS_COUNTS}.")
+        return None
+    if len(set(events.fields["arm"]) - {None}) > MOST_ARMS:
+        omissions.append(f"The log's arms are not compared, because it has more than {MOST_ARMS}.")
+        return None
+    return assignment_of(events)
+
+
+def _with_baseline(log: ClickLog, column: str, omissions: list[str]) -> ClickLog:
+    """The lists that have a value in the column for each of their ads."""
+    is_blank = np.isnan(logged_rates(log.lists, column))
+    if not is_blank.any():
+        return log
+    has_blank = np.bincount(log.lists.list_of_slot[is_blank], minlength=len(log)) > 0
+    if has_blank[log.lists.depth > 0].all():
+        raise CypError(f"every list lacks {column!r} for some ad; log it for each, or name another baseline")
+    count = log.impressions[has_blank].sum()
+    omissions.append(f"{count:,.0f} impressions are left out, because an ad of theirs has no {column}.")
+    return log.take(~has_blank)

@@ -11,6 +11,7 @@ MIN_UNITS = 8  # Fewer give an interval that is much too narrow.
 # Units past this number are dealt into buckets at random, and the buckets are resampled. The variance
 # is the same, and the cost no longer grows with the log.
 _MAX_BUCKETS = 1_024
+_ROUNDING = 1e-5  # A model differs this much from its own rates, once a file has rounded them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +58,8 @@ class Estimate:
 
     @property
     def verdict(self) -> str:
-        """For a gain: "better", "worse" or "within noise"."""
-        if self.within_noise:
+        """For a gain, as a share: "better", "worse" or "within noise"."""
+        if self.within_noise or abs(self.value) < _ROUNDING:
             return "within noise"
         return "better" if self.value > 0 else "worse"
 

@@ -9,29 +9,41 @@ _DROPPED_BITS = 10  # of a 32-bit float, which leaves about four significant dig
 _THRESHOLDS = 128
 
 
-def areas_under_curves(slots: SlotOutcomes, unit: np.ndarray, bootstrap: Bootstrap) -> dict[str, Estimate]:
-    """`auc` and `pr_auc`. `unit` has shape (slots,). Their spread comes from a coarser curve."""
-    # The bits of a positive float rise with it, so they rank millions of rates without a sort.
-    bits = slots.rates.astype(np.float32).view(np.int32) >> _DROPPED_BITS
-    level = (bits.max() - bits).astype(np.intp)
-    clicked = np.flatnonzero(slots.clicks > 0)
-    shown = np.bincount(level, slots.impressions)
-    clicks = np.bincount(level[clicked], slots.clicks[clicked], len(shown))
+class ClickCurves:
+    """`bucket` is each slot's among those of `bootstrap`. A slot with no impressions does not count."""
 
-    threshold_of_level = ((np.cumsum(shown) - shown) / shown.sum() * _THRESHOLDS).astype(int)
-    cell = (bootstrap.bucket_of * _THRESHOLDS)[unit] + threshold_of_level[level]
+    def __init__(self, slots: SlotOutcomes, bucket: np.ndarray, bootstrap: Bootstrap) -> None:
+        self._slots = slots
+        self._bootstrap = bootstrap
+        self._is_clicked = slots.clicks > 0
+        # The bits of a positive float rise with it, so they rank millions of rates without a sort.
+        bits = slots.rates.astype(np.float32).view(np.int32) >> _DROPPED_BITS
+        self._level = (bits.max() - bits).astype(np.intp)
+        shown = np.bincount(self._level, slots.impressions)
+        threshold = ((np.cumsum(shown) - shown) / shown.sum() * (_THRESHOLDS - 1)).astype(np.intp)
+        self._levels = len(shown)
+        self._cell = bucket * _THRESHOLDS + threshold[self._level]
 
-    def resampled(cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        table = np.bincount(cells, counts, bootstrap.buckets * _THRESHOLDS)
-        return bootstrap.weights @ table.reshape(-1, _THRESHOLDS)
+    def areas(self, mask: np.ndarray | None) -> dict[str, Estimate]:
+        """`auc` and `pr_auc` of the slots that the mask picks. Their spread comes from a coarser curve."""
+        picked = slice(None) if mask is None else np.flatnonzero(mask)
+        clicked = np.flatnonzero(self._is_clicked if mask is None else self._is_clicked & mask)
+        shown, shown_by_bucket = self._counts(self._slots.impressions, picked)
+        clicks, clicks_by_bucket = self._counts(self._slots.clicks, clicked)
+        weights = self._bootstrap.weights
+        resampled = (weights @ clicks_by_bucket, weights @ shown_by_bucket)
+        buckets = np.flatnonzero(shown_by_bucket.any(axis=1))
+        areas = {}
+        for name, area in (("auc", _roc_area), ("pr_auc", _average_precision)):
+            coarse = area(*resampled)
+            areas[name] = self._bootstrap.estimate(buckets, coarse - coarse[0] + area(clicks, shown))
+        return areas
 
-    coarse_clicks = resampled(cell[clicked], slots.clicks[clicked])
-    coarse_shown = resampled(cell, slots.impressions)
-    areas = {}
-    for name, area in (("auc", _roc_area), ("pr_auc", _average_precision)):
-        coarse = area(coarse_clicks, coarse_shown)
-        areas[name] = bootstrap.estimate(unit, coarse - coarse[0] + area(clicks, shown))
-    return areas
+    def _counts(self, values: np.ndarray, picked: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """Sums by level, and by bucket and threshold."""
+        values = values[picked]
+        by_cell = np.bincount(self._cell[picked], values, self._bootstrap.buckets * _THRESHOLDS)
+        return np.bincount(self._level[picked], values, self._levels), by_cell.reshape(-1, _THRESHOLDS)
 
 
 def _roc_area(clicks: np.ndarray, shown: np.ndarray) -> np.ndarray:

@@ -20,8 +20,11 @@ class SlotOutcomes(NamedTuple):
 
     def losses(self) -> np.ndarray:
         """In nats, summed over each slot's impressions."""
-        skips = self.impressions - self.clicks
-        return -self.clicks * np.log(self.rates) - skips * np.log1p(-self.rates)
+        losses = np.log(1 - self.rates)
+        losses *= self.clicks - self.impressions
+        clicked = np.flatnonzero(self.clicks > 0)  # They are few.
+        losses[clicked] -= self.clicks[clicked] * np.log(self.rates[clicked])
+        return losses
 
 
 def scores_of(scores: Scores, lists: Lists, rows: np.ndarray) -> Scores:

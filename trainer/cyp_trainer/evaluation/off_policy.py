@@ -13,7 +13,9 @@ MIN_EFFECTIVE_CLICKS = 20
 SUPPORT_TOLERANCE = 0.01
 MIN_SLOT_SUPPORT = 0.3
 WEIGHT_CAP = 0.25  # times the square root of the number of impressions
-UNSUPPORTED_ERROR = 0.15  # the standard error, as a share, allowed to clicks that the log cannot check
+# Standard errors for what the log cannot check, as shares of it.
+UNSUPPORTED_ERROR = 0.15  # the clicks of ads that were never shown
+DISPUTED_ERROR = 1 / 3  # what the model claims for neighbours and order, beyond position
 _GIVE_TRAFFIC = "explore more widely, or give the model a share of traffic and evaluate that A/B test"
 _THIN = (
     f"it takes an effective sample of {MIN_EFFECTIVE_SAMPLE}, with {MIN_EFFECTIVE_CLICKS} clicks among them; "
@@ -38,8 +40,8 @@ _TERMS = {
 }
 _ASSUMPTIONS = {
     "by list": "It is estimated by list, from the impressions of the very lists that the model would choose.",
-    "by slot": "It is estimated by slot. That assumes that the model is right about what position and "
-    "neighbours do to an ad, and about as wrong on the ads that were never shown as on those that were.",
+    "by slot": "It is estimated by slot. That assumes that the model is right about position and "
+    "half right about neighbours, and about as wrong on the ads that were never shown as on the others.",
 }
 
 
@@ -115,52 +117,72 @@ class ShownSlots(NamedTuple):
     propensity: np.ndarray  # the chance that the ad was shown, in any slot
     rate_as_shown: np.ndarray  # the model's
     rate_as_chosen: np.ndarray  # in the list that the model would choose; 0 if the ad is not in it
+    position_as_shown: np.ndarray
+    position_as_chosen: np.ndarray  # anything if the ad is not in that list
 
 
 def estimate_by_slot(slots: ShownSlots, predicted: np.ndarray) -> PolicyValue:
     """`predicted` is the model's yield for its own choice, for each impression.
 
-    An ad that was shown tells how far off the model is on it, wherever the model would have put it.
+    An ad that was shown tells how much it is clicked, wherever the model would have put it.
     """
     count = len(predicted)
     unit = np.arange(count)
     bootstrap = Bootstrap(count)
+    shared = ShownSlots(*(column[slots.rate_as_chosen > 0] for column in slots))
 
-    def mean_of(by_slot: np.ndarray) -> Estimate:
-        return bootstrap.mean(unit, np.bincount(slots.impression, by_slot, count))
+    def mean_of(part: ShownSlots, values: np.ndarray) -> Estimate:
+        return bootstrap.mean(unit, np.bincount(part.impression, values, count))
 
     # A rare showing's full weight would add more noise than it takes away bias. The rest is unsupported.
-    weight = np.minimum(1 / slots.propensity, count**0.5 * WEIGHT_CAP) * (slots.rate_as_chosen > 0)
-    moved = slots.rate_as_chosen / slots.rate_as_shown.clip(1e-9)
-    logged = mean_of(slots.clicks)
-    observed = mean_of(weight * moved * slots.clicks)
-    checked = mean_of(weight * slots.rate_as_chosen)
+    weight = np.minimum(1 / shared.propensity, count**0.5 * WEIGHT_CAP)
+    logged = mean_of(slots, slots.clicks)
+    checked = mean_of(shared, weight * shared.rate_as_chosen)
     claimed = bootstrap.mean(unit, predicted)
     support = checked / claimed
-    effective = _effective_size(weight * moved)
+    effective = _effective_size(weight)
     value = PolicyValue(count, effective, {"logged": logged, "support": support}, None, estimator="by slot")
 
     if not support.value >= MIN_SLOT_SUPPORT:
-        return replace(
-            value, obstacle=f"it shows too few of the ads that the model would choose; {_GIVE_TRAFFIC}"
-        )
-    if (
-        effective < MIN_EFFECTIVE_SAMPLE
-        or _effective_size(weight * moved * slots.clicks) < MIN_EFFECTIVE_CLICKS
-    ):
+        obstacle = f"it shows too few of the ads that the model would choose; {_GIVE_TRAFFIC}"
+        return replace(value, obstacle=obstacle)
+    if effective < MIN_EFFECTIVE_SAMPLE or _effective_size(weight * shared.clicks) < MIN_EFFECTIVE_CLICKS:
         return replace(value, obstacle=_THIN)
     if support.value > 1 + 2 * (SUPPORT_TOLERANCE + 2 * support.draws.std()):
         return replace(value, obstacle=WRONG_PROPENSITIES)
 
-    unsupported = max(1 - support.value, 0)
-    doubt = np.random.default_rng(0).normal(1, UNSUPPORTED_ERROR * unsupported, DRAWS)
-    level = logged / mean_of(slots.rate_as_shown)
-    self_normalised = observed / support
-    robust = observed - level * (checked - claimed)
-    self_normalised = replace(self_normalised, draws=self_normalised.draws * doubt)
-    robust = replace(robust, draws=robust.draws * doubt)
-    answers = {"self_normalised": self_normalised, "doubly_robust": robust, "gain": robust - logged}
+    # The search picks the neighbours and the order that the model overrates most, and the log cannot check
+    # them. So the model gets half the credit that it claims beyond position, and the interval spans the rest.
+    by_model = shared.rate_as_chosen / shared.rate_as_shown.clip(1e-9)
+    by_position = _moved_by_position(shared, by_model)
+    observed = mean_of(shared, weight * shared.clicks * np.sqrt(by_model * by_position))
+    disputed = (weight * shared.clicks) @ (by_model - by_position) / count / observed.value
+    error = np.hypot(DISPUTED_ERROR * disputed, UNSUPPORTED_ERROR * max(1 - support.value, 0))
+    doubt = Estimate(1, np.random.default_rng(0).normal(1, error, DRAWS))
+
+    level = logged / mean_of(slots, slots.rate_as_shown)
+    robust = (observed - level * (checked - claimed)) * doubt
+    answers = {
+        "self_normalised": observed / support * doubt,
+        "doubly_robust": robust,
+        "gain": robust - logged,
+    }
     return replace(value, figures=value.figures | answers)
+
+
+def _moved_by_position(slots: ShownSlots, by_model: np.ndarray) -> np.ndarray:
+    """The part of `by_model`, each ad's rate as chosen over its rate as shown, that its move explains.
+
+    A move down undoes a move up. A factor that all the moves share is not due to position, and is left out.
+    """
+    moves, move = np.unique([slots.position_as_shown, slots.position_as_chosen], axis=1, return_inverse=True)
+    evidence = np.bincount(move, slots.rate_as_shown).clip(1e-9)
+    log_ratio = np.bincount(move, slots.rate_as_shown * np.log(by_model)) / evidence
+    positions = np.unique(moves)
+    steps = 1.0 * (moves[1, :, None] == positions) - (moves[0, :, None] == positions)
+    design = np.column_stack([np.ones(len(steps)), steps])
+    effects = np.linalg.lstsq(design * np.sqrt(evidence)[:, None], log_ratio * np.sqrt(evidence))[0]
+    return np.exp(steps @ effects[1:])[move]
 
 
 def _effective_size(weight: np.ndarray) -> float:

@@ -27,7 +27,7 @@ def summary(result: Assessment) -> list[str]:
     calibration = result.measures["calibration"]
     low, high = calibration.interval or (1, 1)
     if abs(calibration.value - 1) > NOTABLE_MISS and not low <= 1 <= high:
-        opening.append(f"Over the whole log it predicts {too_many_or_few(calibration.value)}.")
+        opening.append(f"Over the whole log the model predicts {too_many_or_few(calibration.value)}.")
     if result.leaks:
         opening.append("The model may have been trained on this log, so do not rely on these figures.")
     size = result.judge.size
@@ -74,8 +74,7 @@ def _predictions(result: Assessment) -> Table:
         "Predicting clicks",
         ("Measure", "Model", heading, "Difference"),
         rows,
-        f"Brackets hold 95% intervals over {result.judge.units}, and differences are paired. "
-        "The verdict's error is the log loss.",
+        f"Brackets hold 95% intervals over {result.judge.units}, and differences are paired.",
         explained(names) | {heading: meaning},
     )
 
@@ -115,7 +114,7 @@ def _weakest(result: Assessment) -> Table:
         "The weakest slices",
         ("Slice", "Ads shown", "What is wrong"),
         [
-            (f"{part.column}: {part.name}", f"{part.shown.value:,.0f}", fault)
+            (part.label, f"{part.shown.value:,.0f}", fault)
             for part, fault, _ in result.weaknesses[:WEAKEST_SHOWN]
         ],
         f"The costliest first. Each is beyond what luck would give among {len(result.slices)} slices.",
@@ -125,17 +124,15 @@ def _weakest(result: Assessment) -> Table:
 def _slices(result: Assessment, every_slice: bool) -> Table:
     own = {column.name for column in result.ranker.model.schema.added}
     shown = [part for part in result.slices if every_slice or part.column not in own]
-    note = f"The gain is the share of log loss saved against {result.reference.name}."
+    meaning = f"share of log loss saved against {result.reference.name}."
+    note = f"The gain is the {meaning}"
     if len(shown) < len(result.slices):
         note += " --json and --report also slice by each feature."
-    terms = {"Gain": f"{note} Higher is better.", "Cold": "An ad with no click history."}
+    terms = {"Gain": f"The {meaning} Higher is better.", "Cold": "An ad with no click history."}
     return Table(
         "Slices",
         ("Slice", "Ads shown", "Gain", MEASURES["calibration"].label),
-        [
-            (f"{part.column}: {part.name}", f"{part.shown.value:,.0f}", part.gain, part.calibration)
-            for part in shown
-        ],
+        [(part.label, f"{part.shown.value:,.0f}", part.gain, part.calibration) for part in shown],
         "" if every_slice else note,
         terms | explained(["calibration"]),
     )

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain
-from typing import Any
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ from cyp_model.ads import Ad
 from cyp_model.errors import RequestError
 from cyp_model.lists import NO_TIME, Lists
 from cyp_model.options.log_row import request_of
-from cyp_model.requests.messages import ComposedList, RankRequest
+from cyp_model.requests.messages import RankRequest
 from cyp_model.schema import DEFAULT_SCHEMA, Column, Schema
 from cyp_trainer.evaluation.off_policy import (
     WRONG_PROPENSITIES,
@@ -25,6 +25,13 @@ from cyp_trainer.evaluation.off_policy import (
     estimate_by_slot,
 )
 from cyp_trainer.reading import Events
+
+
+class ChosenList(NamedTuple):
+    ads: list[str]
+    click_yield: float
+    rates: dict[str, float]  # by ad id; empty if the model cannot tell slots apart
+    positions: dict[str, int]  # by ad id, from 1
 
 
 def replay(
@@ -38,7 +45,7 @@ def replay(
     if most and len(rows) > most:
         left_out[f"no place in a sample of {most:,} (see --replay)"] = len(rows) - most
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    chosen: dict[int, ComposedList] = {}
+    chosen: dict[int, ChosenList] = {}
     for row in rows.tolist():
         if np.isnan(events.propensity[row]):
             left_out["no propensity"] += 1
@@ -58,38 +65,41 @@ def replay(
     return replace(value, left_out=dict(+left_out))
 
 
-def _by_list(events: Events, chosen: Mapping[int, ComposedList]) -> PolicyValue:
+def _by_list(events: Events, chosen: Mapping[int, ChosenList]) -> PolicyValue:
     rows = list(chosen)
-    agrees = np.array([best.ads == events.log.lists.ads_of(row) for row, best in chosen.items()])
-    predicted = np.array([best.click_yield for best in chosen.values()])
+    agrees = np.array([choice.ads == events.log.lists.ads_of(row) for row, choice in chosen.items()])
+    predicted = np.array([choice.click_yield for choice in chosen.values()])
     return estimate_by_list(events.log.clicks[rows], events.propensity[rows], agrees, predicted)
 
 
 def _by_slot(
-    ranker: Ranker, events: Events, ads: Mapping[str, Ad], chosen: Mapping[int, ComposedList]
+    ranker: Ranker, events: Events, ads: Mapping[str, Ad], chosen: Mapping[int, ChosenList]
 ) -> PolicyValue | None:
     """None unless the model has rates by slot, and every row has its ads' clicks and propensities."""
     log = events.log.take(np.array(list(chosen)))
     if not (ranker.has_click_rates and log.has_slot_clicks and len(log.lists.ad)):
         return None
     propensities = []
-    rates_as_chosen = []
-    for row, best in chosen.items():
+    rates = []
+    positions = []
+    for row, choice in chosen.items():
         shown = events.log.lists.ads_of(row)
         chances = _ad_propensities(events, row, len(shown))
         if chances is None:
             return None
         propensities += chances
-        rates = dict(zip(best.ads, best.click_rates or [], strict=True))
-        rates_as_chosen += [rates.get(ad, 0.0) for ad in shown]
+        rates += [choice.rates.get(ad, 0.0) for ad in shown]
+        positions += [choice.positions.get(ad, 0) for ad in shown]
     slots = ShownSlots(
         impression=log.lists.list_of_slot,
         clicks=log.slot_clicks,
         propensity=np.array(propensities),
         rate_as_shown=np.asarray(ranker.score(log.lists, ads).click_rates),
-        rate_as_chosen=np.array(rates_as_chosen),
+        rate_as_chosen=np.array(rates),
+        position_as_shown=log.lists.position + 1,
+        position_as_chosen=np.array(positions),
     )
-    return estimate_by_slot(slots, np.array([best.click_yield for best in chosen.values()]))
+    return estimate_by_slot(slots, np.array([choice.click_yield for choice in chosen.values()]))
 
 
 def _ad_propensities(events: Events, row: int, depth: int) -> list[float] | None:
@@ -102,13 +112,16 @@ def _ad_propensities(events: Events, row: int, depth: int) -> list[float] | None
     return logged if all(isinstance(chance, int | float) and chance > 0 for chance in logged) else None
 
 
-def _choice(ranker: Ranker, events: Events, row: int, ads: Mapping[str, Ad]) -> ComposedList:
+def _choice(ranker: Ranker, events: Events, row: int, ads: Mapping[str, Ad]) -> ChosenList:
     logged = _search(events.log.lists, row, ranker.model.schema) | events.decision(row)
     request = request_of(logged)
     ids = chain.from_iterable(request.lists) if isinstance(request, RankRequest) else request.candidates
     sent = request.ads or {}
     request.ads = sent | {ad: _with_features(ads[ad], sent.get(ad)) for ad in map(str, ids) if ad in ads}
-    return ranker.answer(request).best
+    best = ranker.answer(request).best
+    rates = dict(zip(best.ads, best.click_rates or [], strict=False))
+    positions = dict(zip(best.ads, request.positions or count(1), strict=False))
+    return ChosenList(best.ads, best.click_yield, rates, positions)
 
 
 def _with_features(listed: Ad, sent: Ad | None) -> Ad:

@@ -11,14 +11,11 @@ from scipy import sparse
 from scipy.special import kl_div
 
 from cyp_model.ads import Ad
-from cyp_model.lists import FeatureColumn, Lists, Scores
+from cyp_model.lists import FeatureColumn, Lists
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
 from cyp_model.schema.kinds import Encoding
-from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.evaluation.baseline import Reference
 from cyp_trainer.evaluation.bootstrap import MIN_UNITS, Estimate
-from cyp_trainer.evaluation.judge import Judge
-from cyp_trainer.evaluation.log_loss import slot_outcomes
+from cyp_trainer.evaluation.judge import Judge, JudgedScores
 from cyp_trainer.slot_columns import column_values
 
 MOST_VALUES = 12  # The rarer categories of a column make one slice.
@@ -50,6 +47,10 @@ class Slice:
     reference_loss: Estimate
 
     @property
+    def label(self) -> str:
+        return f"{self.column}: {self.name}"
+
+    @property
     def gain(self) -> Estimate:
         return (self.reference_loss - self.loss).as_share_of(self.reference_loss)
 
@@ -68,7 +69,7 @@ class Slice:
 
 class Weakness(NamedTuple):
     part: Slice
-    fault: str  # such as "it predicts 20% too many clicks"
+    fault: str  # such as "the model predicts 20% too many clicks"
     nats: float  # what the fault costs over the whole log
 
 
@@ -135,33 +136,37 @@ def _of_categories(feature: FeatureColumn) -> tuple[np.ndarray, list[str]]:
 class Slicer:
     """Sums a model's outcomes, beside the reference's loss, over the parts of any slicing."""
 
-    def __init__(self, log: ClickLog, judge: Judge, scores: Scores, reference: Reference) -> None:
-        slots = slot_outcomes(log, scores)
-        reference_losses = slot_outcomes(log, reference.scores).losses()
-        predicted = slots.rates * slots.impressions
-        sums = [slots.impressions, slots.clicks, predicted, slots.losses(), reference_losses]
-        self._weights = judge.bootstrap.weights
+    def __init__(self, judge: Judge, model: JudgedScores, reference: JudgedScores) -> None:
+        slots = model.slots
+        sums = [
+            slots.impressions,
+            slots.clicks,
+            slots.rates * slots.impressions,
+            model.losses,
+            reference.losses,
+        ]
+        self._judge = judge
         self._of_slots = np.column_stack(sums)
-        self._of_lists = _summed(self._of_slots, log.lists.list_of_slot, len(log))
-        self._bucket_of_list = judge.bootstrap.bucket_of[judge.unit].astype(np.int32)
-        self._bucket_of_slot = np.repeat(self._bucket_of_list, log.lists.depth)
+        self._of_lists = _summed(self._of_slots, judge.row_of_slot, len(judge.log))
 
     def slices(self, slicing: Slicing) -> list[Slice]:
         """Those that have any shown ad. There are none if one would hold the whole log."""
-        buckets = self._weights.shape[1]
+        judge = self._judge
+        buckets = judge.by_unit.buckets
         values = self._of_slots if slicing.by_slot else self._of_lists
-        bucket = self._bucket_of_slot if slicing.by_slot else self._bucket_of_list
-        cell = slicing.part.astype(np.int32) * buckets + bucket
+        bucket = judge.bucket_of_slot if slicing.by_slot else judge.bucket_of_row
+        cell = slicing.part.astype(np.intp) * buckets + bucket
         tables = _summed(values, cell, len(slicing.names) * buckets).reshape(len(slicing.names), buckets, -1)
         found = []
         for name, table in zip(slicing.names, tables, strict=True):
             units = np.count_nonzero(table[:, 0])
-            resampled = (self._weights @ table).T
+            if not units:
+                continue
+            resampled = (judge.by_unit.weights @ table).T
             sums = [
                 Estimate(row[0], row[1:]) if units >= MIN_UNITS else Estimate(row[0]) for row in resampled
             ]
-            if units:
-                found.append(Slice(slicing.column, name, *sums))
+            found.append(Slice(slicing.column, name, *sums))
         return found if len(found) > 1 else []
 
 
@@ -190,19 +195,19 @@ def _miscalibration(part: Slice, level: float, bar: float) -> Weakness | None:
     predicted = part.predicted.value
     excess = predicted - clicks
     own_excess = predicted / level - clicks
-    noise = max((part.predicted - part.clicks).draws.std(), max(predicted, clicks) ** 0.5)
+    noise = np.fmax((part.predicted - part.clicks).draws.std(), max(predicted, clicks) ** 0.5)
     is_clear = min(abs(excess), abs(own_excess)) > max(bar * noise, LEAST_MISS * clicks)
     if not (is_clear and excess * own_excess > 0):
         return None
     miss = too_many_or_few(predicted / clicks) if clicks else f"{predicted:,.0f} clicks where there were none"
-    return Weakness(part, f"it predicts {miss}", kl_div(clicks, predicted))
+    return Weakness(part, f"the model predicts {miss}", kl_div(clicks, predicted))
 
 
 def _defeat(part: Slice, reference: str, bar: float) -> Weakness | None:
     excess = part.loss - part.reference_loss
     if part.clicks.value >= LEAST_CLICKS and excess.value > bar * excess.draws.std() + 1e-6:
         return Weakness(
-            part, f"its log loss is {-part.gain.value:.1%} above that of {reference}", excess.value
+            part, f"the log loss is {-part.gain.value:.1%} above that of {reference}", excess.value
         )
     return None
 

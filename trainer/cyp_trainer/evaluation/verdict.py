@@ -21,11 +21,8 @@ class Verdict(NamedTuple):
 def on_baseline(gain: Estimate, incumbent: Reference) -> Verdict:
     """`gain` is the share of the incumbent's log loss that the model saves."""
     today = f"{incumbent.name}, given offsets for position" if incumbent.got_offsets else incumbent.name
-    error = _amount(gain, "less", "more", "error")
-    sentence = (
-        f"The model is {_RELATIONS[gain.verdict]} what runs today ({today}): it predicts clicks with {error}"
-    )
-    return Verdict(gain.verdict, "baseline", gain, sentence)
+    error = _amount(gain, "less", "more", "error, by log loss")
+    return _on_the_model("baseline", gain, f"what runs today ({today}): it predicts clicks with {error}")
 
 
 def on_ab_test(test: AbTest) -> Verdict:
@@ -50,21 +47,17 @@ def on_ab_test(test: AbTest) -> Verdict:
 def on_replay(value: PolicyValue) -> Verdict:
     gain = value.figures["gain"].as_share_of(value.figures["logged"])
     earned = f"on the logged requests it would have earned {_amount(gain, 'more', 'fewer', 'clicks')}"
-    sentence = (
-        f"The model is {_RELATIONS[gain.verdict]} what runs today: {earned}, estimated {value.estimator}"
-    )
-    return Verdict(gain.verdict, "off_policy", gain, sentence)
+    return _on_the_model("off_policy", gain, f"what runs today: {earned}, estimated {value.estimator}")
 
 
 def on_logged_lists(gain: Estimate) -> Verdict:
     earned = f"its picks among each query's logged lists earn {_amount(gain, 'more', 'fewer', 'clicks')}"
-    sentence = f"The model is {_RELATIONS[gain.verdict]} what runs today: {earned}"
-    return Verdict(gain.verdict, "logged_lists", gain, sentence)
+    return _on_the_model("logged_lists", gain, f"what runs today: {earned}")
 
 
 def on_position_alone(gain: Estimate) -> Verdict:
     """For a log that tells nothing of what runs today."""
-    error = _amount(gain, "less", "more", "error")
+    error = _amount(gain, "less", "more", "error, by log loss")
     sentence = (
         "This log cannot tell whether the model beats what runs today, unless --baseline names a column of "
         f"today's predictions; beside position alone, it predicts clicks with {error}"
@@ -76,8 +69,12 @@ def where_weak(weaknesses: list[Weakness]) -> str:
     if not weaknesses:
         return "No slice of the log is clearly weak."
     part, fault, _ = weaknesses[0]
-    others = f", and clearly weak in {len(weaknesses) - 1} more" if len(weaknesses) > 1 else ""
-    return f"The model is weakest in the slice {part.column}: {part.name}, where {fault}{others}."
+    which = f"The weakest of {len(weaknesses)} weak slices" if len(weaknesses) > 1 else "The one weak slice"
+    return f'{which} is "{part.label}", where {fault}.'
+
+
+def _on_the_model(basis: str, gain: Estimate, rest: str) -> Verdict:
+    return Verdict(gain.verdict, basis, gain, f"The model is {_RELATIONS[gain.verdict]} {rest}")
 
 
 def _amount(gain: Estimate, if_gained: str, if_lost: str, what: str) -> str:
@@ -86,11 +83,12 @@ def _amount(gain: Estimate, if_gained: str, if_lost: str, what: str) -> str:
         return f"an unknown change in {what}"
     sign = 1 if gain.value >= 0 else -1
     places = 1 if abs(gain.value) >= 0.01 else 2
-    amount = f"{abs(gain.value):.{places}%} {if_gained if sign > 0 else if_lost} {what}"
+    toward = if_gained if sign > 0 else if_lost
+    against = if_lost if sign > 0 else if_gained
+    amount = f"{abs(gain.value):.{places}%} {toward} {what}"
     if gain.interval is None:
         return f"{amount} (too little data for an interval)"
     near, far = sorted(sign * bound for bound in gain.interval)
     if near >= 0:
         return f"{amount} (95% interval: {abs(near):.{places}%} to {far:.{places}%})"
-    toward, against = (if_gained, if_lost)[::sign]
     return f"{amount} (95% interval: {-near:.{places}%} {against} to {far:.{places}%} {toward})"

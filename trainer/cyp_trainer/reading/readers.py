@@ -52,7 +52,10 @@ class Events:
 def _decoded(name: str, text: str) -> Any:
     if not text.startswith(("[", "{")):
         return text.split("|") if name == "candidates" else text
-    value = json.loads(text)
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
     if isinstance(value, list):
         return value
     # Parquet stores objects with the keys of every row, and nulls for those that a row lacks.

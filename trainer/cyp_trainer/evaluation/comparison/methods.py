@@ -47,8 +47,8 @@ OTHER_VARIANTS = {
 VARIANTS = TABLE_3 | OTHER_VARIANTS
 CYP = "CYP"  # the variant that `--preset paper` fits
 DESCRIPTIONS = {
-    DEFAULT: "The model that `cyp train` fits.",
-    CYP: "The paper's click yield prediction model, as `cyp train --preset paper` fits it.",
+    DEFAULT: "The model that cyp train fits.",
+    CYP: "The paper's click yield prediction model, as cyp train --preset paper fits it.",
     "PMF": "Probabilistic matrix factorisation of query by ad, blind to position.",
     "UBM": "The user browsing model: an ad's appeal, times a chance of being seen after the last click.",
     "MFCM": "The matrix factorisation click model: PMF, times a chance of being seen at each position.",

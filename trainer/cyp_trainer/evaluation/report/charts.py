@@ -64,7 +64,7 @@ def learning(axes: Axes, curves: Mapping[str, Sequence[float]]) -> None:
         axes.plot(np.arange(len(losses)) + 1, np.array(losses) / scale, ".-", label=name)
     axes.set(xlabel="Pass over the data", ylabel="Loss, relative to the first pass" if several else "Loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend()
+    axes.legend().set_in_layout(False)
 
 
 def omega(axes: Axes, covariance: np.ndarray) -> None:
