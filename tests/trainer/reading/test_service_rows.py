@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from cyp_model.schema.text import normalise
-from cyp_trainer.reading import read_events, read_log
+from cyp_trainer.reading import ReadOptions, read_events, read_log
 from tests.trainer.reading.files import contents, write
 
 ODD = ["--", " --", " ", "a", " a", "a ", "a|b", "a,b", "[1]", "1.23457E+18", "null", "Total", '"', "\\", 7]
@@ -49,6 +49,20 @@ def test_odd_ids_texts_and_times_come_back_as_the_service_saw_them(ranker, tmp_p
     expected = Counter((normalise(row["query"]), *row["ads"]) for row in rows)
     path = write_lines(tmp_path / "log.jsonl", rows)
     assert shown(read_log(path)) == shown(read_events(path).log) == expected
+
+
+def test_features_and_positions_come_back_as_they_were_sent(ranker, tmp_path):
+    sent = {
+        "features": {"segment": "Loyal", "likes": ["tea", "golf"]},
+        "ads": {"a": {"features": {"price": 19.9}}, "b": {"features": {"price": 5, "new": True}}},
+    }
+    row = msgspec.to_builtins(ranker.rank("q", [["b", "a"]], positions=[2, 7], log=True, **sent).log)
+    path = write_lines(tmp_path / "log.jsonl", [row | {"clicks": [0, 0]}])
+    lists = read_log(path, ReadOptions(features=["segment,likes,price,new"])).lists
+    assert lists.position.tolist() == [1, 6]
+    assert [lists.features[name].labels for name in ("segment", "likes")] == [["loyal"], ["tea\ngolf"]]
+    assert lists.features["price"].values.tolist() == [5, 19.9]
+    assert lists.features["new"].present.tolist() == [True, False]
 
 
 def test_single_ids_with_commas_are_not_taken_for_lists(ranker, tmp_path):
