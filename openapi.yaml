@@ -561,7 +561,9 @@ components:
           anyOf:
           - enum:
             - clicks
+            - conversions
             - revenue
+            - value
           - $ref: '#/components/schemas/Mix'
           - type: 'null'
           default: null
@@ -775,6 +777,22 @@ components:
             items:
               type: number
           - type: 'null'
+        conversion_rates:
+          description: Of each ad, given a click, if the model knows.
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
+        conversion_values:
+          description: What each one's conversion is worth.
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
         score:
           description: 'With `objective`: its value for this list.'
           anyOf:
@@ -783,6 +801,18 @@ components:
           default: null
         revenue:
           description: Expected per impression, if `objective` counts it.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        conversions:
+          description: Expected per impression, if `objective` counts them.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        value:
+          description: Their expected value, if `objective` counts it.
           anyOf:
           - type: number
           - type: 'null'
@@ -1445,7 +1475,8 @@ components:
       - rule
     Mix:
       title: Mix
-      description: Maximises `clicks` x expected clicks + `revenue` x expected revenue.
+      description: Maximises a weighted sum of what one impression is expected to
+        bring.
       type: object
       properties:
         clicks:
@@ -1454,6 +1485,17 @@ components:
           maximum: 1000000000000000.0
           default: 0.0
         revenue:
+          type: number
+          minimum: 0
+          maximum: 1000000000000000.0
+          default: 0.0
+        conversions:
+          type: number
+          minimum: 0
+          maximum: 1000000000000000.0
+          default: 0.0
+        value:
+          description: The weight of the conversions' value.
           type: number
           minimum: 0
           maximum: 1000000000000000.0
@@ -1614,7 +1656,9 @@ components:
           anyOf:
           - enum:
             - clicks
+            - conversions
             - revenue
+            - value
           - $ref: '#/components/schemas/Mix'
           - type: 'null'
           default: null
@@ -1788,6 +1832,22 @@ components:
             items:
               type: number
           - type: 'null'
+        conversion_rates:
+          description: Of each ad, given a click, if the model knows.
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
+        conversion_values:
+          description: What each one's conversion is worth.
+          anyOf:
+          - type: array
+            items:
+              type: number
+          - type: 'null'
+          default: null
         score:
           description: 'With `objective`: its value for this list.'
           anyOf:
@@ -1796,6 +1856,18 @@ components:
           default: null
         revenue:
           description: Expected per impression, if `objective` counts it.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        conversions:
+          description: Expected per impression, if `objective` counts them.
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        value:
+          description: Their expected value, if `objective` counts it.
           anyOf:
           - type: number
           - type: 'null'

@@ -58,6 +58,8 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
         yield f"Left out  {mended['left_out_impressions']:,} impressions, in and around these hours:"
         yield from (f"          {outage}" for outage in mended["outages"])
     yield from _feature_lines(manifest.get("features", []))
+    if "conversions" in data:
+        yield from _conversion_lines(manifest.get("conversions"))
     if quality is None:
         yield "Held out  nothing, because the log has too few lists"
         return
@@ -80,6 +82,34 @@ def _feature_lines(features: list[dict[str, Any]]) -> Iterator[str]:
         missing = f", {feature['missing_share']:.0%} missing" if feature["missing_share"] >= 0.005 else ""
         about = f"{feature['kind']}, by {feature['level']}{missing}"
         yield f"          {feature['name']:<{width}} {rise:>8}  {about}"
+
+
+def _conversion_lines(fitted: dict[str, Any] | None) -> Iterator[str]:
+    if not fitted:
+        yield "Converted no click, so the model predicts no conversions"
+        return
+    yield f"Converted {fitted['count']:,} clicks, a rate of {fitted['rate']:.3g}{_errors('log loss', fitted)}"
+    if fitted["delays"]:
+        yield (
+            f"          half within {fitted['median_delay_seconds'] / 3600:.3g} hours; "
+            f"{fitted['open_clicks']:,} clicks are too recent to count as failures"
+        )
+    else:
+        unwatched = (
+            f", but for {fitted['open_clicks']:,} outside their period" if fitted["open_clicks"] else ""
+        )
+        yield f"          with no delays in conversion_time, all other clicks count as failures{unwatched}"
+    value = fitted["value"]
+    if value:
+        capped = f", with {value['outliers']:,} outliers capped" if value["outliers"] else ""
+        yield f"Value     {value['mean']:.4g} a conversion{capped}{_errors('mean error', value)}"
+
+
+def _errors(measure: str, fitted: dict[str, Any]) -> str:
+    held = fitted["held_out"]
+    if not held:
+        return ""
+    return f"; held-out {measure} {held['error']:.4g}, against {held['baseline_error']:.4g} by the mean alone"
 
 
 def _figure(estimate: dict[str, float | None]) -> str:

@@ -31,8 +31,7 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     contest = scores  # as `scores`, but a list that cannot win has -inf
     if request.objective or request.auction:
         objective = objective_of(encoded)
-        revenues = objective.revenues(encoded.rates, encoded.slots, encoded.starts)
-        scores = objective.score(scores, revenues)
+        scores = objective.scores(encoded)
         contest = scores
         if request.auction:
             auctioneer = Auctioneer(encoded, objective, request.auction)
@@ -64,9 +63,11 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
         model_version=snapshot.model.version,
         delta=snapshot.delta,
     )
+    if snapshot.has_conversions:
+        _report_prospects(encoded, best, encoded.rows_of(index))
     if request.objective:
         response.scores = scores.tolist()
-        objective.report(best, revenues[index])
+        objective.report(best, encoded.rows_of(index), rates)
     if request.auction:
         report_prices(best, prices[encoded.rows_of(index)], rates)
     _add_reports(encoded, response, drawn)
@@ -89,8 +90,10 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
         click_yield=scored.click_yield,
         click_rates=scored.rates.tolist() if snapshot.has_click_rates else None,
     )
+    if snapshot.has_conversions:
+        _report_prospects(encoded, best, rows)
     if request.objective:
-        objective.report(best, scored.rates @ objective.bids[rows])
+        objective.report(best, rows, scored.rates)
     exact = found.exact
     if auctioneer:
         prices, exact = auctioneer.price_composed(rules, found)
@@ -108,6 +111,12 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
     )
     _add_reports(encoded, response, drawn)
     return response
+
+
+def _report_prospects(encoded: EncodedRequest, best: ComposedList, rows: np.ndarray) -> None:
+    rates, values = encoded.prospects
+    best.conversion_rates = None if rates is None else rates[rows].tolist()
+    best.conversion_values = None if values is None else values[rows].tolist()
 
 
 def _add_reports(

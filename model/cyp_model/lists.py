@@ -115,3 +115,12 @@ class Lists:
 class Scores(NamedTuple):
     click_yields: np.ndarray  # a list
     click_rates: np.ndarray | None  # a slot; None if the model cannot tell slots apart
+
+
+class Predictions(NamedTuple):
+    """The scores, and for each slot what a click would lead to. What the model cannot tell is None."""
+
+    click_yields: np.ndarray
+    click_rates: np.ndarray | None
+    conversion_rates: np.ndarray | None = None  # the chance of a conversion, given a click
+    conversion_values: np.ndarray | None = None  # the expected value of a conversion

@@ -17,7 +17,7 @@ from cyp_model.format.model import Model
 from cyp_model.kernels.hashing import keys_of
 from cyp_model.kernels.index import find_all
 from cyp_model.limits import MAX_ADS, MAX_DEPTH
-from cyp_model.lists import Lists, Scores
+from cyp_model.lists import Lists, Predictions, Scores
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 from cyp_model.schema.text import normalise
@@ -104,24 +104,23 @@ class Ranker:
         `click_rate` if each has one `ad_id`. `ads` is a table too, or has an `Ad` or a dict for each id.
         """
         if isinstance(lists, Lists) and (ads is None or isinstance(ads, Mapping)):
-            return self._score(lists, _as_ads(ads or {}))
+            predictions = self.predict(lists, ads)
+            return Scores(predictions.click_yields, predictions.click_rates)
         from cyp_model import frames  # Serving has no use for it.
 
         if not (ads is None or isinstance(ads, Mapping)):
             return self.score(lists, frames.ads_of(ads, self.model.schema))
         return frames.score_frame(lists, self.model.schema, partial(self.score, ads=ads))
 
-    def _score(self, lists: Lists, ads: Mapping[str, Ad]) -> Scores:
-        if not len(lists):
-            return Scores(np.empty(0), np.empty(0) if self.has_click_rates else None)
+    def predict(self, lists: Lists, ads: Mapping[str, Any] | None = None) -> Predictions:
+        """As `score` for lists, with each slot's conversion rate and value too."""
         deep = np.flatnonzero(lists.depth > MAX_DEPTH)
         if len(deep):
             raise CypError(f"list {deep[0] + 1} has over {MAX_DEPTH} ads; shorten it")
         repeating = first_with_a_repeat(lists.ad.astype(np.int64), lists.starts.astype(np.int64))
         if repeating >= 0:
             raise CypError(f"list {repeating + 1} has an ad twice; remove one")
-        click_yields, rates = score_batch(self.snapshot, lists, ads, int(time.time()))
-        return Scores(click_yields, rates if self.has_click_rates else None)
+        return score_batch(self.snapshot, lists, _as_ads(ads or {}), int(time.time()))
 
     def cold(self, ad_ids: Sequence[str]) -> np.ndarray:
         """For each ad, whether it has no click history."""

@@ -8,7 +8,7 @@ from cyp_model import Ranker
 from cyp_model.ads import Ad
 from cyp_model.features.arrays import Link
 from cyp_model.features.families import Family
-from cyp_model.features.terms import Target
+from cyp_model.features.terms import CONVERSION_TARGETS, Target
 from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder
 from tests.builders import make_log
 
@@ -22,7 +22,7 @@ BIDS = dict(zip(IDS, _rng.lognormal(0, 0.6, len(IDS)).tolist(), strict=True))
 
 _BETWEEN_ADS = {Target.PAIR: 0.3, Target.RIVALRY: 1.0, Target.ADJACENT: 0.2, Target.CONTRAST: 0.2}
 _SPREADS = {Target.SLOT: 0.5, Target.POSITION: 0.3, Target.DEPTH: 0.3} | _BETWEEN_ADS
-_LEFT_OUT = {"rivals": (), "separable": set(_SPREADS) - {Target.SLOT}}
+_LEFT_OUT = {"rivals": (), "converting": (), "separable": set(_SPREADS) - {Target.SLOT}}
 
 
 @cache
@@ -30,6 +30,7 @@ def made_up(kind):
     """`rivals` has pair and rivalry terms, `additive` has none, and `paper` has no click rates either.
 
     In `separable`, rates are so low that each is an ad's factor times a position's.
+    `converting` is `rivals` with conversions and their values.
     """
     rng, depth = np.random.default_rng(1), 10
     log = make_log([("q", ["a0", "a1"], [3, 1], 30), ("q", ["a2"], [2], 10)])
@@ -39,6 +40,9 @@ def made_up(kind):
             family = Family(f"ad {target}", ("ad.id",), target)
             weights = rng.normal(-spread / 2, spread, (len(IDS), target.width(depth)))
             builder.weights[family] = KeyedRows(family.keys(catalogue.keys), weights)
+    for target in CONVERSION_TARGETS if kind == "converting" else ():
+        family = Family(f"ad {target}", ("ad.id",), target)
+        builder.weights[family] = KeyedRows(family.keys(catalogue.keys), rng.normal(-1, 1.5, len(IDS)))
     position = Family("position", (), Target.POSITION, "LB")
     biases = 0.8 - 0.3 * np.arange(depth) if kind == "paper" else -1.2 - 0.4 * np.arange(depth)
     if kind == "separable":

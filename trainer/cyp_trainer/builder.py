@@ -63,6 +63,11 @@ class Catalogue(NamedTuple):
         values = _stored_values(log.lists, ids, ads)
         return cls(log.lists.schema, ids, keys_of(ids), texts, values, _without_snapshots(values, log))
 
+    def take(self, ads: np.ndarray) -> "Catalogue":
+        ids = [self.ids[ad] for ad in ads]
+        texts = [self.texts[ad] for ad in ads]
+        return Catalogue(self.schema, ids, self.keys[ads], texts, self.values[ads], self.fallbacks[ads])
+
     def records(self) -> AdRecords:
         """The ads' records under an empty model, which is enough to read their values and brands."""
         return encode_ads(box(ModelBuilder(MIN_MAX_DEPTH, self.schema).arrays()), self.keys, self.texts)

@@ -20,6 +20,7 @@ from cyp_trainer.checks.agreement import (
     agreement_on_positions,
     knows_positions,
 )
+from cyp_trainer.checks.conversions import lost_conversions
 from cyp_trainer.checks.counts import clicks_follow_nothing, multiplied_clicks
 from cyp_trainer.checks.dead_parts import dead_positions, dead_segment
 from cyp_trainer.checks.features import lost_features
@@ -84,6 +85,7 @@ class Gate:
         for outage in ongoing_outages:
             remedy = f"mend the click feed, train with --until {spell_time(outage.start)}"
             self._object(f"{outage}, where the log ends", remedy)
+        self._object(lost_conversions(log, self._manifest), "check --conversions and the log")
         familiar, scores = self._familiar_part(log)
         if self.active:
             self._check_volume(log, familiar, scores)

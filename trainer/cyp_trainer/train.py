@@ -89,6 +89,8 @@ def _start(
         return DefaultFit(log, ads, settings, held_out, progress)
     if log.lists.schema.features:
         raise CypError("the paper's model has no place for your own columns; leave out --feature or --preset")
+    if log.conversions:
+        raise CypError("the paper's model has no conversions; leave out --conversions or --preset")
     from cyp_trainer.paper.fitting import PaperPreset  # Its optimiser takes a while to import.
 
     return PaperPreset(log, ads, settings, held_out, progress)

@@ -19,7 +19,7 @@ app = typer.Typer()
 def score(
     read_options: "ReadOptions",
     lists: Annotated[str, typer.Argument(metavar="LISTS", help="A log of any shape. It needs no clicks.")],
-    slots: Annotated[bool, typer.Option("--slots", help="Print each shown ad's click rate.")] = False,
+    slots: Annotated[bool, typer.Option("--slots", help="Print each shown ad's rates.")] = False,
     ads: options.AdsFile = None,
     model: options.Version = None,
     store: options.Store = options.DEFAULT_STORE,
@@ -44,7 +44,7 @@ def score(
         shown = read_slots(lists, read_options) if slots else None
         rows = shown.lists if shown else read_lists(lists, read_options)
         given = read_ads(ads, read_options)
-    scores = ranker.result().score(rows, given)
+    scores = ranker.result().predict(rows, given)
     if shown is None:
         write_scores(rows, scores.click_yields, sys.stdout.buffer)
     elif scores.click_rates is None:
@@ -52,4 +52,10 @@ def score(
             "This model scores whole lists only. Leave --slots out, or train on clicks by position."
         )
     else:
-        write_slot_scores(shown.ids, shown.slot, {"click_rate": scores.click_rates}, sys.stdout.buffer)
+        columns = {
+            "click_rate": scores.click_rates,
+            "conversion_rate": scores.conversion_rates,
+            "value_per_conversion": scores.conversion_values,
+        }
+        known = {name: column for name, column in columns.items() if column is not None}
+        write_slot_scores(shown.ids, shown.slot, known, sys.stdout.buffer)

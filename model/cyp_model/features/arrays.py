@@ -36,6 +36,7 @@ class ModelLayout(NamedTuple):
     term_count: int
     request_features: int  # how many of the user's columns are the request's; they come first
     request_width: int  # how many values those have
+    conversion_terms: int = 0  # that each record keeps: CONVERSION_TERMS if the model knows conversions
 
 
 class ModelArrays(NamedTuple):

@@ -50,19 +50,19 @@ _SIZE = RECORD.itemsize
 class AdRecords(NamedTuple):
     records: np.ndarray  # (ads,) of RECORD
     values: np.ndarray  # uint64 (ads, values): one for each default ad column that is not text
-    terms: np.ndarray  # float32 (ads, 1 + positions): the SLOT and POSITION terms that the ad alone decides
+    terms: np.ndarray  # float32 (ads, terms): those of the RECORD_TARGETS, as far as the ad alone decides
 
 
 @kernel
 def new_records(layout: ModelLayout, count: int) -> AdRecords:
     values = np.zeros((count, VALUE_COUNT), np.uint64)
-    terms = np.zeros((count, 1 + layout.position_count), np.float32)
+    terms = np.zeros((count, layout.conversion_terms + 1 + layout.position_count), np.float32)
     return AdRecords(np.zeros(count, RECORD), values, terms)
 
 
 def longest_packed(layout: ModelLayout) -> int:
     """In bytes. A model's records end in as many zeros, so that no read can pass the end."""
-    return _SIZE + 8 * VALUE_COUNT + 4 * (1 + layout.position_count)
+    return _SIZE + 8 * VALUE_COUNT + 4 * (layout.conversion_terms + 1 + layout.position_count)
 
 
 @leaf

@@ -36,7 +36,10 @@ RIVALRY = CONTRAST + 1
 LIST = RIVALRY + 2  # The terms before this one are those by which ads affect each other.
 IS_BRAND = LIST + 1  # These two are measures, not weights: the pair terms read them.
 TEXT_MATCH = IS_BRAND + 1
-SLOT = TEXT_MATCH + 1
+CONVERSION = TEXT_MATCH + 1  # These two say what a click leads to, and bear on no click rate.
+VALUE = CONVERSION + 1
+SLOT = VALUE + 1
+CONVERSION_TERMS = SLOT - CONVERSION
 POSITION = SLOT + 1  # From here on, the length of each target follows from the model's count of positions.
 
 
@@ -60,6 +63,8 @@ class Target(StrEnum):
     CONTRAST = "contrast"  # one weight, which counts by how far the ad's sum is above its list's mean
     RIVALRY = "rivalry"  # for the summed click rates of the ads above, then of the ads below
     LIST = "list"  # one weight, counted once for the whole list
+    CONVERSION = "conversion"  # one weight, for the log odds that a click converts
+    VALUE = "value"  # one weight, for the logarithm of a conversion's expected value
 
     def start(self, position_count: int) -> int:
         """Where the target starts among an ad's terms."""
@@ -74,6 +79,8 @@ class Target(StrEnum):
             "contrast": CONTRAST,
             "rivalry": RIVALRY,
             "list": LIST,
+            "conversion": CONVERSION,
+            "value": VALUE,
         }[self.value]
 
     def width(self, position_count: int) -> int:
@@ -89,8 +96,9 @@ class Target(StrEnum):
         }.get(self.value, 1)
 
 
+CONVERSION_TARGETS = (Target.CONVERSION, Target.VALUE)
 # An ad's record keeps these terms, which are next to each other, from the families that read the ad alone.
-RECORD_TARGETS = (Target.SLOT, Target.POSITION)
+RECORD_TARGETS = (*CONVERSION_TARGETS, Target.SLOT, Target.POSITION)
 
 
 def term_count(position_count: int) -> int:

@@ -13,7 +13,7 @@ from cyp_model.features.fields import MAX_BINS, MAX_HISTORIES, MAX_RANK, Stage, 
 from cyp_model.features.own_columns import compile_columns, rescale
 from cyp_model.features.own_values import width_of
 from cyp_model.features.records import UNKNOWN, longest_packed, unpack_all
-from cyp_model.features.terms import LABEL_COUNT, Target, term_count
+from cyp_model.features.terms import CONVERSION_TARGETS, CONVERSION_TERMS, LABEL_COUNT, Target, term_count
 from cyp_model.format.model import Model
 from cyp_model.limits import MAX_DEPTH, MAX_POSITION
 from cyp_model.schema import Schema
@@ -58,6 +58,8 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
     manifest = model.manifest
     schema = model.schema
     layout = layout_of(schema, manifest["settings"]["max_depth"], manifest["position_count"])
+    if any(family["target"] in CONVERSION_TARGETS for family in manifest["families"]):
+        layout = layout._replace(conversion_terms=CONVERSION_TERMS)
     for name, (dtype, dimensions) in _ARRAYS.items():
         array = model.arrays[name]
         _check(array.dtype == dtype and array.ndim == dimensions, f"{name} has the wrong type or shape")
@@ -115,9 +117,10 @@ def verify_arrays(model: Model, arrays: ModelArrays) -> None:
     _check(parts == 3 and components <= MAX_RANK, "its mixture is misshapen")
     _check(bool((arrays.mixture[VARIANCE] > 0).all()), "its mixture has no variance")
 
-    # Weights and statistics end in as many zeros as an ad has terms, which is more than any row is long.
-    _check_index(model, "weight_index", len(arrays.weights) - arrays.layout.term_count)
-    _check_index(model, "statistic_index", len(arrays.statistics) - arrays.layout.term_count)
+    # Weights and statistics end in as many zeros as an ad has terms for clicks, which no row is as long as.
+    padding = arrays.layout.term_count - CONVERSION_TERMS
+    _check_index(model, "weight_index", len(arrays.weights) - padding)
+    _check_index(model, "statistic_index", len(arrays.statistics) - padding)
     _check_index(model, "word_index", len(dictionary) - 1)
     _check_records(model, arrays)
     _check_own_columns(model, arrays)

@@ -16,7 +16,7 @@ FORMAT_VERSION = 2
 VERSION_LENGTH = 12
 
 # A manifest's `requires` names the additions to the format that change its scores. This release knows these.
-_KNOWN_ADDITIONS: frozenset[str] = frozenset()
+_KNOWN_ADDITIONS: frozenset[str] = frozenset(["conversions"])
 _NUMBER_TYPES = {"F": "float", "I": "int", "U": "uint", "B": "bool"}
 
 

@@ -18,6 +18,7 @@ from cyp_model.ads import Ad
 from cyp_model.errors import RequestError
 from cyp_model.features.lines import context_of, search_text
 from cyp_model.features.records import UNKNOWN, WARM
+from cyp_model.features.terms import CONVERSION, SLOT
 from cyp_model.jit import kernel
 from cyp_model.limits import MAX_DISTINCT_ADS
 from cyp_model.requests.messages import Request, Response
@@ -25,6 +26,7 @@ from cyp_model.requests.numbering import NumberedAds, as_text, number_ads, pack_
 from cyp_model.requests.own_features import RequestFeatures
 from cyp_model.schema.text import normalise
 from cyp_model.scoring.ads import NO_GAPS, ScoredAds, SearchInputs, find_and_score
+from cyp_model.scoring.conversions import Prospects, prospects_of
 from cyp_model.scoring.lists import first_with_a_repeat, new_scorer, score_all
 from cyp_model.scoring.snapshot import Snapshot
 
@@ -51,7 +53,8 @@ class EncodedRequest:
             snapshot.encoder.encode(request.ads) if request.ads else b"",
             *(self.features.packed() if self.features else ()),
         )
-        inputs = (is_pool, is_pool or request.has_options(), self.positions, *self.inputs)
+        detailed = is_pool or snapshot.has_conversions or request.has_options()
+        inputs = (is_pool, detailed, self.positions, *self.inputs)
         result = _encode(snapshot.boxed, pack_ids(lists), *inputs)
         if result[0] == _HAS_INTEGERS:
             result = _encode(snapshot.boxed, pack_ids(as_text(lists)), *inputs)
@@ -80,6 +83,13 @@ class EncodedRequest:
         if len(self._lists) == 1 and len(first) == self.ad_count:  # The usual pool, with no repeat.
             return list(map(str, first))
         return self.ids_of(slice(None))
+
+    @cached_property
+    def prospects(self) -> Prospects:
+        """Of each row."""
+        if not self.snapshot.has_conversions:
+            return Prospects()
+        return prospects_of(self.ads.terms[:-1, CONVERSION:SLOT], self.snapshot.has_conversion_values)
 
     def ids_of(self, rows: np.ndarray | slice) -> list[str]:
         lists = self._lists

@@ -39,13 +39,15 @@ def _doc(description: str) -> Meta:
 
 
 class Mix(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=False):
-    """Maximises `clicks` x expected clicks + `revenue` x expected revenue."""
+    """Maximises a weighted sum of what one impression is expected to bring."""
 
     clicks: Price = 0.0
     revenue: Price = 0.0
+    conversions: Price = 0.0
+    value: Annotated[Price, _doc("The weight of the conversions' value.")] = 0.0
 
 
-ObjectiveOption = Literal["clicks", "revenue"] | Mix
+ObjectiveOption = Literal["clicks", "revenue", "conversions", "value"] | Mix
 
 
 class Explore(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=False):
@@ -126,8 +128,14 @@ class ComposedList(Struct, kw_only=True, omit_defaults=True, gc=False):
     ads: list[str]
     click_yield: Annotated[float, _doc("Expected clicks per impression.")]
     click_rates: Annotated[list[float] | None, _doc("Of each slot; null if the model cannot tell them.")]
+    conversion_rates: Annotated[
+        list[float] | None, _doc("Of each ad, given a click, if the model knows.")
+    ] = None
+    conversion_values: Annotated[list[float] | None, _doc("What each one's conversion is worth.")] = None
     score: Annotated[float | None, _doc("With `objective`: its value for this list.")] = None
     revenue: Annotated[float | None, _doc("Expected per impression, if `objective` counts it.")] = None
+    conversions: Annotated[float | None, _doc("Expected per impression, if `objective` counts them.")] = None
+    value: Annotated[float | None, _doc("Their expected value, if `objective` counts it.")] = None
     prices: Annotated[list[float] | None, _doc("With `auction`: what each ad pays for a click.")] = None
     charged: Annotated[float | None, _doc("With `auction`: the expected charge per impression.")] = None
 

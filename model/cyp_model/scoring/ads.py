@@ -19,7 +19,7 @@ from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import find, find_all, new_key_table, place_among
 from cyp_model.kernels.intrinsics import prefetch
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.scoring.lookups import flush, new_queue, overlay_score, queue_weights
+from cyp_model.scoring.lookups import add_overlay, flush, new_queue, queue_weights
 from cyp_model.scoring.pairs import word_likeness
 
 NO_GAPS = np.arange(MAX_DEPTH)
@@ -88,11 +88,12 @@ def _encode(boxed: Any, keys: np.ndarray, data: np.ndarray, starts: np.ndarray) 
     scratch = new_scratch(len(model.wanted))
     queue = new_queue(ads.terms)
     spare = new_records(model.layout, ZERO + 1)
+    first_recorded = SLOT - model.layout.conversion_terms
     for row in range(len(keys)):
         describe_ad(model, scratch, keys[row], data[starts[row] : starts[row + 1]], ads, row)
         _discount_history(model, ads.records[row], spare)
         put_record(model, scratch.bag, ads, row)
-        queue_weights(model, Stage.AD, scratch.bag, queue, row * ads.terms.shape[1] - SLOT)
+        queue_weights(model, Stage.AD, scratch.bag, queue, row * ads.terms.shape[1] - first_recorded)
     flush(model, queue)
     return ads
 
@@ -187,18 +188,19 @@ def add_up_terms(
         )
         queue_weights(model, Stage.MATCH, scratch.bag, queue, row * width)
         if len(model.overlay_families):
-            terms[row, SLOT] += overlay_score(model, scratch.bag)
+            add_overlay(model, scratch.bag, terms[row])
     flush(model, queue)
 
     # Records hold the sums of the ad stage. An explanation leaves that stage out to see the others alone.
     recorded = ads.terms.shape[1] if len(families_at(model, Stage.AD)) else 0
+    first_recorded = SLOT - model.layout.conversion_terms
     shared = terms[count]
     for row in range(count):
         own = terms[row]
         for k in range(width):
             own[k] += shared[k]
         for k in range(recorded):
-            own[SLOT + k] += ads.terms[row, k]
+            own[first_recorded + k] += ads.terms[row, k]
     return terms, query_is_unseen(model, scratch.bag)
 
 

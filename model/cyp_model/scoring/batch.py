@@ -11,10 +11,12 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.features.fields import Field
 from cyp_model.features.records import AdRecords, new_records
+from cyp_model.features.terms import CONVERSION, CONVERSION_TERMS
 from cyp_model.jit import ZERO, kernel
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.lists import NO_TIME, Lists
+from cyp_model.lists import NO_TIME, Lists, Predictions
 from cyp_model.scoring.ads import add_up_terms
+from cyp_model.scoring.conversions import prospects_of
 from cyp_model.scoring.lists import lay_out, new_scorer, score_list
 from cyp_model.scoring.searches import Searches, group_searches
 from cyp_model.scoring.snapshot import Snapshot
@@ -32,10 +34,10 @@ class SlotBatch(NamedTuple):
     values: np.ndarray  # (slots, width): the own values that the log or the caller gave
 
 
-def score_batch(
-    snapshot: Snapshot, lists: Lists, sent: Mapping[str, Ad], now: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each list's click yield and each slot's rate. A list's own values win over those of `sent`."""
+def score_batch(snapshot: Snapshot, lists: Lists, sent: Mapping[str, Ad], now: int) -> Predictions:
+    """A list's own values win over those of `sent`."""
+    if not len(lists):
+        return _predictions(snapshot, np.empty(0), np.empty(0), np.empty((0, CONVERSION_TERMS)))
     encoder = snapshot.values
     ads = snapshot.encoder.records(lists.ad_ids, sent)
     sent_values = encoder.of_ads([sent.get(ad_id) for ad_id in lists.ad_ids])
@@ -50,6 +52,7 @@ def score_batch(
     position = lists.position
     click_yields = np.empty(len(lists))
     rates = np.empty(len(slot_order))
+    conversion_terms = np.empty((len(rates), snapshot.arrays.layout.conversion_terms), np.float32)
 
     def score(span: tuple[int, int]) -> None:
         first, last = searches.first_lists[list(span)]
@@ -60,24 +63,35 @@ def score_batch(
             starts[first : last + 1] - starts[first], unlisted[first:last], ad, position[slots], values
         )
         results = _score_searches(snapshot.boxed, searches, span, ads, batch)
-        click_yields[searches.order[first:last]], rates[slots] = results
+        click_yields[searches.order[first:last]], rates[slots], conversion_terms[slots] = results
 
     cuts = np.searchsorted(starts[searches.first_lists], range(0, len(rates) + 1, _SLOTS_PER_TASK))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(score, pairwise([*cuts.tolist(), len(searches.times)])))
-    return click_yields, rates
+    return _predictions(snapshot, click_yields, rates, conversion_terms)
+
+
+def _predictions(
+    snapshot: Snapshot, click_yields: np.ndarray, rates: np.ndarray, conversion_terms: np.ndarray
+) -> Predictions:
+    click_rates = rates if snapshot.has_click_rates else None
+    if not snapshot.has_conversions:
+        return Predictions(click_yields, click_rates)
+    prospects = prospects_of(conversion_terms, snapshot.has_conversion_values)
+    return Predictions(click_yields, click_rates, prospects.rates, prospects.values)
 
 
 @kernel
 def _score_searches(
     boxed: Any, searches: Searches, span: tuple[int, int], ads: AdRecords, batch: SlotBatch
-) -> tuple[np.ndarray, np.ndarray]:
-    """The yields and rates of `batch`, which has the lists of a span of the searches."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The yields, rates and conversion terms of `batch`, which has the lists of a span of the searches."""
     model = boxed.content
     texts = searches.texts
     starts = batch.starts
     click_yields = np.empty(len(starts) - 1)
     rates = np.empty(len(batch.ad))
+    conversion_terms = np.empty((len(rates), model.layout.conversion_terms), np.float32)
     latest_row = np.zeros(len(ads.records), np.int64)
     no_gaps = np.arange(MAX_DEPTH)
     for search in range(span[0], span[1]):
@@ -95,7 +109,9 @@ def _score_searches(
             )
             for slot in range(starts[n], starts[n + 1]):
                 rates[slot] = scorer.rates[slot - starts[n]]
-    return click_yields, rates
+                for k in range(conversion_terms.shape[1]):
+                    conversion_terms[slot, k] = terms[rows[slot - starts[first]], CONVERSION + k]
+    return click_yields, rates, conversion_terms
 
 
 @kernel

@@ -61,12 +61,10 @@ def queue_weights(model: ModelArrays, stage: Any, bag: Bag, queue: LookupQueue, 
 
 
 @leaf
-def overlay_score(model: ModelArrays, bag: Bag) -> float:
-    """What the overlay adds to the score of the match that is in the bag."""
-    score = 0.0
+def add_overlay(model: ModelArrays, bag: Bag, terms: np.ndarray) -> None:
+    """Adds the overlay's weights to the `terms` of the match that is in the bag."""
     for family in model.overlay_families:
         for entry in cross(bag, family.salt, family.fields):
             bits = find(model.overlay_index, bag.keys[entry])
             if bits >= 0:
-                score += bag.values[entry] * np.uint32(bits).view(np.float32)
-    return score
+                terms[family.start] += bag.values[entry] * np.uint32(bits).view(np.float32)

@@ -17,7 +17,7 @@ from cyp_model.kernels.index import build_index
 
 class Overlay(NamedTuple):
     delta: int  # the number of the latest one in it
-    families: Sequence[Family]  # Each adds one weight to a slot's score, and reads none of the ad's text.
+    families: Sequence[Family]  # Each adds one weight to one of an ad's terms, and reads none of its text.
     weights: np.ndarray = NO_WEIGHTS  # from `overlay_index`
 
 

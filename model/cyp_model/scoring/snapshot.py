@@ -6,6 +6,7 @@ from functools import cached_property
 from cyp_model.features.families import Family
 from cyp_model.features.lines import Lines
 from cyp_model.features.own_values import ValueEncoder
+from cyp_model.features.terms import CONVERSION_TARGETS, Target
 from cyp_model.format.loading import families_of, load_arrays, verify_arrays
 from cyp_model.format.model import Model
 from cyp_model.kernels.box import Box, box
@@ -30,11 +31,15 @@ class Snapshot:
         self.max_depth = self.arrays.layout.max_depth
         # False for a model that was fitted to lists' totals, and for the paper preset.
         self.has_click_rates: bool = model.manifest["has_click_rates"]
+        targets = {family["target"] for family in model.manifest["families"]}
+        self.has_conversions = Target.CONVERSION in targets
+        self.has_conversion_values = Target.VALUE in targets
 
     @cached_property
     def families_alone(self) -> dict[Family, Box]:
-        """The model with each of its families and no other."""
-        return {family: box(load_arrays(self.model, [family])) for family in families_of(self.model)}
+        """The model with each of its families for clicks, and no other."""
+        families = [family for family in families_of(self.model) if family.target not in CONVERSION_TARGETS]
+        return {family: box(load_arrays(self.model, [family])) for family in families}
 
 
 class OverlaidSnapshot(Snapshot):
@@ -54,6 +59,8 @@ class OverlaidSnapshot(Snapshot):
         alone = dict(self._base.families_alone)
         empty = load_arrays(self.model, [])
         for family in self._overlay.families:
+            if family.target in CONVERSION_TARGETS:
+                continue
             arrays = lay_over(empty, self.model, self._overlay._replace(families=[family]))
             alone[replace(family, name=f"live: {family.name}")] = box(arrays)
         return alone

@@ -1,6 +1,6 @@
-"""Clicks, revenue or a mix. Each is the sum over slots of the click rate times what a click is worth."""
+"""Clicks, revenue, conversions, their value or a mix. Each sums click rates times what a click is worth."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +8,16 @@ from cyp_model.errors import RequestError
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposedList, Mix, ObjectiveOption
 
-_NAMED = {None: Mix(clicks=1.0), "clicks": Mix(clicks=1.0), "revenue": Mix(revenue=1.0)}
+_NAMED = {name: Mix(**{name: 1.0}) for name in Mix.__struct_fields__}
 
 
 class Objective(NamedTuple):
+    """Each array is (ads,): what a click on the ad brings of one thing, or zeros if that does not count."""
+
     mix: Mix
-    bids: np.ndarray  # (ads,): zeros if revenue does not count
+    bids: np.ndarray
+    conversions: np.ndarray
+    values: np.ndarray
 
     @property
     def click_values(self) -> np.ndarray:
@@ -22,41 +26,71 @@ class Objective(NamedTuple):
 
     def click_values_at(self, bids: np.ndarray) -> np.ndarray:
         """The same under other bids. The search and the auction know the objective by this alone."""
-        return self.mix.clicks + self.mix.revenue * bids
+        return self.mix.clicks + self._gains(bids)
 
-    def revenues(self, rates: np.ndarray, slots: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Of each list, when the lists' slots are laid end to end."""
+    def scores(self, encoded: EncodedRequest) -> np.ndarray:
+        """Of each list that the request gives."""
+        starts = encoded.starts
         list_of_slot = np.repeat(np.arange(len(starts) - 1), starts[1:] - starts[:-1])
-        return np.bincount(list_of_slot, rates * self.bids[slots], len(starts) - 1)
+        gains = encoded.rates * self._gains(self.bids)[encoded.slots]
+        return self.mix.clicks * encoded.click_yields + np.bincount(list_of_slot, gains, len(starts) - 1)
 
-    def score(self, click_yield: Any, revenue: Any) -> Any:
-        return self.mix.clicks * click_yield + self.mix.revenue * revenue
+    def report(self, best: ComposedList, rows: np.ndarray, rates: np.ndarray) -> None:
+        """`rows` and `rates` are those of the list's slots."""
+        mix = self.mix
+        best.score = mix.clicks * best.click_yield
+        if mix.revenue:
+            best.revenue = float(rates @ self.bids[rows])
+            best.score += mix.revenue * best.revenue
+        if mix.conversions:
+            best.conversions = float(rates @ self.conversions[rows])
+            best.score += mix.conversions * best.conversions
+        if mix.value:
+            best.value = float(rates @ self.values[rows])
+            best.score += mix.value * best.value
 
-    def report(self, best: ComposedList, revenue: Any) -> None:
-        best.score = self.score(best.click_yield, float(revenue))
-        best.revenue = float(revenue) if self.mix.revenue else None
+    def _gains(self, bids: np.ndarray) -> np.ndarray:
+        """What each ad's click is worth, beyond being a click."""
+        gains = self.mix.revenue * bids
+        if self.mix.conversions or self.mix.value:
+            gains += self.mix.conversions * self.conversions + self.mix.value * self.values
+        return gains
 
 
 def mix_of(option: ObjectiveOption | None) -> Mix:
-    return option if isinstance(option, Mix) else _NAMED[option]
+    return option if isinstance(option, Mix) else _NAMED[option or "clicks"]
 
 
 def objective_of(encoded: EncodedRequest) -> Objective:
     mix = mix_of(encoded.request.objective)
-    count = encoded.ad_count
-    if not mix.revenue:
-        if encoded.request.auction:
-            raise RequestError(
-                "invalid_request",
-                "an auction needs bids to count; make the objective revenue, or a mix with it",
-                "objective",
-            )
-        if not mix.clicks:
-            raise RequestError("invalid_request", "give clicks or revenue a weight above 0", "objective")
-        return Objective(mix, np.zeros(count))
+    if encoded.request.auction and not mix.revenue:
+        message = "an auction needs bids to count; make the objective revenue, or a mix with it"
+        raise RequestError("invalid_request", message, "objective")
+    if not (mix.clicks or mix.revenue or mix.conversions or mix.value):
+        message = "give clicks, revenue, conversions or value a weight above 0"
+        raise RequestError("invalid_request", message, "objective")
+    zeros = np.zeros(encoded.ad_count)
+    bids = _bids(encoded) if mix.revenue else zeros
+    if not (mix.conversions or mix.value):
+        return Objective(mix, bids, zeros, zeros)
+    rates, values = encoded.prospects
+    if rates is None:
+        message = (
+            "this model knows no conversions; leave them and their value out, or train with --conversions"
+        )
+        raise RequestError("needs_conversions", message, "objective")
+    if not mix.value:
+        return Objective(mix, bids, rates, zeros)
+    if values is None:
+        message = "this model knows no values; leave value out, or train on a log that has conversion_value"
+        raise RequestError("needs_conversions", message, "objective")
+    return Objective(mix, bids, rates, rates * values)
+
+
+def _bids(encoded: EncodedRequest) -> np.ndarray:
     encoded.need_click_rates("objective")
     bids = encoded.request.bids or {}
     try:
-        return Objective(mix, np.fromiter(map(bids.__getitem__, encoded.ids), float, count))
+        return np.fromiter(map(bids.__getitem__, encoded.ids), float, encoded.ad_count)
     except KeyError as ad:
         raise RequestError("missing_bid", f"the ad {ad} has no bid; revenue needs them all", "bids") from None

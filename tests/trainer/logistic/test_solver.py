@@ -64,6 +64,8 @@ def test_the_served_model_scores_as_the_fit_did(features, monkeypatch):
     families = model.manifest["families"]
     assert {family["target"] for family in families} >= set(Target) - {
         Target.LIST,
+        Target.CONVERSION,
+        Target.VALUE,
         Target.DEPTH,
         Target.SHARED,
         Target.CONTRAST,

@@ -121,6 +121,8 @@ class Learner:
         last = self._joiner.forget(self._cutoff, self._read_until - window, size)
         if last:
             self._store.stream.trim(last.position)
+            if self._fit and self._fit.conversions:
+                self._fit.conversions.clicks.forget(last.arrived)
         self._archive.expire(time.time())
 
     def _read(self, until: StreamPosition | None = None) -> bool:
@@ -224,6 +226,8 @@ class Learner:
         )
         fit = self._fit
         if fit:
+            if fit.conversions:
+                fit.conversions.learn(self._read_until)
             fit.fade_while_idle()
             report.weights = fit.weights.count
             report.fallback = fit.guard.fallback

@@ -15,6 +15,7 @@ from cyp_model.format.loading import load_arrays
 from cyp_model.format.model import Model
 from cyp_model.kernels.box import box
 from cyp_model.scoring.overlay import Overlay, lay_over
+from cyp_trainer.live.conversion_fit import ConversionOverlayFit
 from cyp_trainer.live.guard import Guard
 from cyp_trainer.live.joining import Joined, Shown
 from cyp_trainer.live.list_update import SlotOutcomes, learn_lists
@@ -65,6 +66,10 @@ class OverlayFit:
         self._priors = OverlayPriors(base.model)
         self.families = self._priors.families
         self._overlaid = box(lay_over(load_arrays(base.model, []), base.model, Overlay(0, self.families)))
+        self.conversions = None
+        if self._base.has_conversions:
+            self.conversions = ConversionOverlayFit(self._base, self.weights)
+            self.families = [*self.families, *self.conversions.families]
         self._user_feature = settings.user_feature
         self._shown_after = shown_after
         self._arrived_after = arrived_after
@@ -102,6 +107,10 @@ class OverlayFit:
             middle = lessons[len(lessons) // 2].joined.shown
             self._fade_until(middle.moment, middle.arrived)
             self._learn([lesson.joined for lesson in lessons], lists)
+        if self.conversions:
+            for item in joined:
+                if item.shown.is_learned:
+                    self.conversions.clicks.add(item)
 
     def fade_while_idle(self) -> None:
         """A sale must be forgotten even if no more feedback comes."""
@@ -141,30 +150,18 @@ class OverlayFit:
     def _learn(self, joined: list[Joined], lists: ShownLists) -> None:
         slots = describe_slots(self._base.boxed, self._overlaid, lists)
         clicks, impressions = outcomes = _outcomes_of(joined, lists.starts)
-        keys, columns = np.unique(slots.keys, return_inverse=True)
-        families = np.empty(len(keys), np.int32)
-        families[columns] = slots.families
-        before = self.weights.get(keys, lambda is_new: self._priors.of(keys[is_new], families[is_new]))
-        means = before["mean"].copy()
-        precisions = before["precision"].copy()
-
         scores = np.empty(len(clicks))
         scorer = new_list_scorer(self._base.boxed, slots.records, slots.terms)
         expected = impressions / (1 + np.exp(-slots.scores))
         timely = clicks * impressions  # Late clicks come in bursts, which are no flood.
-        for first, last in self.guard.believable(lists.starts, lists.ad_keys, expected, timely):
-            learn_lists(scorer, lists, (first, last), slots, outcomes, columns, means, precisions, scores)
-            span = slice(lists.starts[first], lists.starts[last])
-            self.guard.compare(slots.scores[span], scores[span], clicks[span], impressions[span])
-            for item in joined[first:last]:
-                item.shown.is_learned = True
-                self.impressions += not item.is_late
-
-        after = before.copy()
-        after["mean"] = means
-        after["precision"] = precisions
-        has_moved = (means != before["mean"]) & np.isfinite(means) & np.isfinite(precisions)
-        self.weights.put(keys[has_moved], after[has_moved])
+        with self.weights.changing(slots.keys, slots.families, self._priors.of) as weights:
+            for first, last in self.guard.believable(lists.starts, lists.ad_keys, expected, timely):
+                learn_lists(scorer, lists, (first, last), slots, outcomes, *weights, scores)
+                span = slice(lists.starts[first], lists.starts[last])
+                self.guard.compare(slots.scores[span], scores[span], clicks[span], impressions[span])
+                for item in joined[first:last]:
+                    item.shown.is_learned = True
+                    self.impressions += not item.is_late
 
 
 def _outcomes_of(joined: list[Joined], starts: np.ndarray) -> SlotOutcomes:

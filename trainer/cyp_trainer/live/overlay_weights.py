@@ -1,6 +1,7 @@
 """The weights of an overlay. Each is a change to the base model, which fades unless clicks keep it up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -22,6 +23,24 @@ class OverlayWeights:
     @property
     def count(self) -> int:
         return len(self._keys)
+
+    @contextmanager
+    def changing(
+        self, keys: np.ndarray, families: np.ndarray, priors: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Gives each feature's place among some means and precisions, and those. What moves is then kept.
+
+        `keys` and `families` have an item a feature. `priors` gives the BELIEF of new ones from both.
+        """
+        keys, firsts, columns = np.unique(keys, return_index=True, return_inverse=True)
+        beliefs = self.get(keys, lambda is_new: priors(keys[is_new], families[firsts[is_new]]))
+        means = beliefs["mean"].copy()
+        precisions = beliefs["precision"].copy()
+        yield columns, means, precisions
+        has_moved = (means != beliefs["mean"]) & np.isfinite(means) & np.isfinite(precisions)
+        beliefs["mean"] = means
+        beliefs["precision"] = precisions
+        self.put(keys[has_moved], beliefs[has_moved])
 
     def get(self, keys: np.ndarray, priors: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A copy of each key's BELIEF. `priors` gives those of the keys that a mask picks as new."""

@@ -15,6 +15,10 @@ from cyp_trainer.live.overlay_weights import BELIEF
 LASTING_HALF_LIFE = 30 * 86_400
 PASSING_HALF_LIFE = 6 * 3600
 # These take up a sale or a trend, which the base's weights are too sure of themselves to follow. By variance.
+PASSING_CONVERSIONS = {
+    Family("all conversions, lately", (), Target.CONVERSION, "LB"): 0.01,
+    Family("ad's conversions, lately", ("ad.id",), Target.CONVERSION, "LB"): 0.02,
+}
 PASSING = {
     Family("all clicks, lately", (), part="LB"): 0.01,
     Family("query, lately", ("query.id",), part="LB"): 0.01,
@@ -27,15 +31,18 @@ _MOST_PRECISE = 1e6
 class OverlayPriors:
     """A family that the base has too goes on from the base's posterior, under the same keys."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, target: Target = Target.SLOT) -> None:
+        """For the families of clicks, or of conversions."""
         self._arrays = model.arrays
-        variances = model.manifest["prior_variances"]
-        lasting = [family for family in families_of(model) if _is_lasting(family, model)]
+        is_clicks = target == Target.SLOT
+        variances = (model.manifest if is_clicks else model.manifest["conversions"])["prior_variances"]
+        passing = PASSING if is_clicks else PASSING_CONVERSIONS
+        lasting = [own for own in families_of(model) if own.target == target and _is_lasting(own, model)]
         by_family = {family: variances[family.name] for family in lasting if variances.get(family.name)}
-        self.families = [*by_family, *PASSING]
+        self.families = [*by_family, *passing]
         self._beliefs = np.zeros(len(self.families), BELIEF)
-        self._beliefs["precision"] = 1 / np.array([*by_family.values(), *PASSING.values()])
-        self._beliefs["half_life"] = [LASTING_HALF_LIFE] * len(by_family) + [PASSING_HALF_LIFE] * len(PASSING)
+        self._beliefs["precision"] = 1 / np.array([*by_family.values(), *passing.values()])
+        self._beliefs["half_life"] = [LASTING_HALF_LIFE] * len(by_family) + [PASSING_HALF_LIFE] * len(passing)
 
     def of(self, keys: np.ndarray, families: np.ndarray) -> np.ndarray:
         """The BELIEF of each key. `families` has its place in `self.families`."""
@@ -54,4 +61,4 @@ def _is_lasting(family: Family, model: Model) -> bool:
     named = [
         field in ("query.id", "ad.id") or column_of(field) not in (None, *numbers) for field in family.fields
     ]
-    return family.target == Target.SLOT and bool(named) and all(named)
+    return bool(named) and all(named)

@@ -30,6 +30,7 @@ class Examples:
     row_of_list: np.ndarray  # for each list of the original log
     half_life_days: float | None
     mean_weights: np.ndarray  # (rows,): of its impressions, each counted by its weight
+    weights: np.ndarray | float = 1.0  # of each list of the original log
 
 
 def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feature], seed: int) -> Examples:
@@ -67,7 +68,7 @@ def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feat
     )
     mean_weights = np.bincount(row, log.impressions * weight**2) / weighted.impressions
     days = half_life if half_life < np.inf else None
-    return Examples(weighted, held_out[member], era[member], row, days, mean_weights)
+    return Examples(weighted, held_out[member], era[member], row, days, mean_weights, weight)
 
 
 def _mix(keys: np.ndarray) -> np.ndarray:

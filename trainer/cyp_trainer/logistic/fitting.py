@@ -15,6 +15,8 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic import click_feedback
 from cyp_trainer.logistic.cold_start import fit_cold_offsets
+from cyp_trainer.logistic.conversions.fit import fit_conversions
+from cyp_trainer.logistic.conversions.regression import Groundwork
 from cyp_trainer.logistic.design import centre, columns_of, fitted_rows
 from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.families import POSITION_PRIOR, RIVALRY, UNSEEN
@@ -110,9 +112,11 @@ class DefaultFit:
             self._first_fit(every_list)
         solver.fit(every_list, self._refit_sweeps, self._report)
         solver.measure_precisions()
+        groundwork = Groundwork(builder, self._catalogue, list(self._keys), self._settings)
+        conversions = fit_conversions(log, groundwork, self._progress)
 
         means = sum(centre(group, len(self._encoded.matches.ad)) for group in solver.groups)
-        builder.weights = dict(self._fixed)
+        builder.weights = self._fixed | conversions.weights
         if self._blend:
             means += self._blend.finish(builder, solver)
         means += score_corrections(solver)[1]
@@ -147,6 +151,7 @@ class DefaultFit:
             prior_variances=_prior_variances(solver.groups),
             features=self._own_columns.describe(),
             learning_curve=solver.learning_curve,
+            **conversions.described,
             **described,
         )
 

@@ -47,8 +47,8 @@ def prepare(
     _place_bins(builder, numbers)
     click_feedback.add_mixture(builder, numbers, settings)
     features |= encoded.match_features(families)
-    informative = {family: _informative(family, features.pop(family)) for family in families}
-    return {family: own for family, own in informative.items() if len(own.keys)}
+    kept = {family: informative(family, features.pop(family)) for family in families}
+    return {family: own for family, own in kept.items() if len(own.keys)}
 
 
 def _varies(target: Target, depth: np.ndarray) -> bool:
@@ -56,7 +56,7 @@ def _varies(target: Target, depth: np.ndarray) -> bool:
     return target not in (Target.DEPTH, Target.CELL) or depth.min() < depth.max()
 
 
-def _informative(family: Family, features: FeatureMatrix) -> FeatureMatrix:
+def informative(family: Family, features: FeatureMatrix) -> FeatureMatrix:
     """Without the features that only repeat a bias: those of every row, and words of one row alone."""
     keys, matrix = features
     if family in ALWAYS or family == UNSEEN or not family.fields:

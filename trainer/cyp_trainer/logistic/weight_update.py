@@ -69,7 +69,8 @@ class WeightGroup:
         self.weights = np.zeros((len(self.used), 2))
         self.precisions = np.zeros(len(self.used))  # from `measure_precisions`
         self.sweeps = 0
-        self._is_bias = family in (BIAS, POSITION_BIAS, Banded, Refinement)
+        self.made_up_weights = 1  # of the usual variance, which steady its own
+        self._is_bias = family in (BIAS, POSITION_BIAS)
         self.variance = BIAS_VARIANCE if self._is_bias else USUAL_VARIANCE
         self._signs = random_for(name, seed).integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
         self._sums = UpdateSums(0, 0, 0, 0, 0)
@@ -89,7 +90,8 @@ class WeightGroup:
         is_feedback = "history" in map(group_of, self.family.fields)
         usual = UNLIKELY_VARIANCE if is_feedback or isinstance(self.family, Refinement) else USUAL_VARIANCE
         share = sums.squared_shares / sums.shares
-        ratio = (sums.squares + share * usual) / (sums.simulated_squares + share * self.variance)
+        made_up = self.made_up_weights * share
+        ratio = (sums.squares + made_up * usual) / (sums.simulated_squares + made_up * self.variance)
         # The less of a typical weight the data decides, the less the ratio can move, so it is boosted.
         boost = np.clip(0.5 / share, 1, MAX_BANDED_BOOST if isinstance(self.family, Banded) else MAX_BOOST)
         factor = np.clip(ratio**boost, 0.5, 2)

@@ -98,7 +98,7 @@ def run_methods(
 
     def run(name: str) -> Outcome:
         if name == DEFAULT:
-            return served(train(log, ads, settings))
+            return served(train(replace(log, conversions=None), ads, settings))
         if name in RIVALS:
             own_events = events if name == "TCM" else None
             if isinstance(own_events, Unsupported):

@@ -1,6 +1,5 @@
 """What each of a user's columns adds to the fit."""
 
-
 import numpy as np
 from scipy.special import xlogy
 

@@ -1,0 +1,87 @@
+"""Fits an overlay's weights for conversions, from the clicks that the overlay has learned."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from scipy.special import expit
+
+from cyp_model.features.terms import CONVERSION, Target
+from cyp_model.format.loading import load_arrays
+from cyp_model.jit import kernel
+from cyp_model.kernels.box import box
+from cyp_model.scoring.overlay import Overlay, lay_over
+from cyp_model.scoring.snapshot import Snapshot
+from cyp_trainer.delays import NO_DELAYS, Delays, failure_share
+from cyp_trainer.live.gaussian_update import update_row
+from cyp_trainer.live.list_update import MOST_LOWERED, MOST_RAISED
+from cyp_trainer.live.open_clicks import OpenClick, OpenClicks
+from cyp_trainer.live.overlay_weights import OverlayWeights
+from cyp_trainer.live.priors import OverlayPriors
+from cyp_trainer.live.rows import rows_at
+from cyp_trainer.live.slots import DescribedSlots, describe_slots, shown_lists
+
+CLICKS_AT_ONCE = 1_000
+
+
+class ConversionOverlayFit:
+    """For a base that knows conversions. Its weights join the others in `weights`, under their own keys."""
+
+    def __init__(self, base: Snapshot, weights: OverlayWeights) -> None:
+        trained = base.model.manifest["conversions"]
+        delays = Delays(**trained["delays"]) if trained["delays"] else NO_DELAYS
+        self.clicks = OpenClicks(delays, trained["rate"])
+        self._base = base
+        self._weights = weights
+        self._priors = OverlayPriors(base.model, Target.CONVERSION)
+        self.families = self._priors.families
+        self._overlaid = box(lay_over(load_arrays(base.model, []), base.model, Overlay(0, self.families)))
+
+    def learn(self, now: float) -> None:
+        """From the clicks that have matured or converted by this epoch time."""
+        # In order of arrival, conversions and failures come mixed, and each entry is unpacked once.
+        ready = sorted(self.clicks.take_ready(now), key=lambda click: click.shown.number)
+        for first in range(0, len(ready), CLICKS_AT_ONCE):
+            self._learn(ready[first : first + CLICKS_AT_ONCE])
+
+    def _learn(self, clicks: Sequence[OpenClick]) -> None:
+        rows = rows_at((click.shown.body, click.shown.index) for click in clicks)
+        lists = shown_lists(self._base, rows, [msgspec.json.decode(row.features) or {} for row in rows])
+        slots = describe_slots(self._base.boxed, self._overlaid, lists)
+        clicked = lists.starts[:-1] + [click.rank for click in clicks]
+        rates = expit(slots.terms[clicked, CONVERSION].astype(float))
+        converted = np.array([click.has_converted for click in clicks], float)
+        trials = np.where(converted, 1, failure_share(rates, np.array([click.maturity for click in clicks])))
+        trials -= failure_share(rates, np.array([click.learned for click in clicks]))
+        for click in clicks:
+            click.learned = click.maturity
+
+        with self._weights.changing(slots.keys, slots.families, self._priors.of) as (
+            columns,
+            means,
+            precisions,
+        ):
+            _learn_clicks(slots, clicked, converted, trials, columns, means, precisions)
+
+
+@kernel
+def _learn_clicks(
+    slots: DescribedSlots,
+    clicked: np.ndarray,
+    converted: np.ndarray,
+    trials: np.ndarray,
+    columns: np.ndarray,
+    means: np.ndarray,
+    precisions: np.ndarray,
+) -> None:
+    """`clicked` picks slots, and the next two have an item for each."""
+    for n, slot in enumerate(clicked):
+        first = slots.feature_starts[slot]
+        last = slots.feature_starts[slot + 1]
+        change = 0.0
+        for feature in range(first, last):
+            change += slots.values[feature] * means[columns[feature]]
+        if change < MOST_RAISED if converted[n] else change > -MOST_LOWERED:
+            score = slots.terms[slot, CONVERSION] + change
+            values = slots.values[first:last]
+            update_row(means, precisions, columns[first:last], values, score, converted[n], trials[n])

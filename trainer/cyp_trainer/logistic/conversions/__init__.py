@@ -1,0 +1,1 @@
+"""Fits what a click leads to: the chance of a conversion, and its value."""
