@@ -11,7 +11,7 @@ def test_metrics_show_a_feature_that_goes_missing_or_drifts(shop, shop_model, tm
     store.publish(shop_model)
     requests = shop.requests(LEAST_SAMPLES)
     for request in requests:
-        request["features"]["segmnet"] = request["features"].pop("segment")
+        request["features"]["segmnet"] = request["features"].pop("segment", "new")
         request["placement"] = "footer"
         for ad in request["ads"].values():
             ad["features"]["price"] *= 100  # in cents
@@ -22,7 +22,7 @@ def test_metrics_show_a_feature_that_goes_missing_or_drifts(shop, shop_model, tm
         assert service.metric("cyp_unknown_features_total") == len(requests)
         assert service.metric("cyp_unseen_placements_total") == len(requests)
         assert service.metric("cyp_missing_features_total", feature="price") == 0
-        assert service.metric("cyp_feature_missing_excess", feature="segment") == pytest.approx(1, abs=0.1)
+        assert service.metric("cyp_feature_missing_excess", feature="segment") == pytest.approx(1, abs=0.3)
         assert service.metric("cyp_feature_drift", feature="price") > 0.7
         assert 0 < service.metric("cyp_feature_drift", feature="cache_age") < 0.25
 

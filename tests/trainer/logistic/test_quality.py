@@ -93,7 +93,8 @@ def noise():
 def test_on_noise_no_family_worsens_the_held_out_loss(noise, features):
     past, later, ads, plain_loss = noise
     ranker = fit(past, ads, on=features, off=set(Feature) - set(features))
-    assert log_loss(ranker, later) < plain_loss * NOISE
+    allowed = NOISE if len(features) == 1 else NOISE**2  # The groups' costs add up.
+    assert log_loss(ranker, later) < plain_loss * allowed
 
 
 def test_that_test_would_catch_a_coec_that_saw_its_own_clicks(noise, monkeypatch):

@@ -125,8 +125,8 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray) -> float:
     clicks = clicks_by_slot(log)
     expected = log.impressions[row] * reference_rates(log)
 
-    def losses_by_query(half_life: float) -> np.ndarray:
-        weight = ~later * _weights(age, half_life)
+    def losses_by_query(weights: np.ndarray | float) -> np.ndarray:
+        weight = ~later * weights
         predicted = expected
         for group in (query, match):
             lift = coec(np.bincount(group, weight * clicks), np.bincount(group, weight * predicted))
@@ -135,8 +135,15 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray) -> float:
         mean *= (clicks[later].sum() + 1) / (mean.sum() + 1)  # A shift of the whole level changes no choice.
         return np.bincount(query[later], mean - clicks[later] * np.log(mean))
 
-    unweighted = losses_by_query(np.inf)
-    gains = np.array([unweighted - losses_by_query(half_life) for half_life in HALF_LIVES])
+    unweighted = losses_by_query(1.0)
+
+    def gains_by_query(half_life: float) -> np.ndarray:
+        """Lighter weights also curb this model's noise, so forgetting must beat even ones as light."""
+        weights = _weights(age, half_life)
+        as_light = losses_by_query(float(np.average(weights, weights=expected * ~later)))
+        return min(unweighted, as_light, key=np.sum) - losses_by_query(weights)
+
+    gains = np.array([np.zeros(len(unweighted)), *map(gains_by_query, HALF_LIVES[1:])])
     # Forgetting must gain more than one standard error, taken over the queries.
     standard_errors = np.sqrt((gains**2).sum(1))
     return HALF_LIVES[int(np.argmax(gains.sum(1) - standard_errors))]
