@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cyp_cli.main import app
+from cyp_model import Ranker
 from cyp_model.errors import CypError
 from cyp_model.stores import open_store
 from cyp_trainer.evaluation import presentation
@@ -89,6 +90,12 @@ def test_lists_deeper_than_the_models_and_empty_ones_are_judged_too(ranker):
     assert result["impressions"] == 80 and result["slices"]["depth_32"]["impressions"] == 70
     with pytest.raises(CypError, match="nothing to judge"):
         assess(ranker, make_log([("q", [], 0, 5)]), {})
+
+
+def test_lists_that_were_shown_too_seldom_get_no_regret(ranker):
+    rows = [(f"q{n // 30}", [f"a{n}"], [int(n % 7 == 0)], 2) for n in range(600)]
+    text = "\n".join(map(str, presentation.tables(assess(ranker, make_log(rows), {}))))
+    assert "Gain in clicks" in text and "Regret" not in text and "RGCY" not in text
 
 
 def single_requests(path, market, ranker, count=4_000):
@@ -221,3 +228,29 @@ def test_counts_with_a_propensity_still_get_the_other_measures(evaluate, tmp_pat
     result = json.loads(evaluate(write_rows(tmp_path / "log.jsonl", [row]), "--json"))
     assert "arms are not compared" in result["warnings"][0]
     assert "holds counts" in result["off_policy"]["reason"] and result["measures"]["rmse"]["value"] > 0
+
+
+def test_a_replay_has_every_feature_and_position_that_was_served(shop, shop_model, tmp_path):
+    """The model that served the log, on the same requests, chooses what it chose then."""
+    open_store(str(tmp_path / "store"), "default").publish(shop_model)
+    served = Ranker(shop_model, warm_options=False)
+    rows = []
+    for n, body in enumerate(shop.requests(150)):
+        body["ads"] = {ad: {"features": sent["features"]} for ad, sent in body["ads"].items()}
+        row = msgspec.to_builtins(served.compose(**body, objective="revenue", log=True).log)
+        rows.append(row | {"clicks": [int((n + slot) % 5 == 0) for slot in range(len(row["ads"]))]})
+    log = write_rows(tmp_path / "log.jsonl", rows)
+    arguments = [
+        "evaluate",
+        str(log),
+        "--store",
+        str(tmp_path / "store"),
+        "--baseline",
+        "click_rates",
+        "--json",
+    ]
+    result = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+    assert result["off_policy"]["impressions"] == 150
+    assert result["off_policy"]["support"]["value"] == pytest.approx(1, abs=1e-4)
+    assert result["verdict"] == "within noise" and abs(result["verdict_gain"]["value"]) < 1e-5
+    assert {"price", "segment", "position"} <= result["slices_by_column"].keys()

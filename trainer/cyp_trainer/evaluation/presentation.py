@@ -49,7 +49,9 @@ def tables(result: Assessment, every_slice: bool = False) -> list[Table]:
     if result.off_policy:
         found.append(result.off_policy.table())
     if result.judge.can_judge_choices:
-        found += [_choices(result), _kinds_of_list(result)]
+        found += (
+            [_gain_alone(result)] if _is_mostly_luck(result) else [_choices(result), _kinds_of_list(result)]
+        )
     if result.weaknesses:
         found.append(_weakest(result))
     slices = _slices(result, every_slice)
@@ -76,6 +78,22 @@ def _predictions(result: Assessment) -> Table:
         rows,
         f"Brackets hold 95% intervals over {result.judge.units}, and differences are paired.",
         explained(names) | {heading: meaning},
+    )
+
+
+def _is_mostly_luck(result: Assessment) -> bool:
+    """A regret above the log's whole yield means that each query's best list is merely its luckiest."""
+    return result.measures["regret"].value > result.log.clicks.sum() / result.log.impressions.sum()
+
+
+def _gain_alone(result: Assessment) -> Table:
+    """It is the one measure of choice that does not need to know the best list."""
+    return Table(
+        "Choosing among the logged lists",
+        ("Measure", "Model"),
+        [(MEASURES["click_gain"].heading, result.measures["click_gain"])],
+        "Lists were shown too seldom to tell the best from the luckiest, so the other measures are hidden.",
+        explained(["click_gain"]),
     )
 
 
