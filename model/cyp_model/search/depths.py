@@ -32,7 +32,7 @@ def climb_depths(scorer: ListScorer, rules: Rules, by_depth: np.ndarray, worths:
         if depth < 0:
             return
         waiting[depth] = False
-        if worths[depth] < worths.max():
+        if worths[depth] < worths.max() and depth < rules.max_depth:
             effort += depth**2
         ads = by_depth[depth, :depth]
         worths[depth] = _improve(scorer, rules, ads, options)
@@ -41,7 +41,7 @@ def climb_depths(scorer: ListScorer, rules: Rules, by_depth: np.ndarray, worths:
 
 @leaf
 def _next_depth(worths: np.ndarray, waiting: np.ndarray, effort_left: int) -> int:
-    """The waiting depth that looks best, of those that lead or that there is effort left for. Or -1."""
+    """The waiting depth that looks best, of those that are due a climb, or -1."""
     top = -np.inf
     for depth in range(len(worths)):
         top = max(top, worths[depth])
@@ -52,7 +52,10 @@ def _next_depth(worths: np.ndarray, waiting: np.ndarray, effort_left: int) -> in
         if outlook < 0 and depth > 1:
             # Other ads may meet the minimum click rate, and then beat the lists that are a little shorter.
             outlook = max(outlook, worths[depth - 1], worths[depth - 2])
-        if waiting[depth] and outlook > highest and (outlook >= top or depth**2 <= effort_left):
+        # The deepest list gains the most from a climb, so it gets one however it looks.
+        is_deepest = depth == len(worths) - 1 and worths[depth] >= 0
+        is_due = outlook >= top or is_deepest or depth**2 <= effort_left
+        if waiting[depth] and is_due and outlook > highest:
             chosen = depth
             highest = outlook
     return chosen
