@@ -1,4 +1,4 @@
-"""What a bounded search loses: in its lists, in its prices, and in what a bidder can count on.
+"""What composing loses when it is not exact: in its lists, in its prices, and in what a bidder can count on.
 
 python -m benchmarks.compose_bounded
 """
@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.compose_workload import ShopWorkload
 from cyp_model.auction.price_rules import Choices, second_price_values, vcg_values
+from cyp_model.composing.assignment import fill_by_assignment
+from cyp_model.composing.moves import climb
+from cyp_model.composing.objective import objective_of
+from cyp_model.composing.rules import OPEN, rules_of
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposeRequest
 from cyp_model.scoring.lists import new_scorer, score_all, score_list_of
-from cyp_model.search.assignment import fill_by_assignment
-from cyp_model.search.moves import climb
-from cyp_model.search.objective import objective_of
-from cyp_model.search.rules import OPEN, rules_of
-from tests.model.search.brute_force import orders_of
+from tests.model.composing.brute_force import orders_of
 
 FALSE_BIDS = np.array([0.5, 0.7, 0.85, 0.95, 1, 1.05, 1.15, 1.4, 2])  # as shares of the true one
 ROUNDING = 1e-9

@@ -10,7 +10,7 @@ from cyp_model.errors import RequestError
 from cyp_trainer.simulator import Market
 from cyp_trainer.train import train
 from tests.builders import make_lists
-from tests.model.search.brute_force import best_score
+from tests.model.composing.brute_force import best_score
 
 QUERIES, DEPTH, DRAWS = 2_000, 4, 1_000
 POOLS = {12: 300, 20: 100}  # size: how many. Past 16 candidates the search attempts no proof.

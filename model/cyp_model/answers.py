@@ -3,6 +3,10 @@
 import numpy as np
 
 from cyp_model.auction.auctioneer import Auctioneer, report_prices
+from cyp_model.composing.best_list import find_best_list
+from cyp_model.composing.exploration import Draw, draw, draw_near
+from cyp_model.composing.objective import objective_of
+from cyp_model.composing.rules import rules_of
 from cyp_model.options.click_scores import click_scores
 from cyp_model.options.explanation import explain
 from cyp_model.options.log_row import log_row
@@ -17,10 +21,6 @@ from cyp_model.requests.messages import (
 )
 from cyp_model.scoring.lists import score_list_of
 from cyp_model.scoring.snapshot import Snapshot
-from cyp_model.search.exploration import Draw, draw, draw_near
-from cyp_model.search.objective import objective_of
-from cyp_model.search.rules import rules_of
-from cyp_model.search.search import find_best_list
 
 
 def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:

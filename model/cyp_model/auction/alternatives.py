@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from cyp_model.auction.price_rules import Choices, turning_points
-from cyp_model.jit import ZERO, kernel
-from cyp_model.requests.encoded import EncodedRequest
-from cyp_model.scoring.lists import ListScorer, new_scorer
-from cyp_model.search.list_table import ListTable, add_list, new_table
-from cyp_model.search.moves import (
+from cyp_model.composing.best_list import Composition
+from cyp_model.composing.list_table import ListTable, add_list, new_table
+from cyp_model.composing.moves import (
     SHALLOW,
     best_replacement,
     climb,
@@ -21,16 +19,18 @@ from cyp_model.search.moves import (
     slide,
     usual_breadth,
 )
-from cyp_model.search.rules import OPEN, Rules
-from cyp_model.search.search import SearchResult
-from cyp_model.search.shortlist import shortlist
+from cyp_model.composing.rules import OPEN, Rules
+from cyp_model.composing.shortlist import shortlist
+from cyp_model.jit import ZERO, kernel
+from cyp_model.requests.encoded import EncodedRequest
+from cyp_model.scoring.lists import ListScorer, new_scorer
 
 _CAPACITY = 512  # more lists than the moves give at any depth
 _CLIMBED = 8  # outsiders that a climb tries
 _JUST_UNDER = 0.99
 
 
-def alternatives(encoded: EncodedRequest, rules: Rules, found: SearchResult, for_vcg: bool) -> Choices:
+def alternatives(encoded: EncodedRequest, rules: Rules, found: Composition, for_vcg: bool) -> Choices:
     """The best list, then others that meet the rules."""
     boxed = encoded.snapshot.boxed
     return Choices(*_alternatives(boxed, *encoded.ads, rules, found.by_depth, len(found.best), for_vcg))

@@ -5,11 +5,11 @@ import numpy as np
 from cyp_model.auction.alternatives import alternatives
 from cyp_model.auction.price_rules import Choices, second_price_values, vcg_values
 from cyp_model.auction.proving import PriceProof
+from cyp_model.composing.best_list import SMALL_POOL, Composition
+from cyp_model.composing.objective import Objective
+from cyp_model.composing.rules import OPEN, Rules, infeasible
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import DEFAULT_RULE, Auction, ComposedList
-from cyp_model.search.objective import Objective
-from cyp_model.search.rules import OPEN, Rules, infeasible
-from cyp_model.search.search import SMALL_POOL, SearchResult
 
 
 class Auctioneer:
@@ -47,7 +47,7 @@ class Auctioneer:
         # The lists are fixed, so an ad cannot withdraw from them.
         return scores, self._prices(encoded.rows_of(winner), choices, withdraws=False)
 
-    def price_composed(self, rules: Rules, found: SearchResult) -> tuple[np.ndarray, bool]:
+    def price_composed(self, rules: Rules, found: Composition) -> tuple[np.ndarray, bool]:
         """The prices, and whether both they and the list are exact."""
         best = found.best
         if self._rule == "first_price" or len(best) == 0:

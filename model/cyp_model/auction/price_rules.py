@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cyp_model.composing.rules import OPEN
 from cyp_model.jit import ZERO, kernel, leaf
-from cyp_model.search.rules import OPEN
 
 _ROUNDING = 1e-9  # Click rates that differ by a smaller share than this are equal.
 

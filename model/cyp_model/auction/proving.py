@@ -3,17 +3,17 @@
 import numpy as np
 
 from cyp_model.auction.price_rules import Choices, turning_points
+from cyp_model.composing.best_list import find_best_list
+from cyp_model.composing.rules import OPEN, Rules, scaled, without
 from cyp_model.errors import RequestError
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.scoring.lists import score_list_of
-from cyp_model.search.rules import OPEN, Rules, scaled, without
-from cyp_model.search.search import find_best_list
 
-_MAX_SEARCHES = 16  # for one ad
+_MAX_ATTEMPTS = 16  # for one ad
 
 
 class PriceProof:
-    """Adds to `choices` the lists that set the prices. It stops once a search is not `exact`."""
+    """Adds to `choices` the lists that set the prices. It stops once a composed list is not `exact`."""
 
     def __init__(
         self, encoded: EncodedRequest, rules: Rules, click_values: np.ndarray, choices: Choices
@@ -26,14 +26,14 @@ class PriceProof:
 
     def prove_second_price(self, slot: int, floor: float) -> None:
         """A list that beats the known ones at any click value also does at one of their turning points."""
-        searched: set[float] = set()
+        tried: set[float] = set()
         while self.exact:
-            points = set(turning_points(self.choices, self._click_values, slot, floor).tolist()) - searched
+            points = set(turning_points(self.choices, self._click_values, slot, floor).tolist()) - tried
             if not points:
                 return
-            searched.add(max(points))
+            tried.add(max(points))
             self._add_best(self._rules_with(slot, max(points)))
-            self.exact &= len(searched) <= _MAX_SEARCHES
+            self.exact &= len(tried) <= _MAX_ATTEMPTS
 
     def prove_vcg(self, slot: int, unpaid: float) -> None:
         """`unpaid` is the ad's click value at a bid of 0."""

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 
 from cyp_model.ads import Ad
+from cyp_model.composing.exploration import Draw
+from cyp_model.composing.objective import mix_of
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.encoded import EncodedRequest, with_zone
 from cyp_model.requests.messages import (
@@ -21,8 +23,6 @@ from cyp_model.requests.messages import (
     RankRequest,
 )
 from cyp_model.schema import DEFAULT_SCHEMA
-from cyp_model.search.exploration import Draw
-from cyp_model.search.objective import mix_of
 
 _NO_TEXT = Ad()
 _CONTEXT = DEFAULT_SCHEMA.names("request")

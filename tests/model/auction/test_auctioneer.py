@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from cyp_model.errors import RequestError
+from tests.model.composing.brute_force import every_list, reserve_of
+from tests.model.composing.test_best_list import random_request
 from tests.model.made_up import ADS, BIDS, IDS, made_up
-from tests.model.search.brute_force import every_list, reserve_of
-from tests.model.search.test_search import random_request
 
 RULES = ["second_price", "vcg", "first_price"]
 STEP = 1e-6
@@ -118,7 +118,7 @@ def test_given_lists_are_priced_against_each_other(rule):
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(("pool_size", "max_depth"), [(40, 4), (100, 10)])
-def test_a_bounded_search_prices_between_reserve_and_bid(rule, pool_size, max_depth):
+def test_a_bounded_composition_prices_between_reserve_and_bid(rule, pool_size, max_depth):
     for request in auctions(rule, 15, pool_size, max_depth):
         request["min_click_rate"] = request.get("min_click_rate", 0) / 100  # Some list must meet it.
         for ad in request.get("pinned", ()):

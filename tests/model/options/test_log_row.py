@@ -7,8 +7,8 @@ import pytest
 
 from cyp_model.options.log_row import request_of
 from cyp_trainer.reading import read_events, read_log
+from tests.model.composing.test_exploration import LISTS, POOL, RULES, rank
 from tests.model.made_up import BIDS, made_up
-from tests.model.search.test_exploration import LISTS, POOL, RULES, rank
 
 
 def test_a_log_row_has_a_time_an_id_and_a_propensity_even_if_the_request_has_none():

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from cyp_model.composing.rules import OPEN, Rules
+from cyp_model.composing.shortlist import highest
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer, score_list
-from cyp_model.search.rules import OPEN, Rules
-from cyp_model.search.shortlist import highest
 
 SHALLOW = 6  # Lists up to this depth are cheap enough for the longest moves.
 _SHALLOW_REACH = 5  # open positions that an ad passes in one move

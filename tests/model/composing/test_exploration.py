@@ -65,7 +65,7 @@ def test_the_draw_depends_on_the_request_id_alone(ask):
     assert refusal.value.field == "request_id"
 
 
-def test_a_request_that_does_not_draw_gets_the_bounded_searchs_own_list():
+def test_a_request_that_does_not_draw_gets_the_composed_list():
     ranker = made_up("rivals")
     for first in range(0, 800, 20):
         pool = IDS[first : first + 200]

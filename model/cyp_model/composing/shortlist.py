@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from cyp_model.composing.assignment import gain_of
+from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.jit import ZERO, kernel
 from cyp_model.scoring.lists import ListScorer, own_score
-from cyp_model.search.assignment import gain_of
-from cyp_model.search.rules import OPEN, Rules
 
 _GROUPS = 20  # on a shortlist,
 _GROUPS_PER_SLOT = 6  # and this many more for each slot, since a deep list gains from variety

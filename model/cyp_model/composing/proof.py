@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from cyp_model.composing.bounds import ABOVE, HIGH, HOPELESS, LOW, ceiling, ceilings_at, score_range
+from cyp_model.composing.moves import copy_list, fits, worth
+from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.jit import kernel
 from cyp_model.scoring.lists import ListScorer, logistic
-from cyp_model.search.bounds import ABOVE, HIGH, HOPELESS, LOW, ceiling, ceilings_at, score_range
-from cyp_model.search.moves import copy_list, fits, worth
-from cyp_model.search.rules import OPEN, Rules
 
 
 @kernel

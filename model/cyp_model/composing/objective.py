@@ -25,7 +25,7 @@ class Objective(NamedTuple):
         return self.click_values_at(self.bids)
 
     def click_values_at(self, bids: np.ndarray) -> np.ndarray:
-        """The same under other bids. The search and the auction know the objective by this alone."""
+        """The same under other bids. Composing and the auction know the objective by this alone."""
         return self.mix.clicks + self._gains(bids)
 
     def scores(self, encoded: EncodedRequest) -> np.ndarray:

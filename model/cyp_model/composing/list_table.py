@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cyp_model.composing.moves import worth
+from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer
-from cyp_model.search.moves import worth
-from cyp_model.search.rules import OPEN, Rules
 
 
 class ListTable(NamedTuple):

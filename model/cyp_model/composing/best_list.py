@@ -4,17 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyp_model.composing.assignment import fill_by_assignment, is_additive
+from cyp_model.composing.bounds import pair_ranges
+from cyp_model.composing.depths import climb_depths
+from cyp_model.composing.moves import climb, worth
+from cyp_model.composing.proof import exhaust
+from cyp_model.composing.rules import Rules, infeasible
 from cyp_model.errors import RequestError
 from cyp_model.jit import kernel
 from cyp_model.kernels.box import Box
 from cyp_model.scoring.ads import ScoredAds
 from cyp_model.scoring.lists import ListScorer, new_scorer
-from cyp_model.search.assignment import fill_by_assignment, is_additive
-from cyp_model.search.bounds import pair_ranges
-from cyp_model.search.depths import climb_depths
-from cyp_model.search.moves import climb, worth
-from cyp_model.search.proof import exhaust
-from cyp_model.search.rules import Rules, infeasible
 
 SMALL_POOL = 16  # A proof is tried for this many candidates.
 PROOF_STEPS = 400_000  # enough for 12 candidates at depth 4, even if nothing is pruned
@@ -22,26 +22,26 @@ RESCUE_STEPS = 3_000_000  # for any pool, before saying that no list meets the m
 _NONE = -1e-300  # Any list that meets the constraints is worth more, and no other list is.
 
 
-class SearchResult(NamedTuple):
+class Composition(NamedTuple):
     best: np.ndarray  # the rows of its ads
     by_depth: np.ndarray  # Row d starts with the best list of depth d that was found.
-    exact: bool  # whether the search proved that no list is better
+    exact: bool  # whether it is proved that no list is better
 
 
-def find_best_list(boxed: Box, ads: ScoredAds, rules: Rules) -> SearchResult:
+def find_best_list(boxed: Box, ads: ScoredAds, rules: Rules) -> Composition:
     """Raises RequestError if it finds no list that meets the rules."""
-    by_depth, depth, exact = _search(boxed, *ads, rules)
+    by_depth, depth, exact = _find_best(boxed, *ads, rules)
     if depth >= 0:
-        return SearchResult(by_depth[depth, :depth], by_depth, exact)
+        return Composition(by_depth[depth, :depth], by_depth, exact)
     lacking = "min_click_rate in every slot; lower it or min_depth, or unpin an ad"
     if exact:
         raise infeasible(f"no list has {lacking}", "min_click_rate")
-    message = f"the search reached its limit before it found a list with {lacking}"
+    message = f"composing reached its limit before it found a list with {lacking}"
     raise RequestError("search_limit", message, "min_click_rate")
 
 
 @kernel
-def _search(
+def _find_best(
     boxed: Any, records: np.ndarray, terms: np.ndarray, positions: np.ndarray, rules: Rules
 ) -> tuple[np.ndarray, int, bool]:
     """A list for each depth, the best depth (-1 if no list meets the rules), and whether that is certain."""

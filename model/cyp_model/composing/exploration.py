@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyp_model.composing.best_list import Composition
+from cyp_model.composing.list_table import ListTable, add_list, new_table
+from cyp_model.composing.moves import copy_list, fits
+from cyp_model.composing.rules import OPEN, Rules
+from cyp_model.composing.shortlist import shortlist
 from cyp_model.errors import RequestError
 from cyp_model.jit import ZERO, kernel
 from cyp_model.kernels.hashing import utf8
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import Explore, Request
 from cyp_model.scoring.lists import ListScorer, new_scorer
-from cyp_model.search.list_table import ListTable, add_list, new_table
-from cyp_model.search.moves import copy_list, fits
-from cyp_model.search.rules import OPEN, Rules
-from cyp_model.search.search import SearchResult
-from cyp_model.search.shortlist import shortlist
 
 _DEFAULTS = Explore()
 _SHALLOW = 4  # Steps start from the lists up to this depth, and from those within one ad of the best depth.
@@ -59,12 +59,12 @@ def draw(request: Request, scores: np.ndarray, rows_of: Callable[[int], np.ndarr
     return Draw(near[chosen], chosen, chances)
 
 
-def draw_near(encoded: EncodedRequest, rules: Rules, found: SearchResult) -> Draw:
+def draw_near(encoded: EncodedRequest, rules: Rules, found: Composition) -> Draw:
     """Draws from the best list of each depth, and those one step away."""
     ads = encoded.ads
     boxed = encoded.snapshot.boxed
     lists, worths = _neighbours(boxed, *ads, rules, found.by_depth, len(found.best))
-    # One of them may beat a bounded search's list, which must stay the best: the prices are its own.
+    # One of them may beat a list that is not exact, which must stay the best: the prices are its own.
     worths = np.minimum(worths, worths[0])
     return draw(encoded.request, worths, lambda n: lists[n][lists[n] != OPEN])
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from cyp_model.composing.hungarian import BARRED, assign
+from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.features.terms import PAIR, RIVALRY
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer, logistic, own_score
-from cyp_model.search.hungarian import BARRED, assign
-from cyp_model.search.rules import OPEN, Rules
 
 
 @leaf

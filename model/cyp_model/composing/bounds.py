@@ -5,6 +5,7 @@ These follow `score_list` with a range in place of each unknown. They prune, and
 
 import numpy as np
 
+from cyp_model.composing.rules import Rules
 from cyp_model.features.terms import (
     ADJACENT,
     ADJACENT_COUNT,
@@ -17,7 +18,6 @@ from cyp_model.features.terms import (
 )
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer, logistic, own_score, remembered_pair_terms
-from cyp_model.search.rules import Rules
 
 ABOVE, BELOW, JUST_ABOVE, JUST_BELOW, GAP = range(5)
 LOW, HIGH = range(2)

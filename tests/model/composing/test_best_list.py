@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
+from cyp_model.composing.bounds import ABOVE, BELOW, HIGH, LOW, MEASURED_POOL, pair_ranges
+from cyp_model.composing.hungarian import assign
 from cyp_model.errors import RequestError
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import RankRequest
 from cyp_model.scoring.lists import new_scorer, remembered_pair_terms
-from cyp_model.search.bounds import ABOVE, BELOW, HIGH, LOW, MEASURED_POOL, pair_ranges
-from cyp_model.search.hungarian import assign
+from tests.model.composing.brute_force import best_score
 from tests.model.made_up import ADS, BIDS, IDS, made_up
-from tests.model.search.brute_force import best_score
 
 
 def random_request(rng, pool, ads, bids, max_depth, rates=True):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from cyp_model.composing.assignment import fill_by_assignment
+from cyp_model.composing.moves import climb, copy_list, fits, usual_breadth, worth
+from cyp_model.composing.rules import Rules
+from cyp_model.composing.shortlist import shortlist
 from cyp_model.jit import kernel, leaf
 from cyp_model.scoring.lists import ListScorer, own_score
-from cyp_model.search.assignment import fill_by_assignment
-from cyp_model.search.moves import climb, copy_list, fits, usual_breadth, worth
-from cyp_model.search.rules import Rules
-from cyp_model.search.shortlist import shortlist
 
 _SPARE = 8  # The first list is assigned from this many ads more than it holds.
 _EFFORT = 100  # Depths that trail the best are climbed too, until their squares add up to this.

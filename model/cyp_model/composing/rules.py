@@ -1,4 +1,4 @@
-"""Turns a request's constraints into what the search reads, and refuses those that contradict each other."""
+"""Turns a request's constraints into what composing reads, and refuses those that contradict each other."""
 
 from typing import Any, NamedTuple
 
