@@ -1,0 +1,40 @@
+"""What every call to the service shares: its address and key, JSON, and errors."""
+
+from datetime import datetime
+from typing import Any
+
+import httpx
+import msgspec
+
+_MAX_QUOTE = 500
+
+
+class ServiceError(Exception):
+    """The service, or a proxy before it, answered with an error. The message quotes its body."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        super().__init__(f"{response.status_code} {response.text[:_MAX_QUOTE]}")
+        self.status = response.status_code
+
+
+def http_options(url: str, api_key: str | None) -> dict[str, Any]:
+    """Arguments for either of httpx's clients."""
+    if httpx.URL(url).scheme not in ("http", "https"):
+        raise ValueError("the service's URL must start with http:// or https://")
+    headers = {b"content-type": b"application/json"}
+    if api_key:
+        headers[b"authorization"] = f"Bearer {api_key.strip()}".encode()
+    return {"base_url": url, "headers": headers}
+
+
+def plain(value: Any) -> Any:
+    """A copy that has only JSON's types. Structs, times, and NumPy's numbers and arrays are converted."""
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=_convert)
+
+
+def _convert(value: Any) -> Any:
+    if isinstance(value, datetime):  # A subclass, such as pandas' Timestamp.
+        return value.isoformat()
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+    return value.tolist()

@@ -1,0 +1,163 @@
+import asyncio
+import json
+import multiprocessing
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from cyp_client import Ad, AsyncClient, Auction, Client, ComposeRequest, RankRequest
+from cyp_trainer.reading import read_events
+from tests.deploy.files import ROOT
+from tests.processes.basics import free_port, wait_for
+
+REQUEST = ComposeRequest(query="shoes", candidates=["a1", "a2"])
+
+
+@pytest.fixture
+def proxy():
+    """It answers with `status`, a byte at a time if `trickles`, and keeps the bodies that it got."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status = server.status
+            server.bodies.append((status, json.loads(self.rfile.read(int(self.headers["content-length"])))))
+            self.send_response(status)
+            self.end_headers()
+            with suppress(OSError):
+                self.wfile.write(b"<html>")
+                while server.trickles:
+                    self.wfile.write(b" ")
+                    time.sleep(0.01)
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    server.status = 502
+    server.trickles = False
+    server.bodies = []
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    yield server
+    server.trickles = False
+    server.shutdown()
+    server.server_close()
+
+
+def test_both_clients_get_the_rankers_answer(market_service, market, ranker):
+    query = market.queries[0]
+    pool = market.pool(query)
+    options = {"bids": dict.fromkeys(pool, np.float32(0.5)), "objective": "revenue", "time": 1_740_000_000}
+    request = ComposeRequest(query=query, candidates=pool, auction=Auction(reserve=0.1), **options)
+    expected = ranker.compose(query, pool, auction={"reserve": 0.1}, **options).best
+
+    async def ask():
+        async with AsyncClient(market_service.url, deadline=30) as cyp:
+            return await cyp.choose(request, fallback=[])
+
+    with Client(market_service.url, deadline=30) as cyp:
+        for choice in (cyp.choose(request, fallback=[]), asyncio.run(ask())):
+            assert choice.response.best == expected
+            assert (choice.ads, choice.prices, choice.error) == (expected.ads, expected.prices, None)
+        ranked = cyp.choose(RankRequest(query="", lists=[[], pool[:1]]), fallback=[])
+        assert ranked.response.best.index == 1
+
+
+@pytest.mark.parametrize(("status", "trickles"), [(502, False), (200, False), (200, True)])
+def test_an_error_a_page_or_an_endless_answer_gives_the_fallback(proxy, status, trickles):
+    proxy.status = status
+    proxy.trickles = trickles
+    with Client(proxy.url, deadline=0.2 if trickles else 30) as cyp:
+        choice = cyp.choose(REQUEST, fallback=["a2", 7])
+    assert (choice.ads, choice.response) == (["a2", "7"], None)
+    assert isinstance(choice.error, TimeoutError) == trickles
+
+
+def test_only_the_options_that_are_set_are_sent(proxy):
+    with Client(proxy.url, deadline=30) as cyp:
+        cyp.choose(ComposeRequest(query="", candidates=["a1"], max_depth=0), fallback=[])
+    assert set(proxy.bodies[0][1]) == {"request_id", "time", "log", "query", "candidates", "max_depth"}
+
+
+def test_answers_and_fallbacks_make_one_log_and_a_bad_event_costs_no_other(market_service, tmp_path):
+    ads = {"a1": Ad(title="Shoes", features={"price": 9})}
+    request = ComposeRequest(query="shoes", candidates=["a1", "a2"], ads=ads, positions=[2], min_depth=1)
+    with Client(f"http://127.0.0.1:{free_port()}") as cyp:
+        down = cyp.choose(request, fallback=["a1", "a2"])
+    assert (down.ads, down.log["positions"], down.log["ad_features"]) == (["a1"], [2], [{"price": 9}])
+
+    with Client(market_service.url, deadline=30) as cyp:
+        answered = cyp.choose(request, fallback=[])
+        refused = cyp.choose(ComposeRequest(query="long" * 1000, candidates=["a1"]), fallback=["a1"])
+        broken = cyp.choose(ComposeRequest(query="\ud800", candidates=["a1"]), fallback=["a1"])
+        assert refused.error.status == 422
+        for choice in (answered, refused, broken, down):
+            cyp.feedback.shown(choice)
+        cyp.feedback.clicked(down.request_id, "a1")
+        cyp.feedback.converted(down.request_id, "a1", 20)
+        assert cyp.feedback.flush(60)
+    assert (cyp.feedback.sent, cyp.feedback.dropped) == (4, 2)
+
+    path = tmp_path / "clicks.jsonl"
+    path.write_text(
+        json.dumps(answered.log | {"clicks": [1]}) + "\n" + json.dumps(down.log | {"clicks": [0]})
+    )
+    assert sorted(np.isnan(read_events(path).propensity)) == [False, True]
+
+
+def test_feedback_outlasts_an_outage_in_batches_and_the_oldest_go_when_it_is_full(proxy):
+    with Client(proxy.url, max_queued_bytes=2000) as cyp:
+        cyp.feedback.clicked("first", "a1")
+        wait_for(lambda: proxy.bodies)
+        for number in range(100):
+            cyp.feedback.clicked(str(number), "a1")
+        proxy.status = 202
+        assert cyp.feedback.flush(60)
+    first, rest = (body["clicks"] for status, body in proxy.bodies if status == 202)
+    assert first == proxy.bodies[0][1]["clicks"]
+    assert 20 < len(rest) < 40
+    assert [int(click["request_id"]) for click in rest] == list(range(100 - len(rest), 100))
+    assert (cyp.feedback.sent, cyp.feedback.dropped) == (1 + len(rest), 100 - len(rest))
+
+
+def test_closing_during_an_outage_ends_and_says_what_was_lost(proxy, caplog):
+    with Client(proxy.url) as cyp:
+        cyp.feedback.clicked("r1", "a1")
+        cyp.feedback.close(seconds=0.01)
+        cyp.feedback.clicked("r2", "a1")
+    assert (cyp.feedback.sent, cyp.feedback.dropped) == (0, 2)
+    assert "feedback was dropped" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_client_made_before_a_fork_works_on_both_sides(market_service):
+    def use():
+        choice = cyp.choose(REQUEST, fallback=[])
+        cyp.feedback.shown(choice)
+        assert choice.response and cyp.feedback.flush(60)
+
+    with Client(market_service.url, deadline=30) as cyp:
+        use()
+        child = multiprocessing.get_context("fork").Process(target=use, daemon=True)
+        child.start()
+        child.join(60)
+        assert child.exitcode == 0
+        use()
+
+
+def test_a_url_without_a_scheme_is_refused_at_once():
+    with pytest.raises(ValueError, match="http://"):
+        Client("localhost:8000")
+
+
+def test_the_example_prints_a_row_and_reports_it_without_importing_numba(market_service, model):
+    before = market_service.metric("cyp_feedback_requests_total", status="202")
+    script = [ROOT / "examples/ad_server.py", market_service.url, "shoes", "a1", "a2"]
+    run = subprocess.run([sys.executable, "-X", "importtime", *script], capture_output=True, check=True)
+    row = json.loads(run.stdout)
+    assert (row["model_version"], row["clicks"]) == (model.version, [0] * len(row["ads"]))
+    assert market_service.metric("cyp_feedback_requests_total", status="202") == before + 1
+    assert b"httpx" in run.stderr and b"numba" not in run.stderr and b"numpy" not in run.stderr
