@@ -46,6 +46,16 @@ def test_versions_are_listed_shown_rolled_back_and_activated(models, tmp_path, o
     assert json.loads(models("show"))["version"] == new.version
 
 
+def test_deleting_the_rollback_target_says_what_is_left(models, tmp_path, old, new):
+    store = open_store(tmp_path)
+    store.publish(old)
+    store.publish(new)
+    assert models("delete", old.version) == f"deleted {old.version}\nno version is left to roll back to\n"
+    store.publish(old, activate=False)
+    assert models("delete", old.version, "--force") == f"deleted {old.version}\n"
+    assert not list(tmp_path.rglob(f"{old.version}*"))
+
+
 def test_a_version_that_cannot_serve_is_neither_activated_nor_rolled_back_to(models, tmp_path, old):
     store = open_store(tmp_path)
     broken = store.publish(Model({"weights": np.zeros(3)}, {})).version

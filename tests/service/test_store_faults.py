@@ -81,6 +81,7 @@ def test_a_replica_starts_from_its_cache_while_redis_is_down(redis, old, new, tm
         redis.store.publish(new)
         service.wait_until_serving(new.version)
         wait_for(lambda: open_store(tmp_path).state().active == new.version)
+        wait_for(lambda: [path.name[:12] for path in tmp_path.glob("*/*.safetensors")] == [new.version])
 
 
 def test_a_sentinel_failover_that_loses_a_publish_is_not_followed_backwards(old, new):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 models = typer.Typer(no_args_is_help=True)
-app.add_typer(models, name="models", help="List, inspect, activate and roll back published models.")
+app.add_typer(models, name="models", help="List, inspect, activate, roll back and delete published models.")
 
 
 @models.command("list")
@@ -69,6 +69,25 @@ def drop_candidate(store: Store = DEFAULT_STORE, name: Name = DEFAULT_NAME) -> N
     """Stop sending shadow or live traffic to the candidate."""
     _open(store, name).drop_candidate()
     print("there is no candidate now")
+
+
+@models.command()
+def delete(
+    version: str,
+    store: Store = DEFAULT_STORE,
+    name: Name = DEFAULT_NAME,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it is the candidate, or a replica is pinned to it.")
+    ] = False,
+) -> None:
+    """Delete a version for good, with the ads' text that it holds. The active one cannot be deleted."""
+    opened = _open(store, name)
+    was_target = opened.state().rollback_target == version
+    opened.delete(version, force)
+    print(f"deleted {version}")
+    if was_target:
+        target = opened.state().rollback_target
+        print(f"a rollback now goes to {target}" if target else "no version is left to roll back to")
 
 
 @models.command()

@@ -69,11 +69,26 @@ class State(Struct):
         self.history = [version for version in self.history if version in kept]
         self.uploading = {upload: began for upload, began in self.uploading.items() if began > uploads_since}
 
+    def remove(self, version: str) -> None:
+        """Forgets a version that is not active, and any upload of it that is under way."""
+        self.versions.pop(version, None)
+        self.pinned.pop(version, None)
+        self.history = [earlier for earlier in self.history if earlier != version]
+        self.uploading = {
+            upload: began for upload, began in self.uploading.items() if uploaded_version(upload) != version
+        }
+        if self.candidate == version:
+            self.set_candidate(None)
+
     def _point_at(self, version: str) -> None:
         self.active = version
         self.active_stamp = _next_stamp(self.active_stamp)
         self.history = [earlier for earlier in self.history if earlier != version]
         self.set_candidate(None if self.candidate == version else self.candidate)
+
+
+def uploaded_version(upload: str) -> str:
+    return upload.partition("-")[0]
 
 
 def _next_stamp(stamp: int) -> int:

@@ -14,7 +14,7 @@ from cyp_model.errors import ModelError
 from cyp_model.format.model import VERSION_LENGTH, Model
 from cyp_model.stores.backend import Backend, MissingModelError, StoreError, chunks_of
 from cyp_model.stores.learned import Learned
-from cyp_model.stores.state import KEEP_VERSIONS, Entry, State
+from cyp_model.stores.state import KEEP_VERSIONS, Entry, State, uploaded_version
 from cyp_model.stores.stream import Stream
 
 UPLOAD_GRACE_SECONDS = 600
@@ -59,9 +59,7 @@ class Store:
             remedy = f"run `cyp models activate {state.candidate}`" if state.candidate else "run `cyp train`"
             raise StoreError(f"no model named {self.name!r} is active in {self.location}; {remedy}")
         if version not in state.versions:
-            raise StoreError(
-                f"{self.location} has no version {version!r} of {self.name!r}; see `cyp models list`"
-            )
+            raise self._unknown(version)
         return state.versions[version]
 
     def check_whole(self, entry: Entry) -> None:
@@ -174,6 +172,35 @@ class Store:
         garbage = stored - pruned.uploads
         self.backend.delete(garbage)
         return len(garbage)
+
+    def delete(self, version: str, force: bool = False) -> None:
+        """Deletes every copy of a version. Never the active one; the candidate or a pinned one with `force`.
+
+        The state forgets it first, so no reader sees a part of it, and a second call ends an interrupted one.
+        """
+        copies = {upload for upload in self.backend.uploads() if uploaded_version(upload) == version}
+        if not copies and version not in self.state().versions:
+            raise self._unknown(version)
+
+        def forget(state: State) -> None:
+            if version == state.active:
+                raise StoreError(f"{version} is active; train or activate another version first")
+            if version == state.candidate and not force:
+                raise StoreError(f"{version} is the candidate; pass --force to end its trial and delete it")
+            if state.pinned.get(version, 0) > time.time() and not force:
+                raise StoreError(
+                    f"a replica has lately been pinned to {version}; move it to another, and pass --force"
+                )
+            copies.update(upload for upload in state.uploads if uploaded_version(upload) == version)
+            state.remove(version)
+
+        self._update(forget)
+        self.backend.delete(copies)
+
+    def _unknown(self, version: str) -> StoreError:
+        return StoreError(
+            f"{self.location} has no version {version!r} of {self.name!r}; see `cyp models list`"
+        )
 
     def _check_version(self, version: str, check: Check | None) -> None:
         model = self.load(version)

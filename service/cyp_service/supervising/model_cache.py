@@ -35,6 +35,8 @@ class ModelCache:
     def _write(self, version: str, stored: memoryview, published: float) -> None:
         try:
             self.store.publish_bytes(version, stored, activate=True, keep=1, published=published)
+            for earlier in self.store.state().versions.keys() - {version}:
+                self.store.delete(earlier, force=True)  # Or it would outlive `cyp models delete`.
         except CypError as error:
             self._metrics.cells[CACHE_FAILURES] += 1
             log(logging.ERROR, "cache not written", reason=str(error))

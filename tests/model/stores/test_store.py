@@ -230,3 +230,43 @@ def test_a_publisher_killed_at_any_step_leaves_a_whole_model_and_no_lasting_garb
         assert store.backend.uploads() == {entry.upload for entry in store.state().versions.values()}
     assert seen == {A.version, B.version}
     assert collected
+
+
+def test_a_deleted_version_leaves_nothing_and_a_rollback_passes_over_it(store):
+    for model in (A, B, C):
+        store.publish(model)
+    store.delete(B.version)
+    assert {upload[:12] for upload in store.backend.uploads()} == {A.version, C.version}
+    assert store.rollback() == A.version
+    store.delete(C.version)
+    assert store.state().held
+    for unknown in (B.version, A.version[:4], ""):
+        with pytest.raises(StoreError, match="no version"):
+            store.delete(unknown)
+
+
+def test_a_version_in_use_is_deleted_only_by_force_and_the_active_one_never(store):
+    store.publish(A)
+    store.publish(B)
+    store.publish(C, activate=False)
+    store.pin(A.version)
+    before = store.state()
+    for model, force, cause in ((A, False, "pinned"), (B, True, "active"), (C, False, "candidate")):
+        with pytest.raises(StoreError, match=cause):
+            store.delete(model.version, force)
+        assert store.load(model.version).version == model.version
+    assert store.state() == before
+
+    store.delete(A.version, force=True)
+    store.delete(C.version, force=True)
+    after = store.state()
+    assert (list(after.versions), after.candidate, after.pinned, after.history) == ([B.version], None, {}, [])
+    assert after.candidate_stamp > before.candidate_stamp
+    assert after.active_stamp == before.active_stamp
+
+
+def test_deleting_again_removes_what_an_interrupted_deletion_left(store):
+    store.publish(A)
+    store.backend.write(f"{B.version}-0000abcd", [memoryview(b"an advertiser's text")])
+    store.delete(B.version)
+    assert store.backend.uploads() == store.state().uploads
