@@ -14,6 +14,23 @@ paths:
           application/json:
             schema:
               $ref: '#/components/schemas/RankRequest'
+            examples:
+              One ad, or two:
+                value:
+                  query: running shoes
+                  ads:
+                    example-1:
+                      title: Running shoes on sale
+                      body: Free delivery
+                      domain: example.com
+                    example-2:
+                      title: Trail running shoes
+                      body: Free returns
+                      domain: example.org
+                  lists:
+                  - - example-1
+                  - - example-1
+                    - example-2
       responses:
         '200':
           description: OK
@@ -81,6 +98,61 @@ paths:
           application/json:
             schema:
               $ref: '#/components/schemas/ComposeRequest'
+            examples:
+              The most clicks:
+                value:
+                  query: running shoes
+                  ads:
+                    example-1:
+                      title: Running shoes on sale
+                      body: Free delivery
+                      domain: example.com
+                    example-2:
+                      title: Trail running shoes
+                      body: Free returns
+                      domain: example.org
+                  candidates:
+                  - example-1
+                  - example-2
+              The most revenue, with prices:
+                value:
+                  query: running shoes
+                  ads:
+                    example-1:
+                      title: Running shoes on sale
+                      body: Free delivery
+                      domain: example.com
+                    example-2:
+                      title: Trail running shoes
+                      body: Free returns
+                      domain: example.org
+                  candidates:
+                  - example-1
+                  - example-2
+                  bids:
+                    example-1: 0.6
+                    example-2: 0.4
+                  objective: revenue
+                  auction:
+                    rule: second_price
+                    reserve: 0.1
+              With a log row and an explanation:
+                value:
+                  query: running shoes
+                  ads:
+                    example-1:
+                      title: Running shoes on sale
+                      body: Free delivery
+                      domain: example.com
+                    example-2:
+                      title: Trail running shoes
+                      body: Free returns
+                      domain: example.org
+                  candidates:
+                  - example-1
+                  - example-2
+                  log: true
+                  explain: true
       responses:
         '200':
           description: OK
@@ -242,6 +314,18 @@ paths:
           application/json:
             schema:
               $ref: '#/components/schemas/Feedback'
+            examples:
+              An impression and its click, which are stored like real ones:
+                value:
+                  impressions:
+                  - request_id: example
+                    time: '2025-03-01T12:00:00Z'
+                    query: example
+                    ads:
+                    - example-1
+                  clicks:
+                  - request_id: example
+                    ad_id: example-1
         required: true
       responses:
         '202':

@@ -4,7 +4,9 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from cyp_service import feedback, openapi, playground, routes
@@ -22,12 +24,13 @@ def create_app(
     """`reload` has the store checked now, and returns when that is done."""
     api_guard = BearerGuard(settings.api_key, "API key") if settings.api_key else None
     admin_guard = BearerGuard(settings.admin_token, "admin token") if settings.admin_token else None
-    api = FastAPI(
+    api = FastAPIOffline(  # It serves the scripts of /docs itself.
         title="cyp-ranker",
         summary="Picks the ad list with the highest predicted click yield.",
         version=version("cyp-ranker"),
-        docs_url=None,  # Both pages would load their scripts from another site.
         redoc_url=None,
+        static_url="/docs/assets",
+        swagger_ui_parameters={"tryItOutEnabled": True, "defaultModelsExpandDepth": 0, "validatorUrl": None},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((Refusal, HTTPException, Exception), _error_response),
@@ -36,6 +39,8 @@ def create_app(
     api.include_router(feedback.router(settings, metrics, api_guard))
     if settings.playground:
         api.include_router(playground.router(models.require_active, api_guard))
+    for path, target in {"/": "playground" if settings.playground else "docs", "/docs/": "../docs"}.items():
+        api.add_route(path, RedirectResponse(target), ["GET"], include_in_schema=False)  # type: ignore[arg-type]
     api.openapi = cache(lambda: openapi.document(api))  # type: ignore[method-assign]
     return ScoringApp(api, settings, models, metrics, api_guard)
 
@@ -43,7 +48,7 @@ def create_app(
 async def _error_response(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code = error.detail.lower().replace(" ", "_")
-        refusal = Refusal(error.status_code, code, f"{error.detail}; /openapi.json lists the routes")
+        refusal = Refusal(error.status_code, code, f"{error.detail}; /docs lists the routes")
         refusal.headers = dict(error.headers or {})
     else:
         refusal = refusal_for(error)

@@ -31,7 +31,9 @@ class Refusal(Exception):
         self.headers = _HEADERS.get(status, {})
 
 
-def not_ready() -> Refusal:
+def not_ready(is_warming: bool) -> Refusal:
+    if is_warming:
+        return Refusal(503, "not_ready", "a model is warming up; wait, as a first start compiles its kernels")
     return Refusal(503, "not_ready", "no model is loaded yet; publish one with `cyp train`, or see the log")
 
 

@@ -44,6 +44,7 @@ class ServedModels:
     """A request reads `active` or `candidate` once, so it never mixes two models or two deltas."""
 
     def __init__(self) -> None:
+        self._warming = mmap.mmap(-1, 1)  # Shared with the workers, which get no message during a load.
         self.lineup = Lineup()
         self.active: Ranker | None = None
         self.candidate: Ranker | None = None
@@ -51,6 +52,15 @@ class ServedModels:
         self.overlaid: Ranker | None = (
             None  # The active version, with the latest overlay that was handed over.
         )
+
+    @property
+    def is_warming(self) -> bool:
+        """Whether the supervisor is loading a model."""
+        return bool(self._warming[0])
+
+    @is_warming.setter
+    def is_warming(self, value: bool) -> None:
+        self._warming[0] = value
 
     def switch(self, lineup: Lineup) -> None:
         """Serves the lineup's versions, which must be warm, and lets go of the others."""
@@ -70,7 +80,7 @@ class ServedModels:
     def require_active(self) -> Ranker:
         ranker = self.active
         if ranker is None:
-            raise not_ready()
+            raise not_ready(self.is_warming)
         return ranker
 
 

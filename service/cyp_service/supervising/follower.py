@@ -64,6 +64,7 @@ class StoreFollower:
                 self._poll()
             except Exception as error:  # Whatever happened, the next model must still be noticed.
                 log(logging.ERROR, "poll failed", error)
+            self._models.is_warming = False
             if self._polls == 1 and sys.platform == "linux":
                 os.nice(NICENESS)  # There it lowers this thread alone, and no worker that is forked later.
             if asker:
@@ -163,6 +164,7 @@ class StoreFollower:
 
     def _load(self, store: Store, entry: Entry) -> None:
         """Fetches and verifies a model, and has every worker warm it. None of them serves it yet."""
+        self._models.is_warming = True
         with ExitStack() as files:
             file = files.enter_context(shared_file(store.chunks(entry)))
             stored = memoryview(map_model(file.fileno()))
