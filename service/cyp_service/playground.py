@@ -1,9 +1,9 @@
 """The playground: a static page that calls the scoring routes, and a search for stored ads to try them on."""
 
-import re
 from collections.abc import Callable
 from importlib.resources import files
-from itertools import islice
+from itertools import pairwise
+from pathlib import PurePath
 from random import Random
 
 import msgspec
@@ -13,68 +13,104 @@ from fastapi.responses import RedirectResponse
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
-from cyp_model.features.tokens import words
-from cyp_model.kernels.hashing import Strings, pack, utf8
+from cyp_model.features.tokens import tokenise_all
+from cyp_model.kernels.hashing import pack, pack_texts
 from cyp_model.limits import MAX_QUERY_LENGTH
+from cyp_model.schema.text import normalise
 from cyp_service.auth import BearerGuard
 
 POOL_SIZE = 12
 EXAMPLES = 6
 _SAMPLED_ADS = 60
-_MAX_WORDS = 8
-_MAX_HITS = 20_000  # of one word; past this it tells ads apart too little to matter
-_FILES = {"": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_PHRASE_WEIGHT = 2  # Two of the query's words side by side say more than the same words apart.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {"content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 
 
 class Pool(msgspec.Struct):
     ads: dict[str, Ad]
+    has_text: bool  # Without any, no query can match, so `ads` are just the first that are stored.
     examples: list[str]
     max_depth: int
 
 
-def router(ranker: Callable[[], Ranker], guard: BearerGuard | None) -> APIRouter:
+class AdSearch:
+    """Stands in for an ad server's retrieval, over the titles and keywords of one version's ads."""
+
+    def __init__(self, ranker: Ranker) -> None:
+        self.version = ranker.version
+        self.ids = []
+        names = [column.name for column in ranker.model.schema.ad_description]
+        texts = []
+        for ad_id, text in ranker.encoder.stored:
+            lines = dict(zip(names, text.split(b"\n"), strict=False))
+            self.ids.append(ad_id)
+            texts.append(b" ".join([lines["title"], lines["keyword"]]).strip() or lines["body"])
+        counts, tokens = tokenise_all(*pack(texts))
+        self._words = tokens.keys  # uint64 (words,): every ad's, end to end
+        self._rows = np.repeat(np.arange(len(texts)), counts)  # (words,): the ad that each is in
+        self.has_text = len(self._words) > 0
+
+    def closest(self, query: str) -> list[str]:
+        """The ads that share a whole word with the query. Rare words and phrases count most."""
+        # In pieces, since only so many words of one text are read.
+        _, tokens = tokenise_all(*pack_texts(normalise(query).split()))
+        asked = tokens.keys.tolist()
+        shared = np.flatnonzero(np.isin(self._words, tokens.keys))
+        places = {word: shared[self._words[shared] == np.uint64(word)] for word in set(asked)}
+        relevance = np.zeros(len(self.ids))
+        for found in places.values():
+            self._credit(relevance, found, 1)
+        for first, second in set(pairwise(asked)):
+            found = np.intersect1d(places[first] + 1, places[second], assume_unique=True)
+            self._credit(relevance, found[self._rows[found - 1] == self._rows[found]], _PHRASE_WEIGHT)
+        best = np.argsort(-relevance, kind="stable")[:POOL_SIZE]
+        return [self.ids[row] for row in best if relevance[row] > 0]
+
+    def _credit(self, relevance: np.ndarray, places: np.ndarray, weight: float) -> None:
+        rows = np.unique(self._rows[places])
+        relevance[rows] += weight * np.log((len(self.ids) + 1) / max(1, len(rows)))
+
+
+def router(active: Callable[[], Ranker], guard: BearerGuard | None) -> APIRouter:
     """The page holds no data and needs no key. It asks for one when the routes that it calls do."""
     routes = APIRouter(include_in_schema=False)
-    for suffix, media_type in _FILES.items():
-        routes.add_api_route(f"/playground{suffix}", _file(f"playground{suffix or '.html'}", media_type))
+    for file in files("cyp_service").joinpath("static").iterdir():
+        suffix = PurePath(file.name).suffix
+        if suffix in _MEDIA_TYPES:
+            path = "/playground" if suffix == ".html" else f"/playground/{file.name}"
+            routes.add_api_route(path, _serving(file.read_bytes(), _MEDIA_TYPES[suffix]))
+    latest: AdSearch | None = None
 
-    @routes.get("/")
-    async def home() -> Response:
-        return RedirectResponse("playground")
+    @routes.get("/playground/")
+    async def without_slash() -> Response:
+        return RedirectResponse("../playground")
 
     @routes.get("/playground/pool")
     def pool(request: Request, query: str = "") -> Response:
+        nonlocal latest
         if guard:
             guard.check(dict(request.headers.raw))
-        return Response(msgspec.json.encode(_pool(ranker(), query)), media_type="application/json")
+        ranker = active()
+        search = latest
+        if search is None or search.version != ranker.version:
+            search = AdSearch(ranker)
+            latest = search
+        found = _pool(ranker, search, query[:MAX_QUERY_LENGTH])
+        return Response(msgspec.json.encode(found), media_type="application/json")
 
     return routes
 
 
-def _file(name: str, media_type: str) -> Callable[[], Response]:
-    content = files("cyp_service").joinpath("static", name).read_bytes()
+def _serving(content: bytes, media_type: str) -> Callable[[], Response]:
     return lambda: Response(content, headers=_HEADERS, media_type=media_type)
 
 
-def _pool(ranker: Ranker, query: str) -> Pool:
-    ids, texts = zip(*ranker.encoder.stored, strict=True)
-    found = [ids[row] for row in _closest(pack(texts), query[:MAX_QUERY_LENGTH])]
+def _pool(ranker: Ranker, search: AdSearch, query: str) -> Pool:
+    found = search.closest(query) if search.has_text else search.ids[:POOL_SIZE]
     ads = dict(zip(found, ranker.encoder.ads(found), strict=True))
-    sample = ranker.encoder.ads(Random(0).sample(ids, min(len(ids), _SAMPLED_ADS)))
-    return Pool(ads, _examples(ranker, sample), ranker.max_depth)
-
-
-def _closest(texts: Strings, query: str) -> list[int]:
-    """Stands in for an ad server's retrieval: the ads whose text has the query's rarest words."""
-    count = len(texts.starts) - 1
-    relevance = np.zeros(count)
-    for word in words(query)[:_MAX_WORDS]:
-        matches = re.finditer(re.escape(utf8(word)), texts.data.data)
-        hits = [match.start() for match in islice(matches, _MAX_HITS)]
-        rows = np.unique(np.searchsorted(texts.starts, hits, "right") - 1)
-        relevance[rows] += np.log((count + 1) / max(1, len(rows)))
-    return np.argsort(-relevance, kind="stable")[:POOL_SIZE].tolist()
+    sample = Random(0).sample(search.ids, min(len(search.ids), _SAMPLED_ADS))
+    return Pool(ads, search.has_text, _examples(ranker, ranker.encoder.ads(sample)), ranker.max_depth)
 
 
 def _examples(ranker: Ranker, ads: list[Ad]) -> list[str]:

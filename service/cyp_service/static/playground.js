@@ -1,196 +1,104 @@
-const NEW_AD = "your new ad";
-const FEATURES_SHOWN = 4;
+// The page's state is the query and the visitor's ad. It lives after the address's #, which no server is sent.
 
-const $ = (selector) => document.querySelector(selector);
-const percent = (rate) => `${(100 * rate).toFixed(1)}%`;
-const signed = (score) => `${score < 0 ? "−" : "+"}${Math.abs(score).toFixed(2)}`;
-const count = (ads) => (ads === 1 ? "1 ad" : `${ads} ads`);
+import { $, make, show } from "./results.js";
+import { caller, KeyError } from "./service.js";
+import { poolFor, study } from "./study.js";
 
-let written = null;
-let latest = 0;
+const DEADLINE_MS = 10_000;
+const AD_FIELDS = [...$("#writer").querySelectorAll("input")];
 
-// Children that are strings become text nodes, so nothing from a user or an ad is ever read as markup.
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  if (className) element.className = className;
-  element.append(...children.filter((child) => child));
-  return element;
+let running = null;
+let shownQuery = null;
+let examples = null;
+
+function writtenAd() {
+  const filled = AD_FIELDS.filter((field) => field.value.trim());
+  return filled.length ? Object.fromEntries(filled.map((field) => [field.name, field.value])) : null;
 }
 
-async function call(path, body) {
-  const headers = { "content-type": "application/json", authorization: `Bearer ${$("#key").value}` };
-  if (!$("#key").value) delete headers.authorization;
-  const response = await fetch(path, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
-  if (response.status === 401) {
-    $("#key").hidden = false;
-    throw new Error("This service needs its API key.");
+const address = () => `#${new URLSearchParams({ query: $("#query").value, ...writtenAd() })}`;
+
+function restore() {
+  const state = new URLSearchParams(location.hash.slice(1));
+  $("#query").value = state.get("query") ?? "";
+  for (const field of AD_FIELDS) field.value = state.get(field.name) ?? "";
+  update();
+}
+
+function submit() {
+  // Until the examples have come, as while a key is asked for, an empty query box is nobody's choice.
+  const isChosen = examples || $("#query").value || writtenAd();
+  if (isChosen && address() !== location.hash) history.pushState(null, "", address());
+  return update();
+}
+
+function exampleButton(example) {
+  const button = make("button", "", example);
+  button.onclick = () => {
+    $("#query").value = example;
+    submit();
+  };
+  return button;
+}
+
+async function rank(call) {
+  if (!examples) {
+    examples = (await poolFor(call, "")).examples;
+    $("#examples").replaceChildren(...examples.map(exampleButton));
   }
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.message);
-  return answer;
-}
-
-const poolFor = (query) => call(`playground/pool?${new URLSearchParams({ query })}`);
-
-async function study(query, newAd) {
-  const pool = await poolFor(query);
-  const sent = newAd ? { [NEW_AD]: newAd } : {};
-  const ads = new Map(Object.entries({ ...pool.ads, ...sent }));
-  const search = { query, ads: sent };
-  const compose = (options) => call("v1/compose", { ...search, candidates: [...ads.keys()], ...options });
-
-  const first = await compose({});
-  const scores = first.best.click_rates ? (await compose({ click_scores: true })).click_scores : null;
-  const order = [...ads.keys()].sort((a, b) => (scores ? scores[b] - scores[a] : 0));
-  const depths = Array.from({ length: Math.min(pool.max_depth, ads.size) }, (_, n) => n + 1);
-  const composed = async (options) => (await compose(options)).best;
-
-  const labelled = [["Best list", first.best.ads]];
-  for (const best of await Promise.all(depths.map((n) => composed({ min_depth: n, max_depth: n })))) {
-    labelled.push([`Best with ${count(best.ads.length)}`, best.ads]);
+  if (!location.hash) {
+    $("#query").value ||= examples[0] ?? "";
+    history.replaceState(null, "", address());
   }
-  if (scores) labelled.push(["Top ads by click rate", order.slice(0, depths.length)]);
-  if (newAd && !first.best.ads.includes(NEW_AD)) {
-    const pinned = await Promise.all(depths.map((n) => composed({ pinned: { [NEW_AD]: n } })));
-    labelled.push(["Best with your ad", pinned.sort((a, b) => b.click_yield - a.click_yield)[0].ads]);
-  }
-
-  const firstOf = (list) => labelled.findIndex(([, other]) => JSON.stringify(other) === JSON.stringify(list));
-  const distinct = labelled.filter(([, list], n) => firstOf(list) === n);
-  const lists = await Promise.all(
-    distinct.map(async ([label, list]) => {
-      const answer = await call("v1/rank", { ...search, lists: [list], explain: true });
-      return { label, ...answer.best, slots: answer.explanation.slots };
-    }),
-  );
-  lists.sort((a, b) => b.click_yield - a.click_yield);
-  return { first, ads, order, scores, lists, cold: new Set(first.cold_ads) };
+  return study(call, $("#query").value, writtenAd());
 }
 
-function bar(from, to) {
-  const filled = make("span", "bar");
-  filled.style.marginLeft = percent(Math.min(from, to));
-  filled.style.width = percent(Math.abs(to - from));
-  return make("span", "track", filled);
-}
-
-const scoreBar = (score) => bar(0.5, 0.5 + Math.tanh(score / 2) / 2);
-
-function slotRow(slot, position, view) {
-  const ad = view.ads.get(slot.ad);
-  const cold = view.cold.has(slot.ad);
-  const topics = cold && slot.topics.map((topic) => topic.words.slice(0, 3).join(" ")).join(" / ");
-  const parts = Object.entries(slot.parts).map(([name, score]) =>
-    make("div", `part ${name}`, make("b", name, name), scoreBar(score), make("span", "", signed(score))),
-  );
-  const features = slot.features.slice(0, FEATURES_SHOWN).map((feature) => {
-    const row = make("div", "feature", make("b", feature.part, signed(feature.score)), feature.name);
-    row.title = feature.about;
-    return row;
-  });
-  const rate = slot.click_rate === null ? "" : percent(slot.click_rate);
-  return make(
-    "div",
-    slot.ad === NEW_AD ? "slot yours" : "slot",
-    make("div", "", make("span", "rate", rate), make("small", "", `slot ${position + 1}`)),
-    make(
-      "div",
-      "",
-      make("div", "title", ad.title || slot.ad),
-      make("small", "", ad.body),
-      make("small", "", [ad.domain, slot.ad, cold && "no clicks yet"].filter(Boolean).join(" · ")),
-      topics && make("small", "", `Topics: ${topics}`),
-    ),
-    make("div", "", ...parts, make("div", "part", "=", make("span"), make("span", "", signed(slot.score)))),
-    make("div", "", ...features),
-  );
-}
-
-function listCard(list, place, view) {
-  const titles = list.ads.map((id) => view.ads.get(id).title || id).join("  ›  ");
-  const summary = make(
-    "summary",
-    "",
-    make("strong", "", list.click_yield.toFixed(3)),
-    bar(0, list.click_yield / view.lists[0].click_yield),
-    make("div", "", make("b", "", list.label), make("small", "", titles)),
-  );
-  const card = make("details", "card", summary, ...list.slots.map((slot, n) => slotRow(slot, n, view)));
-  card.open = place === 0 || list.label === "Best with your ad";
-  return card;
-}
-
-function landing({ lists, order, scores }) {
-  const list = lists.find(({ ads }) => ads.includes(NEW_AD));
-  const slot = `slot ${list.ads.indexOf(NEW_AD) + 1} of ${list.ads.length}`;
-  const rank = scores ? ` By click rate it is number ${order.indexOf(NEW_AD) + 1} of ${order.length}.` : "";
-  if (list === lists[0]) return `Your ad is in the best list, in ${slot}.${rank}`;
-  const loss = percent(1 - list.click_yield / lists[0].click_yield);
-  return `Your ad is left out. Showing it, at best in ${slot}, would cost ${loss} of the clicks.${rank}`;
-}
-
-function show(view) {
-  const { first, ads, order, scores, lists } = view;
-  const search = first.exact ? "The search was exact." : "The search was bounded.";
-  const query = first.unseen_query ? " The query is new, so it is scored from its words." : "";
-  $("#status").textContent = `Expected clicks per impression, by model ${first.model_version}. ${search}${query}`;
-  $("#lists").replaceChildren(...lists.map((list, place) => listCard(list, place, view)));
-  $("#pool").replaceChildren(
-    ...order.map((id) =>
-      make(
-        "li",
-        id === NEW_AD ? "yours" : "",
-        make("span", "title", ads.get(id).title || id),
-        make("span", "", scores && percent(scores[id])),
-      ),
-    ),
-  );
-  $("#landing").hidden = !ads.has(NEW_AD);
-  if (ads.has(NEW_AD)) $("#landing").textContent = landing(view);
-}
-
-async function offerExamples() {
-  const { examples } = await poolFor("");
-  const buttons = examples.map((example) => {
-    const button = make("button", "", example);
-    button.onclick = () => {
-      $("#query").value = example;
-      update();
-    };
-    return button;
-  });
-  $("#examples").replaceChildren(...buttons);
-  $("#query").value ||= examples[0] ?? "";
+function showFailure(error) {
+  const stale = shownQuery === null ? "" : ` The greyed results are old: they were for “${shownQuery.slice(0, 60)}”.`;
+  $("#error").textContent = error.message + stale;
+  $("#landing").hidden = true;
+  if (error instanceof KeyError) $("#key").hidden = false;
 }
 
 async function update() {
-  const turn = ++latest;
+  running?.abort();
+  const turn = new AbortController();
+  running = turn;
+  const timer = setTimeout(() => turn.abort(), DEADLINE_MS);
+  const key = $("#key").value.trim();
   $("main").ariaBusy = "true";
-  let failure = "";
+  let failure = null;
   try {
-    if (!$("#examples").children.length) await offerExamples();
-    const view = await study($("#query").value, written);
-    if (turn === latest) show(view);
+    const found = await rank(caller(key, turn.signal));
+    if (turn !== running) return;
+    show(found);
+    shownQuery = found.query;
+    if (key) sessionStorage.setItem("key", key);
   } catch (error) {
-    failure = error.message;
+    failure = error;
+  } finally {
+    clearTimeout(timer);
   }
-  if (turn !== latest) return;
-  $("#error").textContent = failure;
+  if (turn !== running) return;
+  if (failure) showFailure(failure);
   $("#error").hidden = !failure;
+  $("main").classList.toggle("stale", Boolean(failure));
   $("main").ariaBusy = "false";
 }
 
 $("#search").onsubmit = (event) => {
   event.preventDefault();
-  update();
+  submit();
 };
-$("#writer").onsubmit = (event) => {
+$("#writer").onsubmit = async (event) => {
   event.preventDefault();
-  written = Object.fromEntries(new FormData(event.target));
-  update();
+  await submit();
+  $("#landing").scrollIntoView({ block: "nearest" }); // On a phone the lists are above it, and have grown.
 };
-$("#writer").onreset = () => {
-  written = null;
-  update();
+$("#remove").onclick = () => {
+  $("#writer").reset();
+  submit();
 };
-update();
+window.onpopstate = restore;
+$("#key").value = sessionStorage.getItem("key") ?? "";
+restore();
