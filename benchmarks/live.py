@@ -13,7 +13,7 @@ import resource
 import time
 from collections import defaultdict
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import groupby, product
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,6 +44,7 @@ BATCH = 100
 CONTEXT = ("placement", "device", "location")
 LAUNCHES = 20  # hits, and as many duds
 HIT_ODDS = 3
+MARKS = (100, 300, 1000)  # impressions of a new ad
 
 
 def read_days(path, schema, count):
@@ -205,18 +206,26 @@ def gain(base, days, arguments):
         live.send(days[0])
         live.learn()
         losses = {"base": excess(base, test), "a day of feedback": excess(live.served(), test)}
+        hours = []
+        for _, rows in groupby(test, lambda row: row["time"] // 3600):
+            hour = list(rows)
+            hours.append(excess(live.served(), hour))
+            live.send(hour)
+            live.learn()
+        losses["learning on, hour by hour"] = np.concatenate(hours)
     options = ReadOptions(schema=base.model.schema, until=int(test[0]["time"] // DAY * DAY))
     log = read_log([arguments.train, arguments.test], options)
     losses["retrained"] = excess(Ranker(train(log, read_ads(arguments.ads, options))), test)
     slots = sum(len(row["ads"]) for row in test)
     for name, loss in losses.items():
         print(f"Log loss above the truth's, {name}: {loss.sum() / slots:.6f}")
-    by_live, by_retraining = (losses["base"] - losses[name] for name in list(losses)[1:])
     draws = np.random.default_rng(0).integers(len(test), size=(500, len(test)))
-    low, high = np.percentile(by_live[draws].sum(1) / by_retraining[draws].sum(1), [2.5, 97.5])
-    print(
-        f"Share of the retraining's gain: {by_live.sum() / by_retraining.sum():.0%} ({low:.0%} to {high:.0%})"
-    )
+    by_retraining = losses["base"] - losses["retrained"]
+    for name in list(losses)[1:3]:
+        by_live = losses["base"] - losses[name]
+        share = by_live.sum() / by_retraining.sum()
+        low, high = np.percentile(by_live[draws].sum(1) / by_retraining[draws].sum(1), [2.5, 97.5])
+        print(f"Share of the retraining's gain, {name}: {share:.0%} ({low:.0%} to {high:.0%})")
 
 
 def launches(base, days, arguments):
@@ -229,7 +238,7 @@ def launches(base, days, arguments):
     popular = random.permutation(ids[np.argsort(-counts)[: 2 * LAUNCHES]]).tolist()
     shifts = {ad: np.log(HIT_ODDS) * (-1) ** n for n, ad in enumerate(popular)}
     shown = defaultdict(list)
-    recognised = {}
+    errors = {mark: {} for mark in MARKS}
     with local_learner(base) as live:
         live.send(rows[:noon])
         for first in range(noon, len(rows), 250):
@@ -242,29 +251,31 @@ def launches(base, days, arguments):
             live.send(batch)
             live.learn()
             served = live.served()
-            for ad in shown.keys() - recognised.keys():
-                row, slot = shown[ad][0]
-                rates = [ranker.rank(**request_for(row)).best.click_rates[slot] for ranker in (served, base)]
-                if (logit(rates[0]) - logit(rates[1])) / shifts[ad] >= 0.5:
-                    recognised[ad] = len(shown[ad])
-            if len(recognised) == len(shifts):
-                break
-    for name, sign in (("hit", 1), ("dud", -1)):
-        needed = sorted(recognised.get(ad, np.inf) for ad in shifts if shifts[ad] * sign > 0)
-        low, median, high = (needed[len(needed) * n // 4] for n in (1, 2, 3))
-        print(f"A {name} is half learned after {median} impressions (quartiles {low} and {high})")
+            for mark, ad in product(MARKS, shown):
+                if len(shown[ad]) >= mark and ad not in errors[mark]:
+                    errors[mark][ad] = [over_truth(ranker, shown[ad][-20:]) for ranker in (base, served)]
+    for (name, sign), mark in product((("hits", 1), ("duds", -1)), MARKS):
+        ratios = [pair for ad, pair in errors[mark].items() if shifts[ad] * sign > 0]
+        by_base, by_live = np.median(ratios, axis=0) if ratios else (np.nan, np.nan)
+        print(f"{len(ratios)} {name} at {mark} impressions: {by_live:.2f} of the truth (base {by_base:.2f})")
+
+
+def over_truth(ranker, slots):
+    predicted = sum(ranker.rank(**request_for(row)).best.click_rates[slot] for row, slot in slots)
+    return predicted / sum(row["truth"][slot] for row, slot in slots)
 
 
 def launch(row, shifts, ads, random):
     row["ad_texts"] = [None] * len(row["ads"])
-    row["ads"] = list(row["ads"])
-    row["clicks"] = list(row["clicks"])
+    for name in ("ads", "clicks", "truth", "ad_features"):
+        row[name] = list(row[name])
     for slot, ad in enumerate(row["ads"]):
         if ad in shifts:
             row["ads"][slot] = f"new {ad}"
             row["ad_texts"][slot] = msgspec.to_builtins(ads[ad])
             row["ad_features"][slot] = (ads[ad].features or {}) | row["ad_features"][slot]
-            row["clicks"][slot] = int(random.random() < expit(logit(row["truth"][slot]) + shifts[ad]))
+            row["truth"][slot] = expit(logit(row["truth"][slot]) + shifts[ad])
+            row["clicks"][slot] = int(random.random() < row["truth"][slot])
 
 
 PARTS = {part.__name__: part for part in (speed, delay, gain, launches)}

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.trainer.live.shop import Shop
+from tests.trainer.live.audience import Audience
 
 
 @pytest.fixture
-def shop(market, ranker):
-    return Shop(market, ranker)
+def audience(market, ranker):
+    return Audience(market, ranker)

@@ -60,8 +60,8 @@ def clicks_of(rows):
     return sum(sum(row["clicks"]) for row in rows)
 
 
-def test_a_successor_comes_to_the_same_state_and_fences_the_first_out(store, start, shop, tmp_path):
-    rows = shop.traffic(600, hours=0.01)
+def test_a_successor_comes_to_the_same_state_and_fences_the_first_out(store, start, audience, tmp_path):
+    rows = audience.traffic(600, hours=0.01)
     first = catch_up(start())
     send(store, impressions=rows[:200])
     catch_up(first).checkpoint()
@@ -93,8 +93,8 @@ def test_an_impression_waits_through_a_restart_and_a_late_outcome_reaches_the_ar
     assert row["conversion_time"][1].timestamp() == NOON + 1
 
 
-def test_clicks_that_all_come_after_their_impressions_are_learned_as_if_in_time(store, start, shop):
-    rows = shop.traffic(1000)
+def test_clicks_that_all_come_after_their_impressions_are_learned_as_if_in_time(store, start, audience):
+    rows = audience.traffic(1000)
     clicks = [event for row in rows for event in taken_clicks(row)]
     learner = catch_up(start())
     send(store, impressions=rows)
@@ -108,8 +108,8 @@ def test_clicks_that_all_come_after_their_impressions_are_learned_as_if_in_time(
     assert mended == served(store) != {}
 
 
-def test_a_new_model_catches_up_from_its_logs_end_and_a_rollback_starts_afresh(store, start, shop, model):
-    rows = shop.traffic(300)
+def test_a_new_model_catches_up_from_its_logs_end_and_a_rollback_starts_afresh(store, start, audience, model):
+    rows = audience.traffic(300)
     learner = catch_up(start())
     send(store, impressions=rows)
     catch_up(learner)
@@ -123,17 +123,17 @@ def test_a_new_model_catches_up_from_its_logs_end_and_a_rollback_starts_afresh(s
     catch_up(learner)
     assert served(store) == {}
     assert store.learned.backend.uploads() == set()
-    send(store, impressions=shop.traffic(50))
+    send(store, impressions=audience.traffic(50))
     assert catch_up(start())._fit.impressions == 50
 
 
-def test_deltas_are_small_and_their_chain_is_bounded(store, start, shop, monkeypatch):
+def test_deltas_are_small_and_their_chain_is_bounded(store, start, audience, monkeypatch):
     monkeypatch.setattr(publishing, "MAX_CHAIN", 3)
-    send(store, impressions=shop.traffic(500, hours=0.01))
+    send(store, impressions=audience.traffic(500, hours=0.01))
     learner = catch_up(start())
     chains = []
     for _ in range(5):
-        send(store, impressions=shop.traffic(1, hours=0))
+        send(store, impressions=audience.traffic(1, hours=0))
         catch_up(learner)
         chains.append(store.learned.state().overlay.deltas)
     assert list(map(len, chains)) == [2, 3, 4, 1, 2]
@@ -142,15 +142,15 @@ def test_deltas_are_small_and_their_chain_is_bounded(store, start, shop, monkeyp
     assert served(store) == dict(zip(*learner._fit.weights.take_changes(whole=True), strict=True))
 
 
-def test_a_full_stream_is_trimmed_only_once_it_is_archived(store, start, shop, tmp_path):
+def test_a_full_stream_is_trimmed_only_once_it_is_archived(store, start, audience, tmp_path):
     limit = 100_000
     sent = 0
-    while send(store, limit, impressions=shop.traffic(20)):
+    while send(store, limit, impressions=audience.traffic(20)):
         sent += 20
     learner = catch_up(start(stream_bytes=limit))
     learner.checkpoint()
     assert 0 < sum(entry.size for entry in store.stream.read(BEGINNING, 100)) <= 0.75 * limit
-    assert send(store, limit, impressions=shop.traffic(20))
+    assert send(store, limit, impressions=audience.traffic(20))
     catch_up(start(stream_bytes=limit)).checkpoint()
     assert archived(tmp_path)[0] == pq.read_table(tmp_path / "archive").num_rows == sent + 20
 

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -154,7 +155,8 @@ class OverlayFit:
         scorer = new_list_scorer(self._base.boxed, slots.records, slots.terms)
         expected = impressions / (1 + np.exp(-slots.scores))
         timely = clicks * impressions  # Late clicks come in bursts, which are no flood.
-        with self.weights.changing(slots.keys, slots.families, self._priors.of) as weights:
+        priors = partial(self._priors.of_clicks, slots.records)
+        with self.weights.changing(slots.keys, slots.families, priors) as weights:
             for first, last in self.guard.believable(lists.starts, lists.ad_keys, expected, timely):
                 learn_lists(scorer, lists, (first, last), slots, outcomes, *weights, scores)
                 span = slice(lists.starts[first], lists.starts[last])

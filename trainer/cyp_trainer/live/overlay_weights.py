@@ -8,7 +8,7 @@ import numpy as np
 from cyp_model.stores.learned import Delta
 
 KEPT_WHEN_FULL = 0.8
-NEGLIGIBLE = 1e-6  # in nats
+NEGLIGIBLE = 1e-6
 BELIEF = np.dtype([("mean", "f4"), ("precision", "f4"), ("prior_precision", "f4"), ("half_life", "f4")])
 
 
@@ -63,18 +63,18 @@ class OverlayWeights:
             grown = np.insert(self.beliefs.view(as_bytes), places[is_new], beliefs[is_new].view(as_bytes))
             self.beliefs = grown.view(BELIEF)
         if self.count > self._limit:
-            best = np.argsort(-self._information(), kind="stable")[: int(KEPT_WHEN_FULL * self._limit)]
+            best = np.argsort(-self._evidence(), kind="stable")[: int(KEPT_WHEN_FULL * self._limit)]
             self._keep(np.sort(best))
 
     def fade(self, seconds: float) -> None:
         """Moves each belief towards its prior, as for a weight that drifts at random about zero."""
         beliefs = self.beliefs
         kept = 0.5 ** (seconds / beliefs["half_life"])
+        # One that is far from zero is evidently on the move. So it follows a sale, and is steady otherwise.
+        drift = (1 - kept**2) * (1 / beliefs["prior_precision"] + beliefs["mean"] ** 2)
+        beliefs["precision"] = 1 / (kept**2 / beliefs["precision"] + drift)
         beliefs["mean"] *= kept
-        beliefs["precision"] = 1 / (
-            kept**2 / beliefs["precision"] + (1 - kept**2) / beliefs["prior_precision"]
-        )
-        self._keep(np.flatnonzero(self._information() > NEGLIGIBLE))
+        self._keep(np.flatnonzero(self._evidence() > NEGLIGIBLE))
 
     def take_changes(self, whole: bool) -> Delta:
         """Every weight, or those that changed since the last call."""
@@ -90,11 +90,14 @@ class OverlayWeights:
             return places, np.ones(len(keys), bool)
         return places, self._keys.take(places, mode="clip") != keys
 
-    def _information(self) -> np.ndarray:
-        """How far each belief is from its prior: the Kullback-Leibler divergence."""
+    def _evidence(self) -> np.ndarray:
+        """How much each weight has seen, and 1 more for one that has clearly moved.
+
+        A click moves a mean far more than its absence does, so to keep the largest means would raise rates.
+        """
         beliefs = self.beliefs
-        ratio = beliefs["prior_precision"].astype(float) / beliefs["precision"]
-        return (beliefs["prior_precision"] * beliefs["mean"] ** 2 + ratio - 1 - np.log(ratio)) / 2
+        has_moved = beliefs["prior_precision"] * beliefs["mean"] ** 2 > 1
+        return abs(np.log(beliefs["precision"] / beliefs["prior_precision"])) + has_moved
 
     def _keep(self, places: np.ndarray) -> None:
         self._keys = self._keys[places]

@@ -4,6 +4,7 @@ import numpy as np
 
 from cyp_model.features.families import Family
 from cyp_model.features.fields import column_of
+from cyp_model.features.records import WARM
 from cyp_model.features.terms import Target
 from cyp_model.format.loading import families_of
 from cyp_model.format.model import Model
@@ -20,11 +21,14 @@ PASSING_CONVERSIONS = {
     Family("ad's conversions, lately", ("ad.id",), Target.CONVERSION, "LB"): 0.02,
 }
 PASSING = {
-    Family("all clicks, lately", (), part="LB"): 0.01,
-    Family("query, lately", ("query.id",), part="LB"): 0.01,
-    Family("category, lately", ("ad[category]",)): 0.01,
-    Family("ad, lately", ("ad.id",), part="LB"): 0.02,
+    Family("all clicks, lately", (), part="LB"): 0.003,
+    Family("query, lately", ("query.id",), part="LB"): 0.002,
+    Family("category, lately", ("ad[category]",)): 0.002,
+    Family("ad, lately", ("ad.id",), part="LB"): 0.005,
 }
+OWN_EFFECT = Family("ad", ("ad.id",), part="LB")
+# At least. The base learned its prior from older ads, whose features, such as a past click rate, say more.
+NEW_AD_VARIANCE = 0.1
 _MOST_PRECISE = 1e6
 
 
@@ -39,6 +43,8 @@ class OverlayPriors:
         passing = PASSING if is_clicks else PASSING_CONVERSIONS
         lasting = [own for own in families_of(model) if own.target == target and _is_lasting(own, model)]
         by_family = {family: variances[family.name] for family in lasting if variances.get(family.name)}
+        if is_clicks:  # The base may have dropped this family, which new ads need.
+            by_family.setdefault(OWN_EFFECT, 1 / _MOST_PRECISE)
         self.families = [*by_family, *passing]
         self._beliefs = np.zeros(len(self.families), BELIEF)
         self._beliefs["precision"] = 1 / np.array([*by_family.values(), *passing.values()])
@@ -52,6 +58,14 @@ class OverlayPriors:
         beliefs["precision"][known] = decode_precisions(self._arrays["weight_precisions"][rows[known]])
         beliefs["precision"] = np.minimum(beliefs["precision"], _MOST_PRECISE)
         beliefs["prior_precision"] = beliefs["precision"]
+        return beliefs
+
+    def of_clicks(self, records: np.ndarray, keys: np.ndarray, families: np.ndarray) -> np.ndarray:
+        """The same, with more doubt about those of the ads in `records` that have no click history."""
+        beliefs = self.of(keys, families)
+        is_new_ad = np.isin(keys, OWN_EFFECT.keys(records["key"][records["status"] != WARM]))
+        for name in ("precision", "prior_precision"):
+            beliefs[name][is_new_ad] = np.minimum(beliefs[name][is_new_ad], 1 / NEW_AD_VARIANCE)
         return beliefs
 
 

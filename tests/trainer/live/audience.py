@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from tests.trainer.live.events import NOON, impression
 
 
-class Shop:
+class Audience:
     def __init__(self, market, ranker, searches=60):
         self.now = NOON
         self.searches = [(query, market.pool(query)[:3]) for query in market.queries[:searches]]
