@@ -40,7 +40,7 @@ def prepare(folder, requests):
     write_marketplace(Marketplace(requests=requests + requests // 10), folder)
     duckdb.execute("SET enable_progress_bar = false")
     rows = duckdb.read_csv(str(folder / "train.csv"))
-    (cut,) = rows.aggregate("quantile_disc(time, 1 / 11)::VARCHAR").fetchone()
+    ((cut,),) = rows.aggregate("quantile_disc(time, 1 / 11)::VARCHAR").fetchall()
     rows.filter(f"time < '{cut}'").write_parquet(str(folder / "early.parquet"))
     rows.filter(f"time >= '{cut}'").write_parquet(str(folder / "later.parquet"))
     for name, options in MODELS.items():
