@@ -682,6 +682,20 @@ components:
           - type: boolean
           - type: 'null'
           default: false
+        relevances:
+          description: Add each ad's relevance to the query, from 0 to 1.
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          default: false
+        min_relevance:
+          description: Show no ad whose relevance is lower.
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1
+          - type: 'null'
+          default: 0.0
         candidates:
           description: Ad ids.
           type: array
@@ -823,6 +837,13 @@ components:
           - type: 'null'
           default: null
         click_scores:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+          default: null
+        relevances:
           anyOf:
           - type: object
             additionalProperties:
@@ -1323,6 +1344,11 @@ components:
           - $ref: '#/components/schemas/Constraints'
           - type: 'null'
           default: null
+        min_relevance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
         auction:
           anyOf:
           - $ref: '#/components/schemas/LoggedAuction'
@@ -1509,6 +1535,11 @@ components:
         constraints:
           anyOf:
           - $ref: '#/components/schemas/Constraints'
+          - type: 'null'
+          default: null
+        min_relevance:
+          anyOf:
+          - type: number
           - type: 'null'
           default: null
         auction:
@@ -1777,6 +1808,20 @@ components:
           - type: boolean
           - type: 'null'
           default: false
+        relevances:
+          description: Add each ad's relevance to the query, from 0 to 1.
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          default: false
+        min_relevance:
+          description: Show no ad whose relevance is lower.
+          anyOf:
+          - type: number
+            minimum: 0
+            maximum: 1
+          - type: 'null'
+          default: 0.0
         lists:
           description: Ad ids, top first.
           type: array
@@ -1868,6 +1913,13 @@ components:
           - type: 'null'
           default: null
         click_scores:
+          anyOf:
+          - type: object
+            additionalProperties:
+              type: number
+          - type: 'null'
+          default: null
+        relevances:
           anyOf:
           - type: object
             additionalProperties:
@@ -1971,8 +2023,10 @@ components:
           - type: 'null'
           default: null
         index:
-          description: Its place in `lists`.
-          type: integer
+          description: Its place in `lists`; null if `min_relevance` bars them all.
+          anyOf:
+          - type: integer
+          - type: 'null'
       required:
       - ads
       - click_yield

@@ -1,6 +1,7 @@
 """The path from a request to its response: number the ads, score them, choose a list, and report."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from cyp_model.auction.auctioneer import Auctioneer, report_prices
 from cyp_model.composing.best_list import find_best_list
@@ -25,6 +26,8 @@ from cyp_model.scoring.snapshot import Snapshot
 
 def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     encoded = EncodedRequest(snapshot, request, request.lists, is_pool=False)
+    if request.min_relevance and encoded.lists_with(~encoded.relevant()).all():
+        return _answer_with_no_ads(snapshot, request)
     index = encoded.index
     first_slot = encoded.first_slot
     scores = encoded.click_yields
@@ -36,6 +39,9 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
         if request.auction:
             auctioneer = Auctioneer(encoded, objective, request.auction)
             contest, prices = auctioneer.price_lists(scores)
+        index = int(contest.argmax())
+    if request.min_relevance:
+        contest = np.where(encoded.lists_with(~encoded.relevant()), -np.inf, contest)
         index = int(contest.argmax())
     drawn = draw(request, contest, encoded.rows_of) if request.explore else None
     if drawn:
@@ -71,6 +77,16 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     if request.auction:
         report_prices(best, prices[encoded.rows_of(index)], rates)
     _add_reports(encoded, response, drawn)
+    return response
+
+
+def _answer_with_no_ads(snapshot: Snapshot, request: RankRequest) -> RankResponse:
+    """As if the empty list had been offered too. A log row has it among its lists."""
+    response = answer_rank(snapshot, replace(request, lists=[*request.lists, []]))
+    response.best.index = None
+    for by_list in (response.click_yields, response.scores):
+        if by_list:
+            by_list.pop()
     return response
 
 
@@ -130,5 +146,7 @@ def _add_reports(
         response.log = log_row(encoded, response.best, drawn)
     if request.explain:
         response.explanation = explain(encoded, response.best)
+    if request.relevances:
+        response.relevances = dict(zip(encoded.ids, encoded.relevances.tolist(), strict=True))
     if request.click_scores:
         response.click_scores = click_scores(encoded)

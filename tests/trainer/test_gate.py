@@ -6,13 +6,15 @@ import pytest
 
 from cyp_model import Ranker
 from cyp_model.ads import Ad
+from cyp_model.lists import FeatureColumn
+from cyp_model.schema import DEFAULT_SCHEMA, Column
 from cyp_trainer.checks.ads_file import describe_ads, running_ads
 from cyp_trainer.checks.mending import mend
 from cyp_trainer.coec import reference_rates
 from cyp_trainer.gate import Gate, Refused
 from cyp_trainer.paper.settings import PaperSettings
 from cyp_trainer.settings import DEFAULT_FEATURES, Feature, Settings
-from cyp_trainer.simulator import Market
+from cyp_trainer.simulator import Market, Marketplace
 from cyp_trainer.train import train
 from tests.builders import make_log
 from tests.trainer.checks.traffic import BROKEN, ODD_NIGHTS, OUTAGES, POOL, QUERIES, REAL_CHANGES, week
@@ -216,6 +218,29 @@ def test_a_worse_model_is_noticed_on_single_requests_and_can_be_forced(latest):
     misleading = traffic.scaled(traffic.hours(0, 150), np.where(traffic.ads % 2, 0.4, 1.6))
     train(misleading.log(), ADS, gate=forced)
     assert "the new model is worse" in forced.objections[-1]
+
+
+def test_a_retrain_may_add_features_but_not_lose_them_or_leak_the_click():
+    shop = Marketplace(30, requests=2500, max_depth=4)
+    log = shop.train.log
+
+    def with_columns(schema, **features):
+        return replace(log, lists=replace(log.lists, schema=schema, features=features))
+
+    plain = with_columns(DEFAULT_SCHEMA)
+    active = served(log, shop.ads, gate=Gate(served(plain, shop.ads)))
+    with pytest.raises(Refused, match=r"lose a feature: user_id is not among .*--force"):
+        train(plain, shop.ads, gate=Gate(active))
+
+    # Forced, the other checks must get through a price that has become a category.
+    schema = DEFAULT_SCHEMA.plus(Column("dwell_time", "slot", "number"), Column("price", "slot"))
+    price = FeatureColumn((log.lists.ad % 2).astype(np.int32), ["low", "high"])
+    leaking = with_columns(schema, dwell_time=FeatureColumn(shop.train.dwell_time), price=price)
+    with pytest.raises(Refused, match="dwell_time gives away the click"):
+        train(leaking, shop.ads, gate=Gate())
+    forced = Gate(active, enforced=False)
+    train(leaking, shop.ads, gate=forced)
+    assert "price is now the ad's category" in forced.objections[1]
 
 
 def test_a_worse_model_of_the_same_log_is_refused():

@@ -23,7 +23,7 @@ from cyp_trainer.checks.agreement import (
 from cyp_trainer.checks.conversions import lost_conversions
 from cyp_trainer.checks.counts import clicks_follow_nothing, multiplied_clicks
 from cyp_trainer.checks.dead_parts import dead_positions, dead_segment
-from cyp_trainer.checks.features import lost_features
+from cyp_trainer.checks.features import lost_features, readable_by
 from cyp_trainer.checks.leaks import find_leaks
 from cyp_trainer.checks.outages import Outage
 from cyp_trainer.clicklog import ClickLog, spell_time
@@ -163,7 +163,9 @@ class Gate:
         lists = log.lists
         seen = any_query | ~self.active.unseen(lists.queries)[lists.query]
         part = log.take(seen & (lists.depth <= self.active.max_depth))
-        return part, self.active.score(part.lists) if len(part) else None
+        return part, self.active.score(readable_by(self.active.model.schema, part.lists)) if len(
+            part
+        ) else None
 
     def _check_volume(self, log: ClickLog, familiar: ClickLog, scores: Scores | None) -> None:
         now = volume.describe_volume(log)
@@ -220,7 +222,7 @@ class Gate:
         part = log.take(fair)
         if not part.clicks.any():
             return False
-        old_scores = active.score(part.lists, ads)
+        old_scores = active.score(readable_by(active.model.schema, part.lists), ads)
         by_slot = trial.scores.click_rates is not None and old_scores.click_rates is not None
 
         def loss(scores: Scores) -> Estimate:

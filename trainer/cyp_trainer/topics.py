@@ -32,13 +32,17 @@ class Corpus:
 
 @dataclass(frozen=True)
 class TopicModel:
-    vocabulary: list[str]
+    vocabulary: list[str]  # of the first rows. Any others are words that only queries have.
     keys: np.ndarray
     dictionary: np.ndarray  # a row a word: beta for each topic, then delta times the background's
 
     def top_words(self, count: int = 10) -> list[list[str]]:
-        best = np.argsort(-self.dictionary[:, :-1], axis=0, kind="stable")[:count]
-        return [[self.vocabulary[word] for word in topic] for topic in best.T]
+        topics = self.dictionary[: len(self.vocabulary), :-1].T
+        best = np.argsort(-topics, kind="stable")[:, :count]
+        telling = np.take_along_axis(topics, best, axis=1) > 0.01 * topics.max(axis=1, initial=0)[:, None]
+        return [
+            [self.vocabulary[word] for word in words[kept]] for words, kept in zip(best, telling, strict=True)
+        ]
 
 
 NO_TOPICS = TopicModel([], np.empty(0, np.uint64), np.empty((0, 1), np.float32))

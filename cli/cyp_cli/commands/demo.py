@@ -23,28 +23,33 @@ def demo(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     store: options.Store = options.DEFAULT_STORE,
 ) -> None:
-    """Simulate a market, train on it, publish the model as "demo", and serve it with a playground."""
+    """Simulate a marketplace, train on it, publish the model as "demo", and serve it with a playground."""
     from cyp_model import Ranker
     from cyp_model.stores import open_store
     from cyp_service.server import serve
     from cyp_service.settings import read_settings
-    from cyp_trainer.simulator import Market
+    from cyp_trainer.simulator import Marketplace
     from cyp_trainer.train import train
 
     settings = read_settings(store=store, model_name=NAME, port=port, playground=True)
     models = open_store(store, NAME)
-    market = Market()
+    shop = Marketplace(queries=500, requests=20_000, max_depth=4)
     with progress_bar() as progress:
-        progress("Training on a simulated market (a first run also compiles the kernels)", 0)
-        model = train(market.train, market.train_ads, progress=progress)
+        progress("Training on a simulated marketplace (a first run also compiles the kernels)", 0)
+        model = train(shop.train.log, shop.train_ads, progress=progress)
         models.activate(models.publish(model).version, check=Ranker)
 
-    query = market.queries[0]
-    first, second, third = market.pool(query)[:3]
+    query = shop.queries[0]
+    first, second = (shop.ad_ids[ad] for ad in shop.users.queries.pool[0, :2])
     request = {
         "query": query,
-        "lists": [[first], [first, second, third], [second, "new"]],
-        "ads": {"new": {"title": query.title(), "body": "Free delivery", "domain": "example.com"}},
+        "features": {"segment": "bargain", "interests": ["eco"]},
+        "lists": [[first], [first, second], [second, "new"]],
+        "ads": {
+            first: {"features": {"price": 39.9, "discount": 0.3}},
+            "new": {"title": query.title(), "body": "Free delivery", "features": {"rating": 4.6}},
+        },
+        "relevances": True,
     }
     url = f"http://127.0.0.1:{port}"
     body = shlex.quote(json.dumps(request))

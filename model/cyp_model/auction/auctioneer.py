@@ -26,7 +26,7 @@ class Auctioneer:
         self.eligible = objective.bids >= self._reserves
 
     def price_lists(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The request's lists' scores, with -inf where an ad is under its reserve, and the prices."""
+        """The request's lists' scores, with -inf where an ad may not be shown, and the prices."""
         encoded = self._encoded
         depths = np.diff(encoded.starts)
         filled = np.arange(depths.max()) < depths[:, None]
@@ -35,8 +35,7 @@ class Auctioneer:
         rates = np.zeros(filled.shape)
         rates[filled] = encoded.rates
 
-        barred = np.zeros(len(scores), bool)
-        barred[filled.nonzero()[0][~self.eligible[encoded.slots]]] = True
+        barred = encoded.lists_with(~(self.eligible & encoded.relevant()))
         if barred.all():
             message = "every list has an ad that bids under its reserve; add the list [], which shows nothing"
             raise infeasible(message, "lists")

@@ -48,6 +48,8 @@ def rules_of(
         free = free[~_blocked(encoded, request.blocked_domains)]
     if eligible is not None:
         free = free[eligible[free]]
+    if request.min_relevance:
+        free = free[encoded.relevant()[free]]
 
     pins = request.pinned or {}
     pinned = np.full(max_depth, OPEN)
@@ -63,6 +65,10 @@ def rules_of(
             raise infeasible(
                 f"the pinned ad {ad!r} bids under its reserve; lower that, or unpin it", "pinned"
             )
+        if not encoded.relevant()[row]:
+            raise infeasible(
+                f"the pinned ad {ad!r} is under min_relevance; lower that, or unpin it", "pinned"
+            )
         if row not in free:
             cause = "its domain is blocked, or its advertiser has another pinned ad"
             raise infeasible(f"{ad!r} cannot be shown: {cause}; unpin it", "pinned")
@@ -75,6 +81,8 @@ def rules_of(
         remedy = (
             "add candidates" if eligible is None or eligible.all() else "add candidates, or lower a reserve"
         )
+        if not encoded.relevant().all():
+            remedy += ", or lower min_relevance"
         raise infeasible(
             f"the list needs {min_depth} ads and only {available} can be shown together; {remedy}",
             "min_depth" if min_depth == asked_depth else "pinned",

@@ -53,7 +53,7 @@ def _what_is_unseen(model: ModelArrays, bag: Bag, record: Any) -> int:
 
 
 @leaf
-def _put_word_match(model: ModelArrays, bag: Bag, record: Any) -> float:
+def put_word_match(model: ModelArrays, bag: Bag, record: Any) -> float:
     """Returns the share of the query's words that the ad has."""
     words = in_text = in_title = 0
     for entry in entries(bag, Field.QUERY_WORDS):
@@ -74,7 +74,7 @@ def _put_word_match(model: ModelArrays, bag: Bag, record: Any) -> float:
 
 
 @leaf
-def _put_topic_match(model: ModelArrays, bag: Bag, record: Any) -> None:
+def put_topic_match(model: ModelArrays, bag: Bag, record: Any) -> None:
     shared = np.nan
     for entry in entries(bag, Field.QUERY_TOPICS):
         for n in range(record.topic_count):
@@ -106,8 +106,8 @@ def describe_match(
     for field in _FIELDS:
         clear(bag, field)
 
-    text_match = _put_word_match(model, bag, record)
-    _put_topic_match(model, bag, record)
+    text_match = put_word_match(model, bag, record)
+    put_topic_match(model, bag, record)
     is_brand = _query_names(scratch, record.brand)
     if record.brand:  # An ad with no domain may be the brand's or a rival's.
         put(bag, Field.MATCH_BRAND, np.uint64(is_brand), 1.0)

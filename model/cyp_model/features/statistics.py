@@ -10,11 +10,12 @@ from cyp_model.kernels.index import find, prefetch_key
 # These hold no number: they are only there or not.
 SEEN_QUERY = salt_of("seen query")
 SEEN_AD = salt_of("seen ad")
-SEEN_MATCH = salt_of("seen match")  # keyed by query ^ mix(ad)
 SEEN_ADVERTISER = salt_of("seen advertiser")  # a domain, ad group, campaign or account
 BRAND = salt_of("brand")  # its spelling
 BRAND_SITE = salt_of("brand site")  # a registrable domain that clicks have shown to be its brand's
 
+# Keyed by query ^ mix(ad). If the manifest has `relevance`, it holds the log odds that clicks add to that.
+SEEN_MATCH = salt_of("seen match")
 AD_CODE = salt_of("ad code")  # a topic code that clicks shaped; it replaces the inferred one
 AD_FACTORS = salt_of("ad factors")
 

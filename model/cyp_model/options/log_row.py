@@ -26,7 +26,7 @@ from cyp_model.schema import DEFAULT_SCHEMA
 
 _NO_TEXT = Ad()
 _CONTEXT = DEFAULT_SCHEMA.names("request")
-_REPEATED = ("request_id", "time", "query", *_CONTEXT, "features", "bids", "objective")
+_REPEATED = ("request_id", "time", "query", *_CONTEXT, "features", "bids", "objective", "min_relevance")
 
 
 def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) -> LogRow:
@@ -50,6 +50,7 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) ->
         objective=mix_of(request.objective) if request.objective else None,
         auction=_logged_auction(encoded, request.auction) if request.auction else None,
         prices=shown.prices,
+        min_relevance=request.min_relevance or None,
         **context,
     )
     if request.positions:

@@ -28,6 +28,7 @@ from cyp_model.schema.text import normalise
 from cyp_model.scoring.ads import NO_GAPS, ScoredAds, SearchInputs, find_and_score
 from cyp_model.scoring.conversions import Prospects, prospects_of
 from cyp_model.scoring.lists import first_with_a_repeat, new_scorer, score_all
+from cyp_model.scoring.relevance import relevances
 from cyp_model.scoring.snapshot import Snapshot
 
 _SOUND, _HAS_INTEGERS, _TOO_DEEP, _TOO_MANY_ADS, _REPEATED_AD = range(5)
@@ -90,6 +91,21 @@ class EncodedRequest:
         if not self.snapshot.has_conversions:
             return Prospects()
         return prospects_of(self.ads.terms[:-1, CONVERSION:SLOT], self.snapshot.has_conversion_values)
+
+    @cached_property
+    def relevances(self) -> np.ndarray:
+        """Each row's, from 0 to 1."""
+        return relevances(self.snapshot, self.inputs.text, self.ads.records)
+
+    def relevant(self) -> np.ndarray:
+        """A mask of the rows that reach `min_relevance`."""
+        least = self.request.min_relevance
+        return self.relevances >= least if least else np.ones(self.ad_count, bool)
+
+    def lists_with(self, rows: np.ndarray) -> np.ndarray:
+        """A mask of the request's lists that have any of the ads which the mask `rows` picks."""
+        before = np.concatenate(([0], np.cumsum(rows[self.slots])))
+        return np.diff(before[self.starts]) > 0
 
     def ids_of(self, rows: np.ndarray | slice) -> list[str]:
         lists = self._lists

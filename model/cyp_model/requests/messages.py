@@ -95,9 +95,12 @@ class Request(_RequestColumns, Struct, kw_only=True, forbid_unknown_fields=True,
     log: Annotated[Flag, _doc("Add `log`: a row for the click log.")] = False
     explain: Annotated[Flag, _doc("Add `explanation`: the parts of each slot's score in `best`.")] = False
     click_scores: Annotated[Flag, _doc("Add each ad's position-normalised click rate.")] = False
+    relevances: Annotated[Flag, _doc("Add each ad's relevance to the query, from 0 to 1.")] = False
+    min_relevance: Annotated[Share | None, _doc("Show no ad whose relevance is lower.")] = 0.0
 
     def has_options(self) -> bool:
-        return bool(self.objective or self.explore or self.log or self.explain or self.click_scores)
+        reports = self.log or self.explain or self.click_scores or self.relevances
+        return bool(self.objective or self.explore or self.min_relevance or reports)
 
 
 class RankRequest(Request, kw_only=True):
@@ -143,7 +146,7 @@ class ComposedList(Struct, kw_only=True, omit_defaults=True, gc=False):
 class RankedList(ComposedList, kw_only=True):
     """The list to show."""
 
-    index: Annotated[int, _doc("Its place in `lists`.")]
+    index: Annotated[int | None, _doc("Its place in `lists`; null if `min_relevance` bars them all.")]
 
 
 class Constraints(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -200,6 +203,7 @@ class LogRow(_LoggedColumns, Struct, kw_only=True, omit_defaults=True, gc=False)
     bids: dict[str, float] | None = None
     objective: Annotated[Mix | None, _doc("Always as weights, so that the column has one type.")] = None
     constraints: Constraints | None = None
+    min_relevance: float | None = None
     auction: LoggedAuction | None = None
     prices: Annotated[list[float] | None, _doc("With `auction`: what each of `ads` pays a click.")] = None
 
@@ -249,6 +253,7 @@ class Response(Struct, kw_only=True, omit_defaults=True, gc=False):
     log: LogRow | None = None
     explanation: Explanation | None = None
     click_scores: dict[str, float] | None = None
+    relevances: dict[str, float] | None = None
 
 
 class RankResponse(Response, kw_only=True):

@@ -32,13 +32,13 @@ def exposure_of(log: ClickLog) -> Exposure:
     other_clicks = (np.bincount(pair, clicks)[pair] - clicks)[large].clip(0)
     other_expected = (np.bincount(pair, expected)[pair] - expected)[large].clip(0)
     expected[large] *= coec(other_clicks, other_expected, prior_clicks=1)
-    doubt = 1 / (other_clicks + 1) + _straying(clicks[large], expected[large], lists.time[row[large]])
+    doubt = 1.0 / (other_clicks + 1) + _straying(clicks[large], expected[large], lists.time[row[large]])
     weight = np.ones(len(row))
     excess = doubt * expected[large]
     # Both follow from a negative binomial count, under which no click at all says more than few do.
     weight[large] = np.where(clicks[large] > 0, 1 / (1 + excess), np.log1p(excess) / excess)
     # The reference rates were the huge sums' too, so their level is found again.
-    level = coec(*(np.bincount(lists.position, weight * values) for values in (clicks, expected)))
+    level = coec(np.bincount(lists.position, weight * clicks), np.bincount(lists.position, weight * expected))
     return Exposure(weight * clicks, weight * expected * level[lists.position])
 
 

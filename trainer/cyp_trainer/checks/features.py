@@ -1,6 +1,7 @@
 """A retrain that has lost one of the active model's features."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def logged_values(lists: Lists, ads: Mapping[str, Ad]) -> dict[str, FeatureColum
         logged = lists.features.get(column.name)
         if column.kind == "text" or (logged is None and column.level == "request"):
             continue
-        if logged is None or (column.level != "request" and not is_filled(logged).any()):
+        if logged is None or (column.level != "request" and not logged.present.any()):
             logged = _values_by_ad(column, lists.ad_ids, ads).take(lists.ad)
         columns[column.name] = logged
     return columns
@@ -36,20 +37,13 @@ def _values_by_ad(column: Column, ad_ids: list[str], ads: Mapping[str, Ad]) -> F
     return FeatureColumn(np.array([codes[label] for label in labels], np.int32), list(codes))
 
 
-def is_filled(column: FeatureColumn) -> np.ndarray:
-    """A mask of the values that are not missing."""
-    if column.labels is None:
-        return ~np.isnan(column.values)
-    return np.array([label != "" for label in column.labels], bool)[column.values]
-
-
 def describe_features(log: ClickLog, ads: Mapping[str, Ad]) -> dict[str, dict[str, float]]:
     """For each own feature: the share of impressions that have it, and its number of distinct values."""
     of_request = log.lists.schema.names("request")
     by_slot = log.impressions[log.lists.list_of_slot]
     described = {}
     for name, column in logged_values(log.lists, ads).items():
-        filled = is_filled(column)
+        filled = column.present
         share = np.average(filled, weights=log.impressions if name in of_request else by_slot)
         described[name] = {"filled": round(float(share), 6), "values": len(np.unique(column.values[filled]))}
     return described
@@ -70,11 +64,18 @@ def lost_features(
             yield f"{old.name} has a value in {new['filled']:.1%} of the log, against {had['filled']:.1%}"
         elif new["values"] == 1 and had["values"] >= MANY_VALUES:
             yield f"{old.name} has one value throughout, against {had['values']:,}"
-        elif not is_sent_alike(column, old):
+        elif not _is_sent_alike(column, old):
             yield f"{old.name} is now the {_spell(column)}, and was the {_spell(old)}"
 
 
-def is_sent_alike(one: Column, other: Column) -> bool:
+def readable_by(schema: Schema, lists: Lists) -> Lists:
+    """The lists without the columns that a model of `schema` would misread."""
+    known = {column.name: column for column in schema.added}
+    alike = {new.name for new in lists.schema.added if _is_sent_alike(new, known.get(new.name, new))}
+    return replace(lists, features={name: column for name, column in lists.features.items() if name in alike})
+
+
+def _is_sent_alike(one: Column, other: Column) -> bool:
     """Whether a request that suits the one column suits the other."""
     return one.encoding == other.encoding and (one.level == "request") == (other.level == "request")
 

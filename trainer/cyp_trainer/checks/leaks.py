@@ -14,7 +14,7 @@ from scipy.special import bdtr, chdtr, rel_entr
 from cyp_model.ads import Ad
 from cyp_model.lists import FeatureColumn
 from cyp_trainer.checks.clocks import DAY
-from cyp_trainer.checks.features import is_filled, logged_values
+from cyp_trainer.checks.features import logged_values
 from cyp_trainer.checks.groups import group_numbers
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import coec, reference_rates
@@ -160,7 +160,7 @@ def _tells_the_click(trials: Trials, column: FeatureColumn) -> str | None:
 def _bins(column: FeatureColumn) -> np.ndarray:
     """A few groups of like values, in which missing ones, zeros and the usual value stand apart."""
     values, labels = column
-    filled = is_filled(column)
+    filled = column.present
     if labels is not None:
         counts = np.bincount(values)
         if np.count_nonzero(counts) <= MANY_LABELS:

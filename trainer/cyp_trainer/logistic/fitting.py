@@ -26,6 +26,7 @@ from cyp_trainer.logistic.own_columns.fit import OwnColumnsFit
 from cyp_trainer.logistic.own_columns.warm_start import start_slopes
 from cyp_trainer.logistic.popularity import Popularity
 from cyp_trainer.logistic.preparing import prepare
+from cyp_trainer.logistic.relevance import click_evidence, fit_relevance, off_topic_weights
 from cyp_trainer.logistic.selection import correct_weights, score_corrections
 from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.logistic.weight_update import WeightGroup
@@ -78,7 +79,10 @@ class DefaultFit:
         self._solver = Solver(examples, encoded, groups, learns_rivalry, rng)
         tries_trees = Feature.TREES in settings.features and log.lists.schema.features
         self._blend = Blend(examples, encoded, settings.seed) if tries_trees else None
+        self._relevance = fit_relevance(self._builder, examples.log, encoded.ads.records, settings.seed)
         self._fixed: dict[Family, KeyedRows] = {}
+        if Feature.MATCH in settings.features:
+            self._fixed |= off_topic_weights(self._relevance, self._builder.edges)
         self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoded.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))
         self._refit_sweeps = round(self._trial_sweeps * REFIT_SHARE)
 
@@ -134,7 +138,8 @@ class DefaultFit:
                     family, keys, groups, prior_means, builder.position_count
                 )
         click_feedback.keep_totals(builder)
-        builder.remember_seen(log, self._encoded.ads, matches=True)
+        builder.remember_seen(log, self._encoded.ads, matches=False)
+        builder.statistics["matches"] = click_evidence(log, self._catalogue.keys)
         self._progress("Assembling", 1)
         return builder.build(
             log,
@@ -150,6 +155,7 @@ class DefaultFit:
             prior_deviations={group.name: round(group.variance**0.5, 4) for group in solver.groups},
             prior_variances=_prior_variances(solver.groups),
             features=self._own_columns.describe(),
+            relevance=self._relevance._asdict(),
             learning_curve=solver.learning_curve,
             **conversions.described,
             **described,

@@ -12,9 +12,11 @@ from cyp_trainer.logistic.brands import learn_brands
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import ALWAYS, RIVALRY, UNSEEN, WORD_FIELDS, declared_families
 from cyp_trainer.logistic.own_columns.main_effects import prepare_columns
+from cyp_trainer.logistic.relevance import ShownPairs, match_edges
+from cyp_trainer.logistic.subjects import learn_subjects
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Feature, Settings
-from cyp_trainer.topics import learn_topics, read_corpus
+from cyp_trainer.topics import NO_TOPICS, TopicModel, learn_topics, read_corpus
 
 TOPICS = 63  # With the background, a row of the dictionary is 64 numbers.
 SAMPLE = 20_000  # of ads, and of matches, that bins are placed on
@@ -32,9 +34,7 @@ def prepare(
     ads = catalogue.records()
     learn_brands(builder, examples, encoded, ads.records["site"])
     if Feature.TOPICS in settings.features:
-        corpus = read_corpus(catalogue.texts, catalogue.schema)
-        ads_with_text = np.count_nonzero(np.diff(corpus.starts))
-        builder.topics = learn_topics(corpus, min(TOPICS, max(2, int(ads_with_text**0.5 / 2))), settings.seed)
+        builder.topics = _topics(examples, catalogue, settings.seed)
     builder.remember_seen(examples.log.take(~examples.held_out), ads, matches=True)
 
     declared = [*declared_families(settings.features), *prepare_columns(builder, encoded), UNSEEN]
@@ -44,11 +44,24 @@ def prepare(
 
     families += click_feedback.prepare(builder, examples, encoded, settings.features)
     numbers = encoded.match_numbers(families, sample(len(encoded.matches.ad)))
+    builder.edges |= match_edges(numbers)
     _place_bins(builder, numbers)
     click_feedback.add_mixture(builder, numbers, settings)
     features |= encoded.match_features(families)
     kept = {family: informative(family, features.pop(family)) for family in families}
     return {family: own for family, own in kept.items() if len(own.keys)}
+
+
+def _topics(examples: Examples, catalogue: Catalogue, seed: int) -> TopicModel:
+    """The subjects of the log's queries or, if it shows none, topics of the ads' text alone."""
+    corpus = read_corpus(catalogue.texts, catalogue.schema)
+    if not corpus.vocabulary:
+        return NO_TOPICS
+    root = np.count_nonzero(np.diff(corpus.starts)) ** 0.5
+    queries = examples.log.lists.queries
+    answers = ShownPairs.of(examples.log, ~examples.held_out).matrix(len(queries), len(catalogue.ids))
+    subjects = learn_subjects(corpus, queries, answers, min(TOPICS, int(1.5 * root)), seed)
+    return subjects or learn_topics(corpus, min(TOPICS, max(2, int(root / 2))), seed)
 
 
 def _varies(target: Target, depth: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ from cyp_model.schema import DEFAULT_SCHEMA, Level, Schema
 from cyp_model.schema.kinds import KINDS
 
 SHOWN = ("request_id", "time", "query", "ads", "positions", "ad_id", "position", "depth")
-OFFER = ("lists", "candidates", "offered_positions", "offered_features")
+OFFER = ("lists", "candidates", "offered_positions", "offered_features", "min_relevance")
 SPLIT = ("arm", "bucket_key", "candidate_share")
 DECISION = ("model_version", *OFFER, "bids", "objective", "constraints", "auction", "ad_propensities", *SPLIT)
 LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)

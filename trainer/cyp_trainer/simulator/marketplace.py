@@ -115,7 +115,7 @@ class Marketplace:
             ad_id: replace(ad, features=self._ad_features(number))
             for number, (ad_id, ad) in enumerate(self.users.ads.by_id.items())
         }
-        self._ad_ids = list(self.ads)
+        self.ad_ids = list(self.ads)
 
     @cached_property
     def train(self) -> Visits:
@@ -268,7 +268,7 @@ class Marketplace:
         return Lists(
             queries=[self.queries[number] for number in queries.tolist()],
             contexts=CONTEXTS,
-            ad_ids=[self._ad_ids[number] for number in ads.tolist()],
+            ad_ids=[self.ad_ids[number] for number in ads.tolist()],
             query=query.astype(np.int32),
             context=searches.context.astype(np.int32),
             time=searches.time // PERIOD_SECONDS * PERIOD_SECONDS,
