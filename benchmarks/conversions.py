@@ -32,7 +32,7 @@ def logged(shop: Marketplace, days: int, dated: bool) -> ClickLog:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=200_000)
+    parser.add_argument("--requests", type=int, default=50_000)
     shop = Marketplace(requests=parser.parse_args().requests)
     clicked = shop.test.log.slot_clicks > 0
     truth = shop.test.conversion_truth[clicked]
