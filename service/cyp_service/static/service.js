@@ -21,6 +21,6 @@ export function caller(key, signal) {
     }
     if (response.ok && answer) return answer;
     if (answer?.code && answer.message) throw new Error(`The service said: ${answer.message}.`);
-    throw new Error(`Something other than the service answered, with status ${response.status}. Try again.`);
+    throw new Error(`The service, or a proxy before it, failed with status ${response.status}. Try again.`);
   };
 }
