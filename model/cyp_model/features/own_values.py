@@ -20,7 +20,7 @@ from cyp_model.kernels.hashing import utf8
 from cyp_model.limits import MAX_ITEMS
 from cyp_model.lists import Lists
 from cyp_model.schema import Column, Schema
-from cyp_model.schema.kinds import Encoding
+from cyp_model.schema.kinds import MISSING_SPELLINGS, Encoding
 
 _REMEMBERED = 4096
 _WANTED = {
@@ -44,7 +44,8 @@ def value_starts(columns: Sequence[Column]) -> list[int]:
 
 
 def category_key(column: Column, value: Any) -> float:
-    text = "" if value is None else column.clean(value)
+    is_missing = value is None or (column.kind != "id" and value in MISSING_SPELLINGS)
+    text = "" if is_missing else column.clean(value)
     return float(int.from_bytes(blake2b(utf8(text), digest_size=6).digest())) if text else nan
 
 

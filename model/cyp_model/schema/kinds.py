@@ -9,6 +9,8 @@ from cyp_model.schema.domains import host_of
 from cyp_model.schema.text import normalise, single_spaced
 
 LARGEST_NUMBER = 3e38  # in a log
+# How tables spell a missing value. A request may pass one on as it is, so there it means the same.
+MISSING_SPELLINGS = ("", "NULL", "null", "NaN", "nan", "NaT", "NA", "N/A", "<NA>", "#N/A", "\\N", "--")
 _REMEMBERED = 4096  # Categories repeat, and looking one up is quicker than cleaning it.
 
 

@@ -160,6 +160,10 @@ def test_a_response_names_what_is_unknown_missing_or_unseen(own):
     assert named.unseen_placement == "carousel"
 
 
+def test_a_category_is_missing_in_a_request_as_it_is_in_a_log(own):
+    assert "segment" in own.rank("q", [["a0"]], features={"segment": "N/A"}).missing_features
+
+
 def test_a_model_without_columns_ignores_and_names_them(ranker):
     answer = ranker.rank("q", [["a"]], {"a": {"features": {"price": "any"}}}, features={"segment": 1})
     assert answer.unknown_features == ["price", "segment"]

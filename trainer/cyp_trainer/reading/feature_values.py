@@ -11,7 +11,7 @@ from cyp_model.errors import CypError
 from cyp_model.limits import MAX_ITEMS
 from cyp_model.lists import FeatureColumn
 from cyp_model.schema import Column
-from cyp_model.schema.kinds import KINDS, LARGEST_NUMBER
+from cyp_model.schema.kinds import KINDS, LARGEST_NUMBER, MISSING_SPELLINGS
 from cyp_trainer.reading import values
 
 NO_NUMBER = r"(?i)^(null|none|nil|nan|n/?a|[+-]?inf(inity)?|#[a-z/0]+[!?]|[-?.])$"  # A category may be these.
@@ -53,7 +53,7 @@ class FeatureCells:
         """The distinct cells that are not missing."""
         if self.floats is not None:
             return _spelled(np.unique(self.floats[np.isfinite(self.floats)]))
-        return self.texts.filter(pc.invert(_is_in(self.texts, values.MISSING)))
+        return self.texts.filter(pc.invert(_is_in(self.texts, MISSING_SPELLINGS)))
 
     def read(self, column: Column, warn: Callable[[str], None]) -> FeatureColumn:
         """A value for each cell. One that is not of the column's kind is missing, with a notice."""
@@ -62,7 +62,7 @@ class FeatureCells:
                 return FeatureColumn(_bounded(self.floats))
             distinct, codes = np.unique(self.floats, return_inverse=True)
             return FeatureCells(pa.chunked_array([_spelled(distinct)])).read(column, warn).take(codes)
-        is_missing = _is_in(self.texts, [""] if column.kind == "id" else values.MISSING)
+        is_missing = _is_in(self.texts, [""] if column.kind == "id" else MISSING_SPELLINGS)
         texts = pc.if_else(is_missing, pa.scalar("", pa.large_string()), self.texts)
         if column.kind in ("number", "boolean"):
             numbers = _numbers(texts) if column.kind == "number" else _booleans(texts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_ID_LENGTH, MAX_POSITION, MAX_QUERY_LENGTH
 from cyp_model.schema import DEFAULT_SCHEMA
+from cyp_model.schema.kinds import MISSING_SPELLINGS
 from cyp_trainer.reading import values
 from cyp_trainer.reading.bad_rows import Checks, first_fault
 from cyp_trainer.reading.columns import shape_of
@@ -375,7 +376,7 @@ def _conversions(parser: Parser) -> None:
 
 def _outcome(parser: Parser, name: str, read: Callable[[str, str], str], result: str, expected: str) -> None:
     """A value for each ad, which is NULL for a blank."""
-    blanks = [*values.MISSING, "0"] if name == "conversion_time" else list(values.MISSING)
+    blanks = [*MISSING_SPELLINGS, "0"] if name == "conversion_time" else list(MISSING_SPELLINGS)
 
     def is_given(cell: str, kind: str) -> str:
         return f"({values.text(cell, kind)} NOT IN ({', '.join(map(literal, blanks))}))"

@@ -7,8 +7,6 @@ import re
 
 ROUNDED_ID = r"\d([.,]\d+)?[Ee]\+\d\d"
 ROUNDED = "was rounded to a float; export ids as text"
-# How databases and data frames spell a blank. In a query or an id these are text.
-MISSING = ("", "NULL", "null", "NaN", "nan", "NaT", "NA", "N/A", "<NA>", "#N/A", "\\N", "--")
 NBSP = "\N{NO-BREAK SPACE}"
 MARK = r"[, \x27’\x{a0}\x{202f}]"  # between groups of digits
 COUNT_SPELLINGS = {
