@@ -34,6 +34,7 @@ COLUMN = np.dtype(
         ("encoding", "i8"),
         ("start", "i8"),  # in its row of values
         ("label", "i8"),  # its place among a record's labels, or -1
+        ("placeholder", "f8"),  # a number that stands for a missing one, or NaN
         ("scale", "i8"),
         ("low", "f8"),  # An outlier counts as the nearer of these two.
         ("high", "f8"),
@@ -53,6 +54,7 @@ def compile_columns(
     rows = np.zeros(len(columns), COLUMN)
     rows["deviation"] = 1  # A number with no scale counts as 0.
     for row, column, start in zip(rows, columns, value_starts(columns), strict=True):
+        row["placeholder"] = scales.get(column.name, {}).get("placeholder", np.nan)
         row["encoding"] = column.encoding
         row["start"] = start
         row["label"] = compared.index(column.name) if column.name in compared else -1
@@ -110,6 +112,8 @@ def put_own_columns(model: ModelArrays, scratch: Scratch, columns: range, values
         for view in range(_VIEWS):
             clear(bag, field + view)
         value = values[column.start]
+        if value == column.placeholder:
+            value = np.nan
         scratch.inputs[n] = value
         if np.isnan(value):
             put(bag, field, ABSENT, 1.0)

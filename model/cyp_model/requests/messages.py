@@ -264,4 +264,4 @@ class RankResponse(Response, kw_only=True):
 
 class ComposeResponse(Response, kw_only=True):
     best: ComposedList
-    exact: Annotated[bool, _doc("Whether the search proved that no list is better than its best.")]
+    exact: Annotated[bool, _doc("Whether the best list, and its prices if it has any, are proved right.")]

@@ -79,6 +79,12 @@ class EncodedLog:
             return self.matches.searches.values[self.row_of_slot[Stage.SEARCH], start]
         return self.matches.values[self.match_of_slot, start]
 
+    def tree_inputs_of(self, column: Column) -> np.ndarray:
+        """The same as trees read it, with a number's placeholder as missing."""
+        values = self.values_of(column)
+        placeholder = self._builder.scales.get(column.name, {}).get("placeholder", np.nan)
+        return np.where(values == placeholder, np.nan, values)
+
     def ad_features(self, families: Sequence[Family]) -> dict[Family, FeatureMatrix]:
         """Of the families of the ad stage. Also encodes `ads`, which the methods for matches need."""
         self.ads = new_records(self._layout, len(self._catalogue.ids))

@@ -12,6 +12,8 @@ MARGIN = 1.0
 LARGEST = 1e30
 LEAST_SKEW_FOR_LOG = 1.0
 LEAST_VALUES_FOR_LOGIT = 30  # A discount of 0.1 or 0.2 is no probability.
+LEAST_VALUES_FOR_PLACEHOLDER = 30
+PLACEHOLDER_GAP = 3.0  # in deviations of the other values
 
 
 def learn_scale(numbers: np.ndarray) -> dict[str, Any] | None:
@@ -19,6 +21,8 @@ def learn_scale(numbers: np.ndarray) -> dict[str, Any] | None:
     numbers = np.clip(numbers[~np.isnan(numbers)], -LARGEST, LARGEST)
     if len(numbers) == 0 or numbers.min() == numbers.max():
         return None
+    placeholder = _find_placeholder(numbers)
+    numbers = numbers[numbers != placeholder]
     low, high = np.quantile(numbers, [OUTLIER_SHARE, 1 - OUTLIER_SHARE], method="nearest")
     if low == high:  # a rare flag
         low = numbers.min()
@@ -38,7 +42,7 @@ def learn_scale(numbers: np.ndarray) -> dict[str, Any] | None:
         if np.isfinite(rescale(np.array([wide_low, wide_high]), scale, offset)).all():
             low = wide_low
             high = wide_high
-    return {
+    learned = {
         "scale": int(scale),
         "low": float(low),
         "high": float(high),
@@ -47,6 +51,18 @@ def learn_scale(numbers: np.ndarray) -> dict[str, Any] | None:
         "deviation": float(deviation),
         "knots": knots.tolist(),
     }
+    return learned if np.isnan(placeholder) else learned | {"placeholder": placeholder}
+
+
+def _find_placeholder(numbers: np.ndarray) -> float:
+    """A value that repeats far from all the others, as 0 or 9999 for "unknown" does, or NaN."""
+    values, counts = np.unique(numbers, return_counts=True)
+    if len(values) >= LEAST_VALUES_FOR_PLACEHOLDER:
+        for end, neighbour in ((0, 1), (-1, -2)):
+            gap = abs(values[end] - values[neighbour])
+            if counts[end] > 1 and gap > PLACEHOLDER_GAP * numbers[numbers != values[end]].std():
+                return float(values[end])
+    return np.nan
 
 
 def _best_scale(numbers: np.ndarray) -> tuple[Scale, float]:

@@ -143,3 +143,23 @@ def test_a_numbers_scale_follows_from_its_values_and_outliers_do_not_stretch_it(
     learned = learn_scale(draw(np.random.default_rng(0)))
     assert learned["scale"] == scale
     assert learned["deviation"] < 2
+
+
+@pytest.mark.parametrize("placeholder", [0, -1, 9999])
+def test_a_value_that_repeats_far_from_the_rest_is_a_placeholder(placeholder):
+    numbers = np.random.default_rng(0).normal(5, 0.5, 2000)
+    assert "placeholder" not in learn_scale(np.append(numbers, placeholder))
+    assert "placeholder" not in learn_scale(np.append(numbers, [numbers.min()] * 50))
+    learned = learn_scale(np.append(numbers, [placeholder] * 50))
+    assert learned == learn_scale(numbers) | {"placeholder": placeholder}
+
+
+def test_a_placeholder_scores_as_a_missing_value_does():
+    log, _ = planted(600, 0)
+    log.lists.features["stars"].values[::50] = -99
+    ranker = fit(log)
+    yields = [
+        ranker.rank("q", [["w"]], ads={"w": {"features": {"stars": stars}}}).best.click_yield
+        for stars in (-99, None, -98)
+    ]
+    assert yields[0] == yields[1] != yields[2]

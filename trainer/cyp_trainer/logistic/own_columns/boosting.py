@@ -49,7 +49,7 @@ class Booster:
         columns = log.lists.schema.features
         rng = random_for("trees", seed)
         clicks = clicks_by_slot(log)
-        self._values = np.column_stack([encoded.values_of(column) for column in columns])
+        self._values = np.column_stack([encoded.tree_inputs_of(column) for column in columns])
         self._slots, weights = _sample(clicks > 0, rng)
         self._lists = log.lists.list_of_slot[self._slots]
         self._folds = rng.integers(FOLDS, size=len(log))[self._lists]
