@@ -853,7 +853,8 @@ components:
         best:
           $ref: '#/components/schemas/ComposedList'
         exact:
-          description: Whether the search proved that no list is better than its best.
+          description: Whether the best list, and its prices if it has any, are proved
+            right.
           type: boolean
       required:
       - cold_ads
