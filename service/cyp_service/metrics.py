@@ -41,9 +41,7 @@ SHADOWED = _counter(
 RELOAD_FAILURES = _counter("cyp_reload_failures_total", "Models that could not be loaded.", role=ROLES)
 CACHE_FAILURES = _counter("cyp_cache_failures_total", "Failed writes to the cache folder.")[()]
 _UNKNOWN_FEATURES = _counter("cyp_unknown_features_total", "Answers that named a feature as unknown.")[()]
-_UNSEEN_PLACEMENTS = _counter("cyp_unseen_placements_total", "Answers that named their placement as unseen.")[
-    ()
-]
+_UNSEEN_PLACEMENTS = _counter("cyp_unseen_placements_total", "Answers with an unseen placement.")[()]
 HEARTBEATS = _layout.reserve()  # 0 unless the worker is running.
 
 _RELOADS = _counter("cyp_reloads_total", "Models put into service.", role=ROLES)

@@ -49,9 +49,7 @@ class ServedModels:
         self.active: Ranker | None = None
         self.candidate: Ranker | None = None
         self.warm: dict[str | None, Ranker] = {}  # By version: those two, and any that is about to be served.
-        self.overlaid: Ranker | None = (
-            None  # The active version, with the latest overlay that was handed over.
-        )
+        self.overlaid: Ranker | None = None  # The active version, with the latest overlay.
 
     @property
     def is_warming(self) -> bool:

@@ -163,9 +163,9 @@ class Gate:
         lists = log.lists
         seen = any_query | ~self.active.unseen(lists.queries)[lists.query]
         part = log.take(seen & (lists.depth <= self.active.max_depth))
-        return part, self.active.score(readable_by(self.active.model.schema, part.lists)) if len(
-            part
-        ) else None
+        if not len(part):
+            return part, None
+        return part, self.active.score(readable_by(self.active.model.schema, part.lists))
 
     def _check_volume(self, log: ClickLog, familiar: ClickLog, scores: Scores | None) -> None:
         now = volume.describe_volume(log)

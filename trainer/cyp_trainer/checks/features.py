@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cyp_model.ads import Ad, value_of
+from cyp_model.ads import Ad
 from cyp_model.lists import FeatureColumn, Lists
 from cyp_model.schema import Column, Schema
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.slot_columns import column_values
 
 GONE_BLANK = 0.25  # of the share of rows that had a value
 MANY_VALUES = 10  # A flag or a season may rightly have one value in a whole log, but no price or user does.
@@ -17,24 +18,8 @@ MANY_VALUES = 10  # A flag or a season may rightly have one value in a whole log
 
 def logged_values(lists: Lists, ads: Mapping[str, Ad]) -> dict[str, FeatureColumn]:
     """Each own feature but text, as the model sees it: the ads file fills in for the log."""
-    columns = {}
-    for column in lists.schema.added:
-        logged = lists.features.get(column.name)
-        if column.kind == "text" or (logged is None and column.level == "request"):
-            continue
-        if logged is None or (column.level != "request" and not logged.present.any()):
-            logged = _values_by_ad(column, lists.ad_ids, ads).take(lists.ad)
-        columns[column.name] = logged
-    return columns
-
-
-def _values_by_ad(column: Column, ad_ids: list[str], ads: Mapping[str, Ad]) -> FeatureColumn:
-    values = [value_of(ads[ad_id], column.name) if ad_id in ads else None for ad_id in ad_ids]
-    if column.kind in ("number", "boolean"):
-        return FeatureColumn(np.array(values, float))
-    labels = ["\n".join(value) if isinstance(value, list) else str(value or "") for value in values]
-    codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
-    return FeatureColumn(np.array([codes[label] for label in labels], np.int32), list(codes))
+    columns = [column for column in lists.schema.added if column.kind != "text"]
+    return {column.name: column_values(lists, ads, column) for column in columns}
 
 
 def describe_features(log: ClickLog, ads: Mapping[str, Ad]) -> dict[str, dict[str, float]]:

@@ -56,12 +56,8 @@ class ConversionOverlayFit:
         for click in clicks:
             click.learned = click.maturity
 
-        with self._weights.changing(slots.keys, slots.families, self._priors.of) as (
-            columns,
-            means,
-            precisions,
-        ):
-            _learn_clicks(slots, clicked, converted, trials, columns, means, precisions)
+        with self._weights.changing(slots.keys, slots.families, self._priors.of) as weights:
+            _learn_clicks(slots, clicked, converted, trials, *weights)
 
 
 @kernel

@@ -173,9 +173,8 @@ def _read_workbook(path: Path, name: str) -> dict[str, list[TextRow]]:
     sheets: dict[str, list[TextRow]] = {}
     try:
         with path.open("rb") as content:
-            if (
-                zipfile.is_zipfile(content) and zipfile.ZipFile(content).testzip()
-            ):  # Calamine tests no checksum.
+            # Calamine tests no checksum.
+            if zipfile.is_zipfile(content) and zipfile.ZipFile(content).testzip():
                 raise CypError(f"{name}: the workbook is damaged. Copy or export it again.")
             content.seek(0)
             book = CalamineWorkbook.from_filelike(content)

@@ -67,9 +67,8 @@ class Comparison:
         self.reasons = {name: str(got) for name, got in self.results.items() if name not in self.outcomes}
         self.measures = {name: self.judge.measure(got.scores) for name, got in self.outcomes.items()}
         for name, got in self.outcomes.items():
-            if (
-                got.scores.click_rates is None
-            ):  # Its log loss spreads a list's clicks, and is of another kind.
+            # Without rates, a log loss spreads each list's clicks, and is of another kind.
+            if got.scores.click_rates is None:
                 self.measures[name]["log_loss"] = Estimate()
         # CYP is what `--preset paper` gives: without text, that has no topics.
         self._side = "CTR, TCL" if variant(Loss.WARP, "CTR, TCL") in self.outcomes else "CTR"

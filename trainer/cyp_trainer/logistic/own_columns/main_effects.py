@@ -58,9 +58,8 @@ def _number_families(
         views.append(View.FINE)
     families: list[Family] = [Refinement(field_of(column, view), (field_of(column, view),)) for view in views]
     if steps > 1 and (sample == sample.round()).all() and len(np.unique(sample)) > steps + 1:
-        families.append(
-            Banded(field_of(column, View.EXACT), (field_of(column, View.EXACT),))
-        )  # They may be ids.
+        exact = field_of(column, View.EXACT)  # Whole numbers may be ids.
+        families.append(Banded(exact, (exact,)))
     if compares and column.level != "request":
         families.append(Family(f"{field_of(column)} against its list", (field_of(column),), Target.CONTRAST))
     return families
