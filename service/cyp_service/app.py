@@ -38,7 +38,7 @@ def create_app(
     api.include_router(routes.router(models, metrics, reload, api_guard, admin_guard))
     api.include_router(feedback.router(settings, metrics, api_guard))
     if settings.playground:
-        api.include_router(playground.router(models.require_active, api_guard))
+        api.include_router(playground.router(settings, models.require_active, api_guard))
     for path, target in {"/": "playground" if settings.playground else "docs", "/docs/": "../docs"}.items():
         api.add_route(path, RedirectResponse(target), ["GET"], include_in_schema=False)  # type: ignore[arg-type]
     api.openapi = cache(lambda: openapi.document(api))  # type: ignore[method-assign]

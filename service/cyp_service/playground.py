@@ -18,6 +18,7 @@ from cyp_model.kernels.hashing import pack, pack_texts
 from cyp_model.limits import MAX_QUERY_LENGTH
 from cyp_model.schema.text import normalise
 from cyp_service.auth import BearerGuard
+from cyp_service.settings import ServiceSettings
 
 POOL_SIZE = 12
 EXAMPLES = 6
@@ -27,11 +28,26 @@ _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascrip
 _HEADERS = {"content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 
 
+class ShopperColumn(msgspec.Struct):
+    name: str
+    kind: str
+    values: list[str]  # to choose from. A model holds only hashes, so they come from the settings.
+
+
+class PriceColumn(msgspec.Struct):
+    name: str
+    usual: float
+
+
 class Pool(msgspec.Struct):
     ads: dict[str, Ad]
     has_text: bool  # Without any, no query can match, so `ads` are just the first that are stored.
     examples: list[str]
     max_depth: int
+    has_click_rates: bool
+    takes_feedback: bool
+    shopper: list[ShopperColumn]
+    price: PriceColumn | None
 
 
 class AdSearch:
@@ -72,7 +88,7 @@ class AdSearch:
         relevance[rows] += weight * np.log((len(self.ids) + 1) / max(1, len(rows)))
 
 
-def router(active: Callable[[], Ranker], guard: BearerGuard | None) -> APIRouter:
+def router(settings: ServiceSettings, active: Callable[[], Ranker], guard: BearerGuard | None) -> APIRouter:
     """The page holds no data and needs no key. It asks for one when the routes that it calls do."""
     routes = APIRouter(include_in_schema=False)
     for file in files("cyp_service").joinpath("static").iterdir():
@@ -96,7 +112,7 @@ def router(active: Callable[[], Ranker], guard: BearerGuard | None) -> APIRouter
         if search is None or search.version != ranker.version:
             search = AdSearch(ranker)
             latest = search
-        found = _pool(ranker, search, query[:MAX_QUERY_LENGTH])
+        found = _pool(settings, ranker, search, query[:MAX_QUERY_LENGTH])
         return Response(msgspec.json.encode(found), media_type="application/json")
 
     return routes
@@ -106,11 +122,34 @@ def _serving(content: bytes, media_type: str) -> Callable[[], Response]:
     return lambda: Response(content, headers=_HEADERS, media_type=media_type)
 
 
-def _pool(ranker: Ranker, search: AdSearch, query: str) -> Pool:
+def _pool(settings: ServiceSettings, ranker: Ranker, search: AdSearch, query: str) -> Pool:
     found = search.closest(query) if search.has_text else search.ids[:POOL_SIZE]
     ads = dict(zip(found, ranker.encoder.ads(found), strict=True))
     sample = Random(0).sample(search.ids, min(len(search.ids), _SAMPLED_ADS))
-    return Pool(ads, search.has_text, _examples(ranker, ranker.encoder.ads(sample)), ranker.max_depth)
+    return Pool(
+        ads=ads,
+        has_text=search.has_text,
+        examples=_examples(ranker, ranker.encoder.ads(sample)),
+        max_depth=ranker.max_depth,
+        has_click_rates=ranker.has_click_rates,
+        takes_feedback=settings.playground_feedback,
+        shopper=[
+            ShopperColumn(column.name, column.kind, settings.playground_values.get(column.name, []))
+            for column in ranker.model.schema.features
+            if column.level == "request" and column.kind != "id"
+        ],
+        price=_price_column(ranker),
+    )
+
+
+def _price_column(ranker: Ranker) -> PriceColumn | None:
+    """The ads' number that is called a price, with about its median in training."""
+    for feature in ranker.model.manifest.get("features", ()):
+        deciles = feature["distribution"]["marks"]
+        is_ads_number = feature["kind"] == "number" and feature["level"] != "request"
+        if is_ads_number and "price" in feature["name"].lower() and deciles:
+            return PriceColumn(feature["name"], float(f"{deciles[len(deciles) // 2]:.2g}"))
+    return None
 
 
 def _examples(ranker: Ranker, ads: list[Ad]) -> list[str]:

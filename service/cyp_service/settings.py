@@ -40,6 +40,8 @@ class ServiceSettings(BaseSettings):
     access_log: bool = False
     log_queries: bool = False
     playground: bool = False
+    playground_feedback: bool = False  # Its clicks are made up, and must not teach a model that is in use.
+    playground_values: dict[str, list[str]] = {}
 
 
 def read_settings(**given: Any) -> ServiceSettings:

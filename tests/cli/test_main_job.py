@@ -78,7 +78,7 @@ def test_a_loss_implies_the_paper_preset():
     ("arguments", "cause"),
     [
         (["train", "missing.csv"], "missing.csv"),
-        (["train", "train.csv", "--max-depth", "2"], "raise --max-depth"),
+        (["train", "train.csv", "--feature", "price"], "'price' is not a column"),
         (["train", "train.csv", "--loss", "svr", "--with", "coec"], "mix"),
         (["score", "test.csv"], "run `cyp train`"),
     ],

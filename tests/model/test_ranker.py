@@ -32,14 +32,12 @@ def test_cold_and_unknown_ads_are_told_apart(ranker, market, known):
     assert answer.unknown_ads == ["stranger", "nothing"]
 
 
-def test_an_unknown_ad_gets_an_ordinary_rate(ranker, market):
+def test_an_unknown_ad_gets_a_little_less_than_the_ads_that_the_old_system_chose(ranker, market):
     lists, brands = market.train.lists, {ad.domain.split(".")[0] for ad in market.ads.values()}
     generic = np.array([brands.isdisjoint(query.split()) for query in lists.queries])
     log = market.train.take((lists.depth == 1) & generic[lists.query])
     rows = [(log.lists.queries[query], ["unknown"]) for query in log.lists.query]
-    assert ranker.score(make_lists(rows)).click_yields.mean() == pytest.approx(
-        log.click_yield.mean(), rel=0.12
-    )
+    assert 0.8 < ranker.score(make_lists(rows)).click_yields.mean() / log.click_yield.mean() < 1
 
 
 def test_a_request_overrides_stored_text_for_itself_alone(ranker, market, known):

@@ -1,6 +1,8 @@
 """The pages that the service serves, in one browser: the playground and the API docs."""
 
+import json
 import os
+import re
 import shutil
 import signal
 
@@ -10,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from cyp_model.stores import open_store
 from tests.model.made_up import made_up
 from tests.processes.basics import wait_for
+from tests.processes.learner import learner
 from tests.processes.service import Service
 
 MARKUP = "<img src=x onerror=document.title='ran'><b>Bold</b>"
@@ -94,7 +97,7 @@ def test_only_ads_that_share_a_whole_word_are_candidates(page):
     for query in ("car insurance", "ноутбуки", "", "art", "runn"):
         search(page, query)
         expect(page.locator("#verdict")).to_contain_text("No ad matches")
-        expect(page.locator(".list, #pool li")).to_have_count(0)
+        expect(page.locator(".list, #pool .title")).to_have_count(0)
     search(page, "my sister and I want to know where we can shop for the best " * 15 + "running shoes")
     titles = page.locator("#pool .title").all_inner_texts()
     assert titles and all("Running Shoes" in title for title in titles)
@@ -181,6 +184,63 @@ def test_on_a_phone_the_answer_is_in_view_and_no_title_is_cut(page):
     is_cut = "elements => elements.some(element => element.scrollWidth > element.clientWidth)"
     assert not page.locator("html, .title, .titles").evaluate_all(is_cut)
     assert page.locator(".titles:visible").first.bounding_box()["width"] > 200
+
+
+def edit(page, label, value):
+    page.get_by_label(label, exact=True).fill(value)
+    page.get_by_label(label, exact=True).press("Enter")
+    settled(page)
+
+
+def test_a_high_bid_wins_the_top_slot_and_pays_its_second_price(page, market_service, ranker):
+    query = page.locator("#query").input_value()
+    pool = list(market_service.http.get("/playground/pool", params={"query": query}).json()["ads"])
+    outsider = next(ad for ad in pool if ad not in ranker.compose(query, pool).best.ads)
+    edit(page, f"bid of {outsider}", "50")
+    bids = dict.fromkeys(pool, 1) | {outsider: 50}
+    best = ranker.compose(query, pool, objective="revenue", bids=bids, auction={}).best
+    for step in (lambda: None, page.reload):
+        step()
+        expect(page.locator("#verdict")).to_contain_text("judged by revenue")
+        expect(page.locator(".slot").first).to_contain_text(outsider)
+        expect(page.locator(".pays")).to_have_text([f"{price:.2f}" for price in best.prices])
+    expect(page.locator(".teach, #shopper label")).to_have_count(0)
+
+
+def test_the_shopper_and_a_price_change_the_list_and_clicks_teach_the_model(browser, shop_model, tmp_path):
+    store = tmp_path / "store"
+    open_store(store).publish(shop_model)
+    values = json.dumps({"segment": ["bargain"]})
+    with (
+        learner(store, tmp_path / "archive"),
+        Service(store, playground=True, playground_feedback=True, playground_values=values) as service,
+        browser.new_page() as page,
+    ):
+        page.goto(service.url)
+        settled(page)
+        query = page.locator("#query").input_value()
+        pool = service.http.get("/playground/pool", params={"query": query}).json()
+        cheap = list(pool["ads"])[-1]
+        page.get_by_label("segment").select_option("bargain")
+        settled(page)
+        edit(page, f"price of {cheap}", "9")
+        ads = {
+            ad: {"features": {"price": 9 if ad == cheap else pool["price"]["usual"]}} for ad in pool["ads"]
+        }
+        request = {"query": query, "candidates": list(ads), "ads": ads, "features": {"segment": "bargain"}}
+        rates = service.http.post("/v1/compose", json=request).json()["best"]["click_rates"]
+        expect(page.locator(".list").first.locator(".rate")).to_have_text([f"{rate:.1%}" for rate in rates])
+
+        for button, opening in (
+            ("Click this ad", "Your click"),
+            ("shoppers who like it", "from 300 shoppers"),
+        ):
+            page.get_by_role("button", name=button).first.click()
+            expect(page.locator("#learned")).to_contain_text(opening, timeout=90_000)
+            before, after = re.search(
+                r"from (\S+)% to (\S+)%", page.locator("#learned").inner_text()
+            ).groups()
+            assert float(after) > float(before)
 
 
 def test_it_asks_for_the_api_key_and_works_without_click_rates(page, tmp_path):

@@ -29,9 +29,17 @@ def demo(
     from cyp_service.server import serve
     from cyp_service.settings import read_settings
     from cyp_trainer.simulator import Marketplace
+    from cyp_trainer.simulator.shoppers import SEGMENTS, STYLES
     from cyp_trainer.train import train
 
-    settings = read_settings(store=store, model_name=NAME, port=port, playground=True)
+    settings = read_settings(
+        store=store,
+        model_name=NAME,
+        port=port,
+        playground=True,
+        playground_feedback=True,
+        playground_values={"segment": list(filter(None, SEGMENTS)), "interests": list(STYLES)},
+    )
     models = open_store(store, NAME)
     shop = Marketplace(queries=500, requests=20_000, max_depth=4)
     with progress_bar() as progress:

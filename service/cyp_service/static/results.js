@@ -1,7 +1,9 @@
 // Draws what a study found.
 
+import { bidKey, priceKey, shopperKey, USUAL_BID } from "./scene.js";
 import * as say from "./sentences.js";
-import { NEW_AD } from "./study.js";
+import { NEW_AD, worthOf } from "./study.js";
+import { BURST } from "./teaching.js";
 
 const PART_NAMES = { LB: "Position, query and ad (LB)", FM: "Features (FM)", IM: "Query with ad (IM)" };
 
@@ -42,26 +44,41 @@ function scoreParts(slot) {
   );
 }
 
+function teachingButton(label, shoppers, slot) {
+  const button = make("button", "", label);
+  Object.assign(button.dataset, { shoppers, slot });
+  return button;
+}
+
+function teachingButtons(slot) {
+  const crowd = teachingButton(`Send ${BURST} shoppers who like it`, "burst", slot);
+  return make("div", "teach", teachingButton("Click this ad", "oneClick", slot), crowd);
+}
+
 function slotRow(list, place, found) {
   const slot = list.slots[place];
   const ad = found.ads.get(slot.ad);
   const isCold = found.answer.cold_ads.includes(slot.ad);
   const rate = slot.click_rate !== null && make("small", "", make("b", "rate", say.percent(slot.click_rate)), "click it here");
+  const isBest = list === found.best;
+  const prices = isBest && found.answer.best.prices;
+  const price = prices && make("small", "", make("b", "pays", say.money(prices[place])), "paid a click");
   return make(
     "div",
     slot.ad === NEW_AD ? "slot yours" : "slot",
-    make("div", "", make("small", "", `Slot ${place + 1}`), rate),
+    make("div", "", make("small", "", `Slot ${place + 1}`), rate, price),
     make(
       "div",
       "",
       make("div", "title", say.titleOf(slot.ad, found)),
       make("small", "", ad.body),
       make("small", "", [ad.domain, slot.ad, isCold && "no clicks yet"].filter(Boolean).join(" · ")),
+      isBest && found.pool.takes_feedback && teachingButtons(place),
     ),
     make(
       "div",
       "why",
-      make("p", "", say.whatMovesIt(slot), " ", list === found.best && say.whyThisSlot(place, found)),
+      make("p", "", say.whatMovesIt(slot), " ", isBest && say.whyThisSlot(place, found)),
       scoreParts(slot),
     ),
   );
@@ -73,7 +90,7 @@ function listCard(list, found) {
     "summary",
     "",
     make("div", "", make("strong", "", say.perHundred(list.click_yield)), make("small", "", "clicks in 100")),
-    bar(list.click_yield / found.lists[0].click_yield),
+    bar(worthOf(list) / worthOf(found.lists[0])),
     make("div", "", make("b", "", say.listName(list)), make("small", "titles", titles)),
   );
   const card = make("details", "card list", summary, ...list.slots.map((_, place) => slotRow(list, place, found)));
@@ -81,19 +98,54 @@ function listCard(list, found) {
   return card;
 }
 
+function field(tag, name, label, value, ...children) {
+  return Object.assign(make(tag, "", ...children), { name, ariaLabel: label, value });
+}
+
+function numberField(name, label, value) {
+  return Object.assign(field("input", name, label, ""), { type: "number", step: "any", value });
+}
+
+function shopperRow({ name, kind, values }, { edits }) {
+  const key = shopperKey(name);
+  const value = edits.get(key) ?? "";
+  const choices = kind === "boolean" ? ["yes", "no"] : values;
+  const options = [new Option("unknown", ""), ...choices.map((choice) => new Option(choice))];
+  let input = choices.length ? field("select", key, name, value, ...options) : field("input", key, name, value);
+  if (kind === "number") input = numberField(key, name, value);
+  return make("label", "", name.replaceAll("_", " "), input);
+}
+
 function candidateRow(id, found) {
-  const rate = found.scores && make("span", "own", say.percent(found.scores[id]));
-  return make("li", id === NEW_AD ? "yours" : "", make("span", "title", say.titleOf(id, found)), rate);
+  const { pool, edits, scores } = found;
+  const amount = (key, label, usual) => numberField(key, `${label} of ${id}`, edits.get(key) ?? usual);
+  return make(
+    "li",
+    id === NEW_AD ? "yours" : "",
+    make("span", "title", say.titleOf(id, found)),
+    pool.price && amount(priceKey(id), pool.price.name, pool.price.usual),
+    scores && amount(bidKey(id), "bid", USUAL_BID),
+    scores && make("span", "own", say.percent(scores[id])),
+  );
+}
+
+function poolHeading({ pool, scores }) {
+  const names = ["Ad", pool.price?.name, scores && "Bid", scores && "Own click rate"].filter(Boolean);
+  return make("li", "note", ...names.map((name) => make("span", "", name)));
 }
 
 export function show(found) {
-  const heading = found.scores ? [make("li", "note", make("span", "", "Ad"), make("span", "own", "Own click rate"))] : [];
+  const focused = document.activeElement.name;
+  $("#goal").textContent = found.goal;
+  $("#about-shopper").hidden = !found.pool.shopper.length;
+  $("#shopper").replaceChildren(...found.pool.shopper.map((column) => shopperRow(column, found)));
   $("#verdict").textContent = say.whyItWins(found);
   $("#status").textContent = say.aboutTheAnswer(found);
   $("#lists").replaceChildren(...found.lists.map((list) => listCard(list, found)));
   $("#candidates").hidden = !found.ads.size;
   $("#about-pool").textContent = say.aboutThePool(found);
-  $("#pool").replaceChildren(...heading, ...found.order.map((id) => candidateRow(id, found)));
+  $("#pool").replaceChildren(poolHeading(found), ...found.order.map((id) => candidateRow(id, found)));
   $("#landing").hidden = !found.ads.has(NEW_AD);
   if (found.ads.has(NEW_AD)) $("#landing").textContent = say.whereYoursLands(found);
+  if (focused) document.getElementsByName(focused)[0]?.focus({ preventScroll: true }); // It may be drawn anew.
 }

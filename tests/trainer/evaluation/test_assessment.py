@@ -238,7 +238,7 @@ def test_a_replay_has_every_feature_and_position_that_was_served(shop, shop_mode
     for n, body in enumerate(shop.requests(150)):
         body["ads"] = {ad: {"features": sent["features"]} for ad, sent in body["ads"].items()}
         row = msgspec.to_builtins(served.compose(**body, objective="revenue", log=True).log)
-        rows.append(row | {"clicks": [int((n + slot) % 5 == 0) for slot in range(len(row["ads"]))]})
+        rows.append(row | {"clicks": [int(slot == n % 20) for slot in range(len(row["ads"]))]})
     log = write_rows(tmp_path / "log.jsonl", rows)
     arguments = [
         "evaluate",
