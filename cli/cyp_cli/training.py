@@ -31,7 +31,7 @@ def progress_bar() -> Iterator["Progress"]:
 
 
 def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
-    from cyp_trainer.reading.joining import join_lines
+    from cyp_trainer.reading.parsing.joining import join_lines
 
     data = manifest["data"]
     mended = manifest["mended"]

@@ -5,7 +5,7 @@ import pytest
 
 from cyp_model.lists import NO_TIME
 from cyp_trainer.delays import NO_DELAYS, maturity_of
-from cyp_trainer.reading.arrays import sum_by_period
+from cyp_trainer.reading.loading.arrays import sum_by_period
 from tests.trainer.converting import DAY, HOUR, MEAN_DELAY, START, converting_log, with_conversions
 
 TRUE_RATE = 0.35

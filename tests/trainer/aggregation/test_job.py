@@ -83,7 +83,7 @@ def test_rows_that_are_appended_during_a_run_count_in_the_next(tmp_path, monkeyp
     requests = one_day(20)
     log = write(tmp_path / "log.csv", requests[:10])
     with monkeypatch.context() as patch:
-        patch.setattr("cyp_trainer.reading.rows.check", lambda *_: write(log, requests))
+        patch.setattr("cyp_trainer.reading.parsing.rows.check", lambda *_: write(log, requests))
         run(tmp_path / "out", log)
     run(tmp_path / "out", log)
     assert stored(tmp_path / "out") == reference(requests)

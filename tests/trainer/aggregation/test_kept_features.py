@@ -10,7 +10,14 @@ from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.reading import ReadOptions, read_log
 from tests.trainer.aggregation.logs import DAY, NEXT, assert_refused, assert_same_log, request, run
 from tests.trainer.reading.files import MIDNIGHT, per_ad, write
-from tests.trainer.reading.test_features import COLUMNS, NAMED, as_lists, as_logged, as_slots, searches
+from tests.trainer.reading.loading.test_features import (
+    COLUMNS,
+    NAMED,
+    as_lists,
+    as_logged,
+    as_slots,
+    searches,
+)
 
 PRICE = ReadOptions(features=["price"])
 ORDERS = ReadOptions(conversions="orders")

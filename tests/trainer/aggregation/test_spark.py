@@ -14,7 +14,7 @@ from cyp_trainer.reading import ReadOptions, read_log
 from cyp_trainer.reading.workspace import Workspace
 from tests.trainer.aggregation.logs import NEXT, assert_same_log, one_day, request, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
-from tests.trainer.reading.test_features import NAMED, as_slots, searches
+from tests.trainer.reading.loading.test_features import NAMED, as_slots, searches
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_model.lists import NO_CONTEXT, NO_TIME, PERIOD_SECONDS, Lists
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading.arrays import sum_by_period
+from cyp_trainer.reading.loading.arrays import sum_by_period
 from tests.builders import context, make_log
 
 HOUR = 3600

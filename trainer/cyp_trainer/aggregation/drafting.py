@@ -14,10 +14,10 @@ from cyp_trainer.aggregation.state import (
     write_rows,
     write_state,
 )
-from cyp_trainer.reading.impressions import gather, window
+from cyp_trainer.reading.grouping.impressions import gather, window
+from cyp_trainer.reading.grouping.requests import PERIOD, STRAY_CLICK, Grouping
 from cyp_trainer.reading.names import CONVERSIONS
-from cyp_trainer.reading.requests import PERIOD, STRAY_CLICK, Grouping
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, identifiers, literal
 
 REQUESTS_TABLE = "FROM duckdb_tables() WHERE table_name = 'requests'"  # `gather` makes it if a row has an id.

@@ -16,15 +16,17 @@ from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.list_columns import COUNTS, columns_of, with_prefixes
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.aggregation.sums import summed
-from cyp_trainer.reading import bad_rows, impressions, rows
+from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.columns import log_layout
-from cyp_trainer.reading.compression import open_bytes
-from cyp_trainer.reading.files import find_files, folder_values, without_copies
+from cyp_trainer.reading.grouping import impressions
+from cyp_trainer.reading.grouping.requests import Grouping
+from cyp_trainer.reading.grouping.slots import MAX_PLACES
+from cyp_trainer.reading.inputs.compression import open_bytes
+from cyp_trainer.reading.inputs.files import find_files, folder_values, without_copies
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.overlaps import count_once
-from cyp_trainer.reading.requests import Grouping
-from cyp_trainer.reading.rows import Survey
-from cyp_trainer.reading.slots import MAX_PLACES
+from cyp_trainer.reading.parsing import rows
+from cyp_trainer.reading.parsing.overlaps import count_once
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, number_files
 
 Result = TypeVar("Result")

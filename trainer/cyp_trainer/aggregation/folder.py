@@ -22,7 +22,7 @@ from cyp_trainer import s3
 from cyp_trainer.aggregation.days import day_name, day_named
 from cyp_trainer.aggregation.kept_features import Levels
 from cyp_trainer.aggregation.state import FolderState
-from cyp_trainer.reading.files import STATE
+from cyp_trainer.reading.inputs.files import STATE
 
 INDEX = "files.json"
 DAY_NAME = r"(\d{4}-\d\d-\d\d|undated)"

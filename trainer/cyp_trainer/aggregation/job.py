@@ -19,10 +19,10 @@ from cyp_trainer.aggregation.merging import merge
 from cyp_trainer.aggregation.state import FolderState, write_sources
 from cyp_trainer.aggregation.sums import WrittenFile, sum_day, write_sums
 from cyp_trainer.aggregation.upgrade import read_state
-from cyp_trainer.reading import rows
-from cyp_trainer.reading.joining import join_lines
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.parsing import rows
+from cyp_trainer.reading.parsing.joining import join_lines
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, open_workspace
 
 MAIN_DAY_SHARE = 0.9  # of the rows, for --force to know which day is meant

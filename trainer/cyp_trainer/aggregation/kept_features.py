@@ -7,7 +7,7 @@ feature for each ad, so a file's metadata says where the log did otherwise.
 from collections.abc import Collection
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.workspace import Workspace
 
 # By feature: "request" if the log gives it once a list, "slot" if under `ad_features`, and otherwise None.

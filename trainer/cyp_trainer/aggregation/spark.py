@@ -25,7 +25,7 @@ from cyp_trainer.aggregation.engines import Result, Source, find_inputs, greates
 from cyp_trainer.aggregation.spark_tasks import InputFile, Step, is_parcel
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading import bad_rows
-from cyp_trainer.reading.rows import NOTHING_LEFT, Survey
+from cyp_trainer.reading.parsing.rows import NOTHING_LEFT, Survey
 from cyp_trainer.reading.workspace import Workspace
 
 BUCKET_BYTES = 128 << 20  # of input

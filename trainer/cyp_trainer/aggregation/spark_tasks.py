@@ -15,12 +15,13 @@ from cyp_trainer.aggregation.drafting import Drafter
 from cyp_trainer.aggregation.engines import Source, identify, sum_rows
 from cyp_trainer.aggregation.state import FolderState, read_parquet
 from cyp_trainer.aggregation.sums import summed
-from cyp_trainer.reading import bad_rows, rows
+from cyp_trainer.reading import bad_rows
+from cyp_trainer.reading.cells.formats import open_cells
 from cyp_trainer.reading.columns import log_layout
-from cyp_trainer.reading.files import File
-from cyp_trainer.reading.formats import open_cells
+from cyp_trainer.reading.inputs.files import File
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.parsing import rows
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, literal, open_workspace
 
 TASK_MEMORY = 2 * 10**9  # by default

@@ -10,9 +10,9 @@ from cyp_trainer.aggregation.kept_features import Levels
 from cyp_trainer.aggregation.list_columns import COUNTS, FEATURE, columns_of
 from cyp_trainer.aggregation.parts import split_requests
 from cyp_trainer.aggregation.state import PARQUET, FolderState, read_parquet
-from cyp_trainer.reading.formats import LEVELS_KEY
+from cyp_trainer.reading.cells.formats import LEVELS_KEY
+from cyp_trainer.reading.grouping.requests import PERIOD
 from cyp_trainer.reading.names import CONVERSIONS
-from cyp_trainer.reading.requests import PERIOD
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal
 
 MAX_UNREAD_SHARE = 0.01  # of a day's impressions, read without conversions, that may count as having none

@@ -7,7 +7,7 @@ from cyp_model.schema import Column
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation.ab_test import PRICE_COLUMNS
 from cyp_trainer.reading import Events, ReadOptions, read_events, read_log
-from cyp_trainer.reading.files import Paths
+from cyp_trainer.reading.inputs.files import Paths
 from cyp_trainer.reading.names import name_key
 
 

@@ -1,8 +1,8 @@
 """Files in and out. `docs/logs.md` describes what is read, and how.
 
-A log passes through `files`, `formats`, `parsing`, `rows`, `slots`, `requests` and `impressions`, in that
-order. Each step builds SQL for one DuckDB database. `readers` turns the result into `arrays`, and only then
-do `features` get their kinds and levels. `event_tables` and `ad_tables` join raw tables before `parsing`.
+`readers`, or `to_score` for `cyp score`, leads a log through the folders in this order: `inputs`, `cells`,
+`parsing`, `grouping` and `loading`. The middle three build SQL for one DuckDB database, the `workspace`.
+The other files serve every step.
 """
 
 from cyp_trainer.reading.options import ReadOptions

@@ -14,13 +14,17 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Lists
 from cyp_model.schema import Schema
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.reading import arrays, bad_rows, features, files, impressions, overlaps, rows, to_score
-from cyp_trainer.reading.ad_tables import read_ads_file
-from cyp_trainer.reading.files import Paths
+from cyp_trainer.reading import bad_rows, to_score
+from cyp_trainer.reading.grouping import impressions
+from cyp_trainer.reading.grouping.requests import Grouping
+from cyp_trainer.reading.inputs import files
+from cyp_trainer.reading.inputs.files import Paths
+from cyp_trainer.reading.loading import arrays, features
 from cyp_trainer.reading.names import DECISION, SPLIT
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing import ID_SEPARATOR
-from cyp_trainer.reading.requests import Grouping
+from cyp_trainer.reading.parsing import overlaps, rows
+from cyp_trainer.reading.parsing.ad_tables import read_ads_file
+from cyp_trainer.reading.parsing.parser import ID_SEPARATOR
 from cyp_trainer.reading.values import MICROSECONDS
 from cyp_trainer.reading.workspace import number_files, open_workspace
 

@@ -9,12 +9,16 @@ import pyarrow.compute as pc
 
 from cyp_model.errors import CypError
 from cyp_model.lists import Lists
-from cyp_trainer.reading import arrays, bad_rows, features, impressions, mapping, rows
+from cyp_trainer.reading import bad_rows
+from cyp_trainer.reading.cells import mapping
+from cyp_trainer.reading.cells.formats import open_cells
 from cyp_trainer.reading.columns import lists_layout, shape_of
-from cyp_trainer.reading.feature_values import FeatureCells
-from cyp_trainer.reading.formats import open_cells
-from cyp_trainer.reading.requests import Grouping
-from cyp_trainer.reading.slots import INPUT_ROW, POSITION_BITS
+from cyp_trainer.reading.grouping import impressions
+from cyp_trainer.reading.grouping.requests import Grouping
+from cyp_trainer.reading.grouping.slots import INPUT_ROW, POSITION_BITS
+from cyp_trainer.reading.loading import arrays, features
+from cyp_trainer.reading.loading.feature_values import FeatureCells
+from cyp_trainer.reading.parsing import rows
 from cyp_trainer.reading.workspace import Workspace, identifiers
 
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from cyp_model.errors import CypError
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer import s3
-from cyp_trainer.reading.files import File, Paths, find_files, name_of
+from cyp_trainer.reading.inputs.files import File, Paths, find_files, name_of
 from cyp_trainer.reading.names import check_renames
 from cyp_trainer.reading.options import ReadOptions
 

@@ -1,7 +1,7 @@
 """Finds files whose rows have no request_id and cover the same traffic, as two exports of a week may."""
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, identifiers
 
 # Of the rows that one file has once, a file of other traffic has at most 1/e once too, whatever their rates.

@@ -9,8 +9,8 @@ from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_model.schema.kinds import MISSING_SPELLINGS
 from cyp_trainer.reading import values
 from cyp_trainer.reading.bad_rows import Checks, first_fault
+from cyp_trainer.reading.cells.formats import Cells
 from cyp_trainer.reading.columns import shape_of
-from cyp_trainer.reading.formats import Cells
 from cyp_trainer.reading.names import DECISION, SNAPSHOT_DATE
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal
 

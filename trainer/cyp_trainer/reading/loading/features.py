@@ -13,10 +13,10 @@ from cyp_model.limits import MAX_ID_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.lists import FeatureColumn, Lists
 from cyp_model.schema import Column, Level, Schema
 from cyp_model.schema.kinds import KINDS
-from cyp_trainer.reading.feature_values import FeatureCells, kind_of
+from cyp_trainer.reading.loading.feature_values import FeatureCells, kind_of
 from cyp_trainer.reading.names import OwnColumn, their_names
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.parsing.rows import Survey
 
 CellsByName = dict[str, FeatureCells]
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import bad_rows, values
+from cyp_trainer.reading.cells.formats import Cells, open_cells
 from cyp_trainer.reading.columns import Layout, log_layout
-from cyp_trainer.reading.formats import Cells, open_cells
-from cyp_trainer.reading.joining import EVENT_COUNTS, add_cells, beside, in_window, shown_ads, stack
-from cyp_trainer.reading.parsing import ROUNDED_AD_ID, Parser, parse_time
+from cyp_trainer.reading.parsing.joining import EVENT_COUNTS, add_cells, beside, in_window, shown_ads, stack
+from cyp_trainer.reading.parsing.parser import ROUNDED_AD_ID, Parser, parse_time
 from cyp_trainer.reading.workspace import Workspace
 
 KEYS = ("request_id", "ad_id")

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from cyp_model.schema import Column
 from cyp_trainer.reading.bad_rows import Checks
-from cyp_trainer.reading.slots import SlotView
+from cyp_trainer.reading.grouping.slots import SlotView
 from cyp_trainer.reading.workspace import identifier
 
 WORD_BITS = 63

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from cyp_trainer.reading import rows
+from cyp_trainer.reading.grouping.requests import PERIOD, Grouping, group_requests
+from cyp_trainer.reading.grouping.slots import IS_SINGLE
 from cyp_trainer.reading.names import CONVERSIONS
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.requests import PERIOD, Grouping, group_requests
-from cyp_trainer.reading.rows import CAP, Survey
-from cyp_trainer.reading.slots import IS_SINGLE
+from cyp_trainer.reading.parsing import rows
+from cyp_trainer.reading.parsing.rows import CAP, Survey
 from cyp_trainer.reading.values import MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 

@@ -16,9 +16,9 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading.charsets import MAX_RECORD_BYTES
 from cyp_trainer.reading.columns import Layout
-from cyp_trainer.reading.files import File, TextRow
+from cyp_trainer.reading.inputs.charsets import MAX_RECORD_BYTES
+from cyp_trainer.reading.inputs.files import File, TextRow
 from cyp_trainer.reading.workspace import Workspace, batches, literal, text_arguments
 
 DELIMITERS = (",", "\t", ";", "|")

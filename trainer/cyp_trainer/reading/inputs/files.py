@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from cyp_model.errors import CypError
 from cyp_trainer import s3
 from cyp_trainer.reading.columns import log_layout
-from cyp_trainer.reading.compression import is_data, open_bytes
+from cyp_trainer.reading.inputs.compression import is_data, open_bytes
 from cyp_trainer.reading.options import ReadOptions
 
 STATE = "_state"  # in a folder that `cyp aggregate` writes

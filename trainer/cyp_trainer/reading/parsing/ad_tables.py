@@ -7,14 +7,15 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import bad_rows, mapping
+from cyp_trainer.reading import bad_rows
+from cyp_trainer.reading.cells import mapping
+from cyp_trainer.reading.cells.formats import Cells, open_cells
 from cyp_trainer.reading.columns import Layout, ads_layout
-from cyp_trainer.reading.files import Paths
-from cyp_trainer.reading.formats import Cells, open_cells
-from cyp_trainer.reading.joining import add_cells, beside, in_window, shown_ads, stack
+from cyp_trainer.reading.inputs.files import Paths
 from cyp_trainer.reading.names import SNAPSHOT_DATE
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing import parse_ads
+from cyp_trainer.reading.parsing.joining import add_cells, beside, in_window, shown_ads, stack
+from cyp_trainer.reading.parsing.parser import parse_ads
 from cyp_trainer.reading.values import LATEST, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, open_workspace
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_DEPTH, MAX_POSITION
 from cyp_model.schema import DEFAULT_SCHEMA, Column
-from cyp_trainer.reading.rows import Survey
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.workspace import Workspace, identifier
 
 IS_SINGLE = "request_id IS NOT NULL AND impressions = 1"  # a list row that belongs to a request

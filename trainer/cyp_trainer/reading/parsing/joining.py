@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from cyp_trainer.reading import values
-from cyp_trainer.reading.files import Paths, find_files
-from cyp_trainer.reading.formats import Cells
+from cyp_trainer.reading.cells.formats import Cells
+from cyp_trainer.reading.inputs.files import Paths, find_files
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing import Parser, parse_ad_ids, parse_time
+from cyp_trainer.reading.parsing.parser import Parser, parse_ad_ids, parse_time
 from cyp_trainer.reading.workspace import Workspace, identifier, number_files
 
 EVENT_COUNTS = ("joined", "late", "repeated", "orphan")

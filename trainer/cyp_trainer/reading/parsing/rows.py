@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import ad_tables, bad_rows, event_tables, mapping, spreading
+from cyp_trainer.reading import bad_rows
+from cyp_trainer.reading.cells import mapping
+from cyp_trainer.reading.cells.formats import Cells
 from cyp_trainer.reading.columns import log_layout, shape_of
-from cyp_trainer.reading.formats import Cells
 from cyp_trainer.reading.names import CONVERSIONS
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing import parse_log
+from cyp_trainer.reading.parsing import ad_tables, event_tables, spreading
+from cyp_trainer.reading.parsing.parser import parse_log
 from cyp_trainer.reading.workspace import Workspace
 
 CAP = "impressions * CASE WHEN len(clicks) = 1 THEN len(ads) ELSE 1 END"  # of one entry in `clicks`

@@ -4,7 +4,7 @@ A showing is a list row, or the row of a top ad with the rows below it. A click 
 too. `reused_ids` then decides which showings are one request.
 """
 
-from cyp_trainer.reading.reused_ids import NEAR
+from cyp_trainer.reading.grouping.reused_ids import NEAR
 from cyp_trainer.reading.workspace import Workspace
 
 # For rows without a top row.

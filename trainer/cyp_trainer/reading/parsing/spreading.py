@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 
 from cyp_trainer.reading import values
 from cyp_trainer.reading.bad_rows import Checks, first_fault
+from cyp_trainer.reading.cells.formats import Cells
+from cyp_trainer.reading.cells.nested import pointer
 from cyp_trainer.reading.columns import shape_of
-from cyp_trainer.reading.formats import Cells
 from cyp_trainer.reading.names import CONVERSIONS
-from cyp_trainer.reading.nested import pointer
 from cyp_trainer.reading.workspace import Workspace, identifier
 
 IS_LONE = identifier("lone ad?")  # a column: whether the row is of one ad, so that no cell is a list by ad

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from cyp_model.limits import MAX_POSITION
 from cyp_model.lists import PERIOD_SECONDS
-from cyp_trainer.reading import carrying, reused_ids
 from cyp_trainer.reading.bad_rows import Checks, first_fault
-from cyp_trainer.reading.packing import Packing
-from cyp_trainer.reading.rows import Survey
-from cyp_trainer.reading.showings import make_showings
-from cyp_trainer.reading.slots import SlotView
+from cyp_trainer.reading.grouping import carrying, reused_ids
+from cyp_trainer.reading.grouping.packing import Packing
+from cyp_trainer.reading.grouping.showings import make_showings
+from cyp_trainer.reading.grouping.slots import SlotView
+from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.values import MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifier
 

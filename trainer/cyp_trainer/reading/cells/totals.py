@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from cyp_trainer.reading import values
-from cyp_trainer.reading.nested import Field
+from cyp_trainer.reading.cells.nested import Field
 from cyp_trainer.reading.workspace import Workspace, literal
 
 WORDS = (

@@ -16,14 +16,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import charsets, mapping, spreadsheets
+from cyp_trainer.reading.cells import mapping, spreadsheets
+from cyp_trainer.reading.cells.mapping import FileColumns
+from cyp_trainer.reading.cells.nested import Field, pointer
+from cyp_trainer.reading.cells.totals import total_rows
 from cyp_trainer.reading.columns import Layout
-from cyp_trainer.reading.compression import compression_of, open_bytes
-from cyp_trainer.reading.files import File, TextRow, folder_values
-from cyp_trainer.reading.mapping import FileColumns
+from cyp_trainer.reading.inputs import charsets
+from cyp_trainer.reading.inputs.compression import compression_of, open_bytes
+from cyp_trainer.reading.inputs.files import File, TextRow, folder_values
 from cyp_trainer.reading.names import name_key
-from cyp_trainer.reading.nested import Field, pointer
-from cyp_trainer.reading.totals import total_rows
 from cyp_trainer.reading.workspace import Workspace, identifier, literal, path_literal, text_arguments
 
 LEVELS_KEY = "cyp_levels"  # in the metadata of the Parquet files that `cyp aggregate` writes

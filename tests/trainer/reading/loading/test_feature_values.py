@@ -4,7 +4,7 @@ import pytest
 
 from cyp_model.errors import CypError
 from cyp_model.schema import Column
-from cyp_trainer.reading.feature_values import FeatureCells, kind_of
+from cyp_trainer.reading.loading.feature_values import FeatureCells, kind_of
 
 
 def read(cells, kind=None):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading.compression import open_bytes
+from cyp_trainer.reading.inputs.compression import open_bytes
 from cyp_trainer.reading.options import ReadOptions
 
 CHUNK_BYTES = 1 << 20

@@ -4,7 +4,7 @@ import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_events, read_lists, read_log
-from cyp_trainer.reading.requests import STRAY_CLICK
+from cyp_trainer.reading.grouping.requests import STRAY_CLICK
 from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
 
 HOUR = 3600

@@ -10,7 +10,7 @@ from pyarrow import feather, orc
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_lists, read_log
-from cyp_trainer.reading.charsets import encoding_of
+from cyp_trainer.reading.inputs.charsets import encoding_of
 from tests.trainer.reading.files import MIDNIGHT, contents, write
 
 CLEAN = "query,ads,clicks,impressions\ncafé,007|7,3|1,1234\nNA,1234567890123456789,0,3\n,7,1,5\ntotal,7,2,9\n"

@@ -10,9 +10,9 @@ from cyp_model.errors import CypError
 from cyp_model.limits import MAX_QUERY_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.reading import values
+from cyp_trainer.reading.cells.nested import TEXT, Field, has_value, reach
 from cyp_trainer.reading.columns import Layout, splits
 from cyp_trainer.reading.names import name_key
-from cyp_trainer.reading.nested import TEXT, Field, has_value, reach
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.workspace import Workspace, identifier, literal
 
