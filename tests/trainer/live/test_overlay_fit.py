@@ -6,10 +6,10 @@ from scipy.special import logit
 
 from cyp_model.scoring.overlay import Overlay, overlay_index
 from cyp_trainer.live.joining import Joiner
-from cyp_trainer.live.list_update import MOST_RAISED
 from cyp_trainer.live.overlay_fit import FitSettings, OverlayFit
 from cyp_trainer.live.overlay_weights import BELIEF, OverlayWeights
 from cyp_trainer.live.rows import rows_at
+from cyp_trainer.online.list_update import MOST_RAISED
 from tests.trainer.live.events import NOON, entry, taken_clicks
 
 LATER = NOON + 10**7

@@ -10,7 +10,8 @@ from cyp_trainer.live.archive import Archive
 from cyp_trainer.live.joining import Joiner
 from cyp_trainer.live.overlay_fit import FitSettings, OverlayFit
 from cyp_trainer.live.rows import rows_at
-from cyp_trainer.live.slots import describe_slots, shown_lists
+from cyp_trainer.live.slots import shown_lists
+from cyp_trainer.online.slots import describe_slots
 from cyp_trainer.reading import ReadOptions, read_log
 from tests.trainer.live.events import click, entry
 

@@ -13,13 +13,14 @@ from cyp_model.kernels.box import box
 from cyp_model.scoring.overlay import Overlay, lay_over
 from cyp_model.scoring.snapshot import Snapshot
 from cyp_trainer.delays import NO_DELAYS, Delays, failure_share
-from cyp_trainer.live.gaussian_update import update_row
-from cyp_trainer.live.list_update import MOST_LOWERED, MOST_RAISED
 from cyp_trainer.live.open_clicks import OpenClick, OpenClicks
 from cyp_trainer.live.overlay_weights import OverlayWeights
 from cyp_trainer.live.priors import OverlayPriors
 from cyp_trainer.live.rows import rows_at
-from cyp_trainer.live.slots import DescribedSlots, describe_slots, shown_lists
+from cyp_trainer.live.slots import shown_lists
+from cyp_trainer.online.gaussian_update import update_row
+from cyp_trainer.online.list_update import MOST_LOWERED, MOST_RAISED
+from cyp_trainer.online.slots import DescribedSlots, describe_slots
 
 CLICKS_AT_ONCE = 1_000
 

@@ -19,15 +19,11 @@ from cyp_model.scoring.overlay import Overlay, lay_over
 from cyp_trainer.live.conversion_fit import ConversionOverlayFit
 from cyp_trainer.live.guard import Guard
 from cyp_trainer.live.joining import Joined, Shown
-from cyp_trainer.live.list_update import SlotOutcomes, learn_lists
 from cyp_trainer.live.overlay_weights import OverlayWeights
 from cyp_trainer.live.priors import OverlayPriors
-from cyp_trainer.live.slots import (
-    ShownLists,
-    describe_slots,
-    new_list_scorer,
-    shown_lists,
-)
+from cyp_trainer.live.slots import shown_lists
+from cyp_trainer.online.list_update import SlotOutcomes, learn_lists
+from cyp_trainer.online.slots import ShownLists, describe_slots, new_list_scorer
 
 FADE_SECONDS = 600
 # A correction is sound for a few late clicks. With more, it is better to learn again with them in place.
@@ -150,7 +146,9 @@ class OverlayFit:
 
     def _learn(self, joined: list[Joined], lists: ShownLists) -> None:
         slots = describe_slots(self._base.boxed, self._overlaid, lists)
-        clicks, impressions = outcomes = _outcomes_of(joined, lists.starts)
+        outcomes = _outcomes_of(joined, lists.starts)
+        clicks = outcomes.clicks
+        impressions = outcomes.impressions
         scores = np.empty(len(clicks))
         scorer = new_list_scorer(self._base.boxed, slots.records, slots.terms)
         expected = impressions / (1 + np.exp(-slots.scores))

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from cyp_trainer.live.gaussian_update import update_row
+from cyp_trainer.online.gaussian_update import update_row
 
 BASE = -2.5
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from cyp_model.features.terms import SLOT
 from cyp_model.jit import kernel
-from cyp_trainer.live.gaussian_update import update_row
-from cyp_trainer.live.slots import DescribedSlots, ShownLists, score_shown
+from cyp_trainer.online.gaussian_update import update_row
+from cyp_trainer.online.slots import DescribedSlots, ShownLists, score_shown
 
 # In log odds. A slot that the overlay has moved this far teaches it nothing that would move it further.
 MOST_RAISED = 1.5
@@ -16,7 +16,8 @@ MOST_LOWERED = 3.0
 
 class SlotOutcomes(NamedTuple):
     clicks: np.ndarray  # (slots,)
-    impressions: np.ndarray  # 1, or 0 where the clicks are late
+    impressions: np.ndarray  # 0 where the clicks are late
+    are_trusted: bool = False  # Then the limits above do not hold.
 
 
 @kernel
@@ -49,7 +50,8 @@ def learn_lists(
         for slot in range(first, lists.starts[n + 1]):
             clicks = outcomes.clicks[slot]
             change = changes[slot - first]
-            if change < MOST_RAISED if clicks else change > -MOST_LOWERED:
+            is_within_limits = change < MOST_RAISED if clicks else change > -MOST_LOWERED
+            if is_within_limits or outcomes.are_trusted:
                 own = slice(starts[slot], starts[slot + 1])
                 impressions = outcomes.impressions[slot]
                 update_row(
