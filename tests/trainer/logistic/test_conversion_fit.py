@@ -5,9 +5,12 @@ import pytest
 
 from cyp_model import Ranker
 from cyp_model.format.model import Model
+from cyp_trainer.clicklog import Conversions
 from cyp_trainer.train import train
+from tests.builders import make_log
 from tests.trainer.converting import (
     ADS,
+    DAY,
     RATES,
     SETTINGS,
     START,
@@ -93,3 +96,25 @@ def test_a_mistyped_value_a_refund_and_a_blank_leave_the_others_be():
     ranker = Ranker(train(with_conversions(log, values=values), ADS, SETTINGS), warm_options=False)
     assert ranker.predict(log.lists).conversion_values.mean() == pytest.approx(usual, rel=0.3)
     assert ranker.model.manifest["conversions"]["value"]["outliers"] == 1
+
+
+def half_life_of(searches, converted, times):
+    log = make_log([(query, [ad], [1], 1) for query, ad in searches], times)
+    counts = np.array(converted, float)
+    log = replace(log, conversions=Conversions(counts, counts * np.nan, counts * np.nan, None))
+    return train(log, {}, SETTINGS).manifest["conversions"]["half_life_days"]
+
+
+def test_old_clicks_are_not_forgotten_by_luck():
+    """Nothing drifts here, and yet a half-life of 3.5 days gains over a standard error."""
+    rng = np.random.default_rng(16)
+    rows = [((f"q{rng.integers(300)}", f"a{rng.integers(500)}"), rng.random() < 0.3) for _ in range(1000)]
+    assert half_life_of(*zip(*rows, strict=True), np.sort(rng.integers(0, 200 * DAY, 1000))) is None
+
+
+def test_old_clicks_are_forgotten_when_other_ads_begin_to_convert():
+    rng = np.random.default_rng(0)
+    times = np.sort(rng.integers(0, 100 * DAY, 3000))
+    ads = rng.integers(60, size=len(times))
+    converted = rng.random(len(times)) < np.where(ads % 2 == (times > 60 * DAY), 0.7, 0.1)
+    assert half_life_of([(f"q{ad // 2}", f"a{ad}") for ad in ads], converted, times) <= 28

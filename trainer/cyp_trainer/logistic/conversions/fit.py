@@ -36,6 +36,7 @@ def fit_conversions(log: ClickLog, groundwork: Groundwork, progress: Progress) -
         "delays": None if maturity.delays == NO_DELAYS else maturity.delays._asdict(),
         "median_delay_seconds": maturity.delays.wait_for(0.5),
         "held_out": fitted.held_out,
+        "half_life_days": fitted.half_life_days,
         "prior_variances": fitted.prior_variances,
         "value": None,
     }

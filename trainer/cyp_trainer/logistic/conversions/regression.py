@@ -30,6 +30,8 @@ from cyp_trainer.settings import Settings
 SWEEPS_BEFORE_CROSSES = 10
 SWEEPS_AFTER_CROSSES = 14
 REFIT_SWEEPS = 6
+# In standard errors. Clicks are few, and a short half-life that wins by luck leaves next to none of them.
+DRIFT_BAR = 3
 
 
 class Groundwork(NamedTuple):
@@ -45,6 +47,7 @@ class FittedLabel(NamedTuple):
     weights: dict[Family, KeyedRows]
     prior_variances: dict[str, float]
     held_out: dict[str, Any] | None
+    half_life_days: float | None
 
 
 class LabelRegression:
@@ -60,7 +63,7 @@ class LabelRegression:
         successes, trials = label.counts(np.full(len(slots), label.mean_rate))
         log = ClickLog(lone, trials, successes, successes)
         self._held_out = choose_held_out(log, self._seed)
-        examples = make_examples(log, self._held_out, groundwork.settings.features, self._seed)
+        examples = make_examples(log, self._held_out, groundwork.settings.features, self._seed, DRIFT_BAR)
         self._examples = examples
         self._encoded = EncodedLog(examples.log.lists, examples.era, catalogue, groundwork.builder)
         self._keys: dict[Family, np.ndarray] = {}
@@ -94,7 +97,7 @@ class LabelRegression:
             ) from None
         solver.measure_precisions()
         variances = {self._own(group.family).name: group.variance for group in reversed(solver.groups)}
-        return FittedLabel(self._weights(), variances, held_out)
+        return FittedLabel(self._weights(), variances, held_out, self._examples.half_life_days)
 
     def _own(self, family: Family) -> Family:
         """A family's name decides its keys, so these differ from the click model's."""
