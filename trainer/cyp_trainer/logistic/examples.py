@@ -33,18 +33,13 @@ class Examples:
     weights: np.ndarray | float = 1.0  # of each list of the original log
 
 
-def make_examples(
-    log: ClickLog, held_out: np.ndarray, features: Collection[Feature], seed: int, drift_bar: float = 1
-) -> Examples:
-    """Merges the lists that no feature tells apart, unless the mask `held_out` picks only some of them.
-
-    Old lists count less only if that gains more than `drift_bar` standard errors on the held-out ones.
-    """
+def make_examples(log: ClickLog, held_out: np.ndarray, features: Collection[Feature], seed: int) -> Examples:
+    """Merges the lists that no feature tells apart, unless the mask `held_out` picks only some of them."""
     lists = log.lists
     timed = bool((lists.time != NO_TIME).any())
     half_life = np.inf
     if timed and held_out.any() and Feature.RECENCY in features:
-        half_life = _best_half_life(log, held_out, drift_bar)
+        half_life = _best_half_life(log, held_out)
     weight = _weights(_age_in_days(lists), half_life)
     era = np.zeros(len(log), np.int64)
     if Feature.COEC in features or Feature.MIXTURE in features:
@@ -119,7 +114,7 @@ def _eras(lists: Lists, held_out: np.ndarray, seed: int) -> np.ndarray:
     return era
 
 
-def _best_half_life(log: ClickLog, held_out: np.ndarray, drift_bar: float) -> float:
+def _best_half_life(log: ClickLog, held_out: np.ndarray) -> float:
     """Tries each on a model that costs nothing: the COEC of each query, times that of each ad under it."""
     lists = log.lists
     row = lists.list_of_slot
@@ -149,5 +144,6 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray, drift_bar: float) -> fl
         return min(unweighted, as_light, key=np.sum) - losses_by_query(weights)
 
     gains = np.array([np.zeros(len(unweighted)), *map(gains_by_query, HALF_LIVES[1:])])
-    standard_errors = np.sqrt((gains**2).sum(1))  # over the queries
-    return HALF_LIVES[int(np.argmax(gains.sum(1) - drift_bar * standard_errors))]
+    # Forgetting must gain more than one standard error, taken over the queries.
+    standard_errors = np.sqrt((gains**2).sum(1))
+    return HALF_LIVES[int(np.argmax(gains.sum(1) - standard_errors))]

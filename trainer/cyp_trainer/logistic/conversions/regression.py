@@ -30,8 +30,6 @@ from cyp_trainer.settings import Settings
 SWEEPS_BEFORE_CROSSES = 10
 SWEEPS_AFTER_CROSSES = 14
 REFIT_SWEEPS = 6
-# In standard errors. Clicks are few, and a short half-life that wins by luck leaves next to none of them.
-DRIFT_BAR = 3
 
 
 class Groundwork(NamedTuple):
@@ -63,7 +61,7 @@ class LabelRegression:
         successes, trials = label.counts(np.full(len(slots), label.mean_rate))
         log = ClickLog(lone, trials, successes, successes)
         self._held_out = choose_held_out(log, self._seed)
-        examples = make_examples(log, self._held_out, groundwork.settings.features, self._seed, DRIFT_BAR)
+        examples = make_examples(log, self._held_out, groundwork.settings.features, self._seed)
         self._examples = examples
         self._encoded = EncodedLog(examples.log.lists, examples.era, catalogue, groundwork.builder)
         self._keys: dict[Family, np.ndarray] = {}
