@@ -29,6 +29,7 @@ from cyp_model.lists import Lists
 from cyp_model.ranker import Ranker
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
 from cyp_model.scoring.ads import encode_ads
+from cyp_model.scoring.editions import Editions, edited, first_editions
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.topics import NO_TOPICS, TopicModel
 
@@ -50,23 +51,37 @@ class Catalogue(NamedTuple):
     schema: Schema
     ids: list[str]
     keys: np.ndarray
-    texts: list[bytes]  # from `Lines.of_ad`
+    texts: list[bytes]  # from `Lines.of_ad`, as the log first shows each ad
     values: np.ndarray  # (ads, width): of the user's own columns
     fallbacks: np.ndarray  # the same, where they may fill a blank in the log; else NaN
+    last_texts: list[bytes]  # which the model stores
 
     @classmethod
     def of(cls, log: ClickLog, ads: Mapping[str, Ad]) -> "Catalogue":
         ids = [*log.lists.ad_ids, *sorted(ads.keys() - set(log.lists.ad_ids))]
         lines = Lines(log.lists.schema)
         blank = lines.of_ad(Ad())
-        texts = [lines.of_ad(ads[ad_id]) if ad_id in ads else blank for ad_id in ids]
+        last = [lines.of_ad(ads[ad_id]) if ad_id in ads else blank for ad_id in ids]
+        changed = first_editions(log.lists, ads)
+        texts = [lines.of_ad(changed[ad_id]) if ad_id in changed else last[n] for n, ad_id in enumerate(ids)]
         values = _stored_values(log.lists, ids, ads)
-        return cls(log.lists.schema, ids, keys_of(ids), texts, values, _without_snapshots(values, log))
+        return cls(log.lists.schema, ids, keys_of(ids), texts, values, _without_snapshots(values, log), last)
 
     def take(self, ads: np.ndarray) -> "Catalogue":
         ids = [self.ids[ad] for ad in ads]
         texts = [self.texts[ad] for ad in ads]
-        return Catalogue(self.schema, ids, self.keys[ads], texts, self.values[ads], self.fallbacks[ads])
+        last = [self.last_texts[ad] for ad in ads]
+        return Catalogue(self.schema, ids, self.keys[ads], texts, self.values[ads], self.fallbacks[ads], last)
+
+    def with_editions(self, editions: Editions) -> "Catalogue":
+        """With one more row for each. A blank in it keeps the value that the ad was first shown with."""
+        if not editions.fields:
+            return self
+        lines = Lines(self.schema)
+        pairs = zip(editions.ad, editions.fields, strict=True)
+        texts = [lines.of_ad(edited(None, fields), self.texts[ad]) for ad, fields in pairs]
+        longer = self.take(np.append(np.arange(len(self.ids)), editions.ad))
+        return longer._replace(texts=[*self.texts, *texts])
 
     def records(self) -> AdRecords:
         """The ads' records under an empty model, which is enough to read their values and brands."""
@@ -171,8 +186,9 @@ class ModelBuilder:
         draft = self.draft()
         loaded = load_arrays(draft)
         unknown_ad = Lines(self.schema).of_ad(Ad())
-        ads = encode_ads(box(loaded), np.append(np.uint64(0), catalogue.keys), [unknown_ad, *catalogue.texts])
-        arrays = draft.arrays | ad_arrays(loaded.layout, ads, catalogue.ids, catalogue.texts)
+        texts = catalogue.last_texts
+        ads = encode_ads(box(loaded), np.append(np.uint64(0), catalogue.keys), [unknown_ad, *texts])
+        arrays = draft.arrays | ad_arrays(loaded.layout, ads, catalogue.ids, texts)
         arrays["ad_values"] = np.vstack([arrays["ad_values"], catalogue.values])
         arrays["weight_precisions"] = self._precisions()
         manifest = {**draft.manifest, **_describe(log), "topics": self.topics.top_words(), **described}

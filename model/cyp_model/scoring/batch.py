@@ -17,6 +17,7 @@ from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import NO_TIME, Lists, Predictions
 from cyp_model.scoring.ads import add_up_terms
 from cyp_model.scoring.conversions import prospects_of
+from cyp_model.scoring.editions import Editions, edited
 from cyp_model.scoring.lists import lay_out, new_scorer, score_list
 from cyp_model.scoring.searches import Searches, group_searches
 from cyp_model.scoring.snapshot import Snapshot
@@ -39,7 +40,8 @@ def score_batch(snapshot: Snapshot, lists: Lists, sent: Mapping[str, Ad], now: i
     if not len(lists):
         return _predictions(snapshot, np.empty(0), np.empty(0), np.empty((0, CONVERSION_TERMS)))
     encoder = snapshot.values
-    ads = snapshot.encoder.records(lists.ad_ids, sent)
+    editions = Editions.of(lists, len(lists.ad_ids))
+    ads = _records(snapshot, lists.ad_ids, sent, editions)
     sent_values = encoder.of_ads([sent.get(ad_id) for ad_id in lists.ad_ids])
     times = np.full(len(lists), NO_TIME)
     if snapshot.arrays.wanted[[Field.TIME_WEEKDAY, Field.TIME_DAYPART]].any():
@@ -57,8 +59,8 @@ def score_batch(snapshot: Snapshot, lists: Lists, sent: Mapping[str, Ad], now: i
     def score(span: tuple[int, int]) -> None:
         first, last = searches.first_lists[list(span)]
         slots = slot_order[starts[first] : starts[last]]
-        ad = lists.ad[slots].astype(np.int64)
-        values = logged.of_slots(slots, sent_values[ad])
+        ad = editions.row_of_slot[slots]
+        values = logged.of_slots(slots, sent_values[lists.ad[slots]])
         batch = SlotBatch(
             starts[first : last + 1] - starts[first], unlisted[first:last], ad, position[slots], values
         )
@@ -69,6 +71,15 @@ def score_batch(snapshot: Snapshot, lists: Lists, sent: Mapping[str, Ad], now: i
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(score, pairwise([*cuts.tolist(), len(searches.times)])))
     return _predictions(snapshot, click_yields, rates, conversion_terms)
+
+
+def _records(snapshot: Snapshot, ad_ids: list[str], sent: Mapping[str, Ad], editions: Editions) -> AdRecords:
+    """The ads', followed by the editions'."""
+    parts = [snapshot.encoder.records(ad_ids, sent)]
+    for ad, fields in zip(editions.ad, editions.fields, strict=True):
+        ad_id = ad_ids[ad]
+        parts.append(snapshot.encoder.records([ad_id], {ad_id: edited(sent.get(ad_id), fields)}))
+    return AdRecords(*(np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*parts, strict=True)))
 
 
 def _predictions(

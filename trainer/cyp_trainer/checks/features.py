@@ -9,6 +9,7 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.lists import FeatureColumn, Lists
 from cyp_model.schema import Column, Schema
+from cyp_model.scoring.editions import EDITION
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.slot_columns import column_values
 
@@ -57,6 +58,7 @@ def readable_by(schema: Schema, lists: Lists) -> Lists:
     """The lists without the columns that a model of `schema` would misread."""
     known = {column.name: column for column in schema.added}
     alike = {new.name for new in lists.schema.added if _is_sent_alike(new, known.get(new.name, new))}
+    alike.add(EDITION)
     return replace(lists, features={name: column for name, column in lists.features.items() if name in alike})
 
 

@@ -17,6 +17,7 @@ from cyp_model.lists import NO_TIME, Lists
 from cyp_model.options.log_row import request_of
 from cyp_model.requests.messages import RankRequest
 from cyp_model.schema import DEFAULT_SCHEMA, Column, Schema
+from cyp_model.scoring.editions import edited
 from cyp_trainer.evaluation.off_policy import (
     WRONG_PROPENSITIES,
     PolicyValue,
@@ -117,7 +118,11 @@ def _choice(ranker: Ranker, events: Events, row: int, ads: Mapping[str, Ad]) -> 
     request = request_of(logged)
     ids = chain.from_iterable(request.lists) if isinstance(request, RankRequest) else request.candidates
     sent = request.ads or {}
-    request.ads = sent | {ad: _with_features(ads[ad], sent.get(ad)) for ad in map(str, ids) if ad in ads}
+    listed = {ad: ads[ad] for ad in map(str, ids) if ad in ads}
+    if events.history:
+        earlier = events.history.earlier_editions(list(listed), events.log.lists.time[row])
+        listed |= {ad: edited(ads[ad], fields) for ad, fields in earlier.items()}
+    request.ads = sent | {ad: _with_features(listed[ad], sent.get(ad)) for ad in listed}
     best = ranker.answer(request).best
     rates = dict(zip(best.ads, best.click_rates or [], strict=False))
     positions = dict(zip(best.ads, request.positions or count(1), strict=False))

@@ -17,6 +17,7 @@ from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import number_keys
 from cyp_model.lists import Lists
 from cyp_model.schema import Column
+from cyp_model.scoring.editions import Editions
 from cyp_model.scoring.searches import group_searches
 from cyp_trainer.builder import Catalogue, ModelBuilder
 from cyp_trainer.features.extraction import (
@@ -46,6 +47,8 @@ class EncodedLog:
         self.lists = lists
         self.position_count = builder.position_count
         self._builder = builder
+        editions = Editions.of(lists, len(catalogue.ids))
+        catalogue = catalogue.with_editions(editions)
         self._catalogue = catalogue
         self._layout = layout_of(builder.schema, builder.max_depth, builder.position_count)
         self.values = ValueEncoder(builder.schema)
@@ -56,7 +59,7 @@ class EncodedLog:
             np.arange(len(searches.times)), np.diff(searches.first_lists)
         )
         search = search_of_list[lists.list_of_slot]
-        ad = lists.ad.astype(np.int64)
+        ad = editions.row_of_slot
         has_slot_values = not lists.features.keys().isdisjoint(self.values.ad.names)
         shown = np.arange(len(ad)) if has_slot_values else ad
         pairs, self.match_of_slot = np.unique(search * (shown.max() + 1) + shown, return_inverse=True)

@@ -7,7 +7,6 @@ domain that no logged query spells can take no known traffic, so any click will 
 import numpy as np
 
 from cyp_model.features import statistics
-from cyp_model.features.fields import Stage
 from cyp_model.features.scratch import new_scratch
 from cyp_model.features.search import spell_query
 from cyp_model.jit import ZERO, kernel
@@ -29,7 +28,7 @@ def learn_brands(builder: ModelBuilder, examples: Examples, encoded: EncodedLog,
     builder.statistics["brand sites"] = key_set(statistics.BRAND_SITE, sites)  # to see which are spelt
     encoded.ad_features([])
     encoded.match_features([])
-    spellings = encoded.ads.records["brand"]
+    spellings = encoded.ads.records["brand"][: len(sites)]  # The rest are later editions.
 
     log = examples.log
     fitted = ~examples.held_out[log.lists.list_of_slot]
@@ -37,7 +36,7 @@ def learn_brands(builder: ModelBuilder, examples: Examples, encoded: EncodedLog,
     clicks = clicks_by_slot(log) * fitted
     excess = (clicks - _clicks_of_a_rival(log, clicks, spelt, fitted & ~spelt)) * spelt
     site, distinct = number_keys(sites)
-    site_of_slot = site[encoded.row_of_slot[Stage.AD]]
+    site_of_slot = site[log.lists.ad]
 
     # Unless such domains gain as a whole, those that seem to have only been lucky.
     stand_out = excess.sum() > LEAST_SCORE * np.sqrt(clicks @ spelt)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from cyp_model.ads import Ad, ads_from
 from cyp_model.errors import CypError
-from cyp_model.lists import Lists
+from cyp_model.lists import NO_TIME, Lists
 from cyp_model.schema import Schema
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import bad_rows, to_score
@@ -20,12 +20,13 @@ from cyp_trainer.reading.grouping.requests import Grouping
 from cyp_trainer.reading.inputs import files
 from cyp_trainer.reading.inputs.files import Paths
 from cyp_trainer.reading.loading import arrays, features
+from cyp_trainer.reading.loading.ad_history import AdHistory
 from cyp_trainer.reading.names import DECISION, SPLIT
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import overlaps, rows
 from cyp_trainer.reading.parsing.ad_tables import read_ads_file
 from cyp_trainer.reading.parsing.parser import ID_SEPARATOR
-from cyp_trainer.reading.values import MICROSECONDS
+from cyp_trainer.reading.values import LATEST, MICROSECONDS
 from cyp_trainer.reading.workspace import number_files, open_workspace
 
 SEVERAL_CLICKS = 2  # for each impression of a list
@@ -38,6 +39,7 @@ class Events:
     click_time: np.ndarray  # float64 a slot: epoch seconds, NaN where there is none
     propensity: np.ndarray  # float64 a row: NaN where there is none
     fields: dict[str, list[str | None]]  # by name in DECISION, a row each; the nested ones as JSON text
+    history: AdHistory | None = None  # of the ads, by the catalogue
 
     def __len__(self) -> int:
         return len(self.log)
@@ -91,6 +93,8 @@ def read_log_and_ads(
     log = arrays.sum_by_period(_to_log(table, survey, source, of_ads, options))
     if not options.trust_log and _looks_like_clicks_only(log):
         raise CypError(rows.CLICKS_ONLY)
+    if ads_file.changes is not None:
+        log = replace(log, lists=AdHistory(ads_file.changes).added_to(log.lists, log.lists.time))
     return log, _to_ads(ads_file.table, of_ads, log.lists.schema, options)
 
 
@@ -109,6 +113,9 @@ def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
     log = _to_log(table, survey, source, {}, options)
     if log.impressions.max() != 1:
         raise CypError("The log holds counts, not single impressions. Give the log that they came from.")
+    history = _history(options)
+    if history:
+        log = replace(log, lists=history.added_to(log.lists, log.lists.time))
     request_ids = table["request_id"]
     if "ads" not in survey.columns and "position" not in survey.columns:
         request_ids = pc.list_element(pc.split_pattern(request_ids, ID_SEPARATOR), 0)
@@ -118,7 +125,14 @@ def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
         click_time=pc.list_flatten(table["click_time"]).to_numpy() / MICROSECONDS,
         propensity=table["propensity"].to_numpy(),
         fields={name: table[name].to_pylist() for name in DECISION},
+        history=history,
     )
+
+
+def _history(options: ReadOptions) -> AdHistory | None:
+    """Its notices are left to the reading of the ads."""
+    changes = read_ads_file(None, replace(options, warn=lambda notice: None)).changes
+    return None if changes is None else AdHistory(changes)
 
 
 def _read_impressions(
@@ -166,13 +180,20 @@ def _to_log(
 def read_lists(paths: Paths, options: ReadOptions | None = None) -> Lists:
     """Lists to score, in the order of the input, with queries and contexts not yet normalised."""
     with open_workspace(options or ReadOptions(), paths) as work:
-        return to_score.lists_of(work, to_score.open_lists(work))
+        return _with_editions(to_score.lists_of(work, to_score.open_lists(work)), work.options)
 
 
 def read_slots(paths: Paths, options: ReadOptions | None = None) -> to_score.Slots:
     """As `read_lists`, with the way from each shown ad of the input to its slot."""
     with open_workspace(options or ReadOptions(), paths) as work:
-        return to_score.slots_of(work, to_score.open_lists(work))
+        slots = to_score.slots_of(work, to_score.open_lists(work))
+    return slots._replace(lists=_with_editions(slots.lists, work.options))
+
+
+def _with_editions(lists: Lists, options: ReadOptions) -> Lists:
+    """A list to score that has no time is scored as of now."""
+    history = _history(options)
+    return history.added_to(lists, np.where(lists.time == NO_TIME, LATEST, lists.time)) if history else lists
 
 
 def read_ads(paths: Paths | None, options: ReadOptions | None = None) -> dict[str, Ad]:

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 
+from cyp_model import Ranker
 from cyp_model.errors import CypError
+from cyp_model.features.lines import Lines
+from cyp_model.scoring.editions import Editions
 from cyp_trainer.builder import Catalogue, ModelBuilder
 from cyp_trainer.features.matrices import EncodedLog
-from cyp_trainer.reading import ReadOptions, read_ads, read_log_and_ads, read_slots
+from cyp_trainer.reading import ReadOptions, read_ads, read_events, read_log_and_ads, read_slots
+from cyp_trainer.train import train
 from tests.trainer.reading.files import MIDNIGHT, per_ad, write
 
 DAY = 86400
@@ -54,6 +58,50 @@ def test_a_later_value_never_fills_a_blank_in_training(tmp_path):
     encoded = EncodedLog(log.lists, np.zeros(len(log), np.int64), Catalogue.of(log, ads), builder)
     prices = encoded.matches.values[encoded.match_of_slot, 0]
     np.testing.assert_equal(prices, [10, NAN, 10, NAN, 12, 5, 99, 5])
+
+
+def test_a_later_title_is_stored_and_never_learned_from(tmp_path):
+    log, ads = read_log_and_ads(write(tmp_path / "log.jsonl", REQUESTS), None, options_for(tmp_path))
+    catalogue = Catalogue.of(log, ads)
+    editions = Editions.of(log.lists, len(catalogue.ids))
+
+    def titles(texts):
+        return np.array([Lines(log.lists.schema).to_ad(text).title for text in texts])
+
+    by_slot = titles(catalogue.with_editions(editions).texts)[editions.row_of_slot]
+    assert by_slot.tolist() == ["old", None, "old", None, "new", "bee", "future", "bee"]
+    assert titles(catalogue.texts).tolist() == ["old", None, "sea"]
+    assert titles(catalogue.last_texts).tolist() == ["future", "bee", "sea"]
+
+
+def test_a_replayed_candidate_has_the_title_of_its_day(tmp_path):
+    history = read_events(write(tmp_path / "log.jsonl", REQUESTS), options_for(tmp_path)).history
+    on_third_day = history.earlier_editions(["a", "b", "c", "unknown"], MIDNIGHT + 2 * DAY)
+    assert on_third_day == {"a": {"title": "New"}, "c": {"title": None}}
+
+
+def test_training_and_scoring_see_each_days_title_and_category(tmp_path):
+    """Every ad is on sale on one of two days, and is then clicked three times as often."""
+    rows = []
+    snapshots = []
+    for day, date in enumerate(["2024-01-01", "2024-01-02"]):
+        for ad in range(30):
+            on_sale = ad % 2 == day
+            text = (
+                {"title": "big sale", "category": "deals"} if on_sale else {"title": "usual", "category": "x"}
+            )
+            snapshots.append({"ad_id": f"a{ad}", "snapshot_date": date, **text})
+            clicks = 150 if on_sale else 50
+            rows.append(
+                {"time": date, "query": "q", "ad_id": f"a{ad}", "impressions": 1000, "clicks": clicks}
+            )
+    path = write(tmp_path / "log.csv", rows)
+    options = ReadOptions(catalogue=write(tmp_path / "catalogue.csv", snapshots))
+    ranker = Ranker(train(*read_log_and_ads(path, None, options)), warm_options=False)
+    slots = read_slots(path, options)
+    rates = ranker.score(slots.lists, read_ads(None, options)).click_rates[slots.slot]
+    assert rates == pytest.approx([row["clicks"] / 1000 for row in rows], rel=0.2)
+    assert ranker.rank("q", [["a0"], ["a1"]]).click_yields == pytest.approx([0.05, 0.15], rel=0.2)
 
 
 def test_slots_to_score_keep_their_order_and_with_no_time_see_the_last_snapshot(tmp_path):

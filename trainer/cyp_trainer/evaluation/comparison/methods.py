@@ -11,6 +11,7 @@ from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.format.model import Model
 from cyp_model.lists import Lists, Scores
+from cyp_model.scoring.editions import first_editions
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.paper.fitting import PaperFit
 from cyp_trainer.paper.inputs import Inputs
@@ -93,6 +94,9 @@ def run_methods(
         cyp = variant(Loss.WARP, "CTR, TCL" if inputs.has_text else "CTR")
         names = dict.fromkeys(cyp if name == CYP else name for name in names)
 
+    # A rival knows one description of an ad, which must not be later than any impression of it.
+    as_first_shown = {**ads, **first_editions(lists, ads), **first_editions(log.lists, ads)}
+
     def served(model: Model) -> Outcome:
         return Outcome(Ranker(model, warm_options=False).score(lists, ads), model.manifest)
 
@@ -103,7 +107,7 @@ def run_methods(
             own_events = events if name == "TCM" else None
             if isinstance(own_events, Unsupported):
                 raise own_events
-            return Outcome(RIVALS[name](Training(log, ads, settings.seed, own_events))(lists))
+            return Outcome(RIVALS[name](Training(log, as_first_shown, settings.seed, own_events))(lists))
         if VARIANTS[name].topics != Topics.NONE and not inputs.has_text:
             raise Unsupported("topics need the ads' text; give it with --ads")
         chosen = replace(VARIANTS[name], seed=settings.seed, max_depth=settings.max_depth)

@@ -1,5 +1,6 @@
 """The ads file, and the catalogue: the same columns as dated snapshots."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from cyp_model.errors import CypError
+from cyp_model.limits import MAX_TEXT_LENGTH
 from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.cells import mapping
 from cyp_trainer.reading.cells.formats import Cells, open_cells
@@ -17,13 +19,14 @@ from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing.joining import add_cells, beside, in_window, shown_ads, stack
 from cyp_trainer.reading.parsing.parser import parse_ads
 from cyp_trainer.reading.values import LATEST, MICROSECONDS
-from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, open_workspace
+from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal, open_workspace
 
 
 class AdsFile(NamedTuple):
     table: pa.Table  # a row an ad, in order of id, with the columns that the files have
     ignored_columns: set[str]
     dated_features: list[str]  # those that the catalogue gives each shown ad
+    changes: pa.Table | None = None  # in the catalogue's other columns, as `AdHistory` takes them
 
 
 class Staged(NamedTuple):
@@ -39,14 +42,17 @@ def read_ads_file(paths: Paths | None, options: ReadOptions) -> AdsFile:
         layout = ads_layout(options)
         parts = []
         dated = []
+        changes = None
         if paths is not None:
             parts.append(_stage(work, paths, layout, "--ads"))
         if options.catalogue is not None:
             layout = _catalogue_layout(options)
-            parts.append(_latest(_stage(work, options.catalogue, layout, "--catalogue"), options))
+            snapshots = _stage(work, options.catalogue, layout, "--catalogue")
+            parts.append(_latest(snapshots, options))
+            changes = _changes(work, snapshots)
             dated = [name for name in options.logged_features if name in parts[-1].columns]
         mapping.report(work, layout)
-        return AdsFile(work.arrow(_overlaid(parts)), work.ignored_columns, dated)
+        return AdsFile(work.arrow(_overlaid(parts)), work.ignored_columns, dated, changes)
 
 
 def _overlaid(parts: list[Staged]) -> str:
@@ -92,14 +98,37 @@ def _stage(work: Workspace, paths: Paths, layout: Layout, option: str) -> Staged
 
 def _latest(snapshots: Staged, options: ReadOptions) -> Staged:
     rows = f"""(
-        FROM {snapshots.rows} WHERE {SNAPSHOT_DATE} < {(options.until or LATEST) * MICROSECONDS}
+        FROM {snapshots.rows} WHERE {_is_in_time(options)}
         QUALIFY row_number() OVER (PARTITION BY ad_id ORDER BY {SNAPSHOT_DATE} DESC) = 1)
     """
     return Staged(rows, [name for name in snapshots.columns if name != SNAPSHOT_DATE])
 
 
+def _is_in_time(options: ReadOptions) -> str:
+    return f"{SNAPSHOT_DATE} < {(options.until or LATEST) * MICROSECONDS}"
+
+
+def _changes(work: Workspace, snapshots: Staged) -> pa.Table | None:
+    """The snapshots at which an ad's text, advertiser or category changed. None if there is no such column."""
+    others = {"ad_id", SNAPSHOT_DATE, *work.options.logged_features}
+    names = [name for name in snapshots.columns if name not in others]
+    if not names:
+        return None
+    cells = ", ".join(
+        f"{literal(name)}: left({identifier(name)}::VARCHAR, {MAX_TEXT_LENGTH})" for name in names
+    )
+    blank = literal(json.dumps(dict.fromkeys(names)))
+    return work.arrow(f"""
+        SELECT ad_id, ceil({SNAPSHOT_DATE} / {MICROSECONDS})::BIGINT AS since, to_json(cells)::VARCHAR AS fields
+        FROM (SELECT *, {{{cells}}} AS cells FROM {snapshots.rows} WHERE {_is_in_time(work.options)})
+        QUALIFY cells IS DISTINCT FROM lag(cells) OVER (PARTITION BY ad_id ORDER BY {SNAPSHOT_DATE})
+        UNION ALL SELECT DISTINCT ad_id, -1, {blank} FROM {snapshots.rows}
+        ORDER BY ALL
+    """)
+
+
 def open_snapshots(work: Workspace) -> Staged | None:
-    """The catalogue's features, or None. An ad has one text and one advertiser, whatever the day."""
+    """The catalogue's features, or None. `_changes` dates its other columns."""
     options = work.options
     if options.catalogue is None or not options.logged_features:
         return None
