@@ -109,18 +109,18 @@ def _is_in_time(options: ReadOptions) -> str:
 
 
 def _changes(work: Workspace, snapshots: Staged) -> pa.Table | None:
-    """The snapshots at which an ad's text, advertiser or category changed. None if there is no such column."""
+    """The snapshots at which an ad's text, advertiser or category changed, if they have such columns."""
     others = {"ad_id", SNAPSHOT_DATE, *work.options.logged_features}
     names = [name for name in snapshots.columns if name not in others]
     if not names:
         return None
-    cells = ", ".join(
-        f"{literal(name)}: left({identifier(name)}::VARCHAR, {MAX_TEXT_LENGTH})" for name in names
-    )
+    cells = [f"{literal(name)}: left({identifier(name)}::VARCHAR, {MAX_TEXT_LENGTH})" for name in names]
     blank = literal(json.dumps(dict.fromkeys(names)))
     return work.arrow(f"""
-        SELECT ad_id, ceil({SNAPSHOT_DATE} / {MICROSECONDS})::BIGINT AS since, to_json(cells)::VARCHAR AS fields
-        FROM (SELECT *, {{{cells}}} AS cells FROM {snapshots.rows} WHERE {_is_in_time(work.options)})
+        SELECT ad_id, ceil({SNAPSHOT_DATE} / {MICROSECONDS})::BIGINT AS since,
+            to_json(cells)::VARCHAR AS fields
+        FROM (SELECT *, {{{", ".join(cells)}}} AS cells FROM {snapshots.rows})
+        WHERE {_is_in_time(work.options)}
         QUALIFY cells IS DISTINCT FROM lag(cells) OVER (PARTITION BY ad_id ORDER BY {SNAPSHOT_DATE})
         UNION ALL SELECT DISTINCT ad_id, -1, {blank} FROM {snapshots.rows}
         ORDER BY ALL
