@@ -42,8 +42,13 @@ def group_searches(
 
     distinct, text = np.unique(asked[heads], return_inverse=True)
     queries, contexts = np.divmod(distinct, max(len(lists.contexts), 1))
+    # A text is the query's line and then the context's, so each of those is cleaned once.
+    of_query = {query: search_text(lists.queries[query], ()) for query in np.unique(queries).tolist()}
+    of_context = {
+        context: search_text("", lists.contexts[context]) for context in np.unique(contexts).tolist()
+    }
     named = zip(queries.tolist(), contexts.tolist(), strict=True)
-    texts = pack([search_text(lists.queries[query], lists.contexts[context]) for query, context in named])
+    texts = pack([of_query[query] + of_context[context] for query, context in named])
     return Searches(texts, text, times[heads], values[heads], order, first_lists)
 
 

@@ -17,6 +17,7 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import bad_rows, to_score
 from cyp_trainer.reading.grouping import impressions
 from cyp_trainer.reading.grouping.requests import Grouping
+from cyp_trainer.reading.grouping.tidy_requests import tidy_lists
 from cyp_trainer.reading.inputs import files
 from cyp_trainer.reading.inputs.files import Paths
 from cyp_trainer.reading.loading import arrays, features
@@ -27,9 +28,10 @@ from cyp_trainer.reading.parsing import overlaps, rows
 from cyp_trainer.reading.parsing.ad_tables import read_ads_file
 from cyp_trainer.reading.parsing.parser import ID_SEPARATOR
 from cyp_trainer.reading.values import LATEST, MICROSECONDS
-from cyp_trainer.reading.workspace import number_files, open_workspace
+from cyp_trainer.reading.workspace import Workspace, number_files, open_workspace
 
 SEVERAL_CLICKS = 2  # for each impression of a list
+MAX_TIDY_ROWS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,13 +148,7 @@ def _read_impressions(
         rows.check(work, survey)
         rows.refuse_clicks_only(work, survey)
         overlaps.count_once(work, survey)
-        grouping = Grouping(impressions.window(options), keeps_ids=bool(extras))
-        bad_rows.report(work, impressions.gather(work, survey, grouping, extras))
-        impressions.cut(work, survey)
-        if extras:
-            table = work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
-        else:
-            table = work.arrow(f"SELECT {impressions.list_columns(work)} FROM impressions")
+        table = _grouped(work, survey, extras)
         inputs = [*work.files.values(), *work.joined_files]
         source: dict[str, Any] = {"inputs": [files.fingerprint(file.path) for file in inputs]}
         source |= rows.tally(work, survey)
@@ -161,6 +157,20 @@ def _read_impressions(
     latest = pc.max(table["time"]).as_py()
     source |= {"latest_log_time": None if latest is None else latest // MICROSECONDS}
     return table, survey, source
+
+
+def _grouped(work: Workspace, survey: rows.Survey, extras: Collection[str]) -> pa.Table:
+    # The short cut sums nothing, so it holds every request at once.
+    if not extras and not work.options.memory_limit and survey.counts["rows"] <= MAX_TIDY_ROWS:
+        tidy = tidy_lists(work, survey)
+        if tidy is not None:
+            return tidy
+    grouping = Grouping(impressions.window(work.options), keeps_ids=bool(extras))
+    bad_rows.report(work, impressions.gather(work, survey, grouping, extras))
+    impressions.cut(work, survey)
+    if extras:
+        return work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
+    return work.arrow(f"SELECT {impressions.list_columns(work)} FROM impressions")
 
 
 def _to_log(

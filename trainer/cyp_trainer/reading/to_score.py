@@ -16,6 +16,7 @@ from cyp_trainer.reading.columns import lists_layout, shape_of
 from cyp_trainer.reading.grouping import impressions
 from cyp_trainer.reading.grouping.requests import Grouping
 from cyp_trainer.reading.grouping.slots import INPUT_ROW, POSITION_BITS
+from cyp_trainer.reading.grouping.tidy_requests import tidy_lists
 from cyp_trainer.reading.loading import arrays, features
 from cyp_trainer.reading.loading.feature_values import FeatureCells
 from cyp_trainer.reading.parsing import rows
@@ -46,13 +47,19 @@ def open_lists(work: Workspace) -> rows.Survey:
 def lists_of(work: Workspace, survey: rows.Survey) -> Lists:
     if "per_list" in survey.shapes:
         return _to_lists(work, survey, _list_rows(work, survey))
+    tidy = tidy_lists(work, rows.survey_rows(work, survey))
+    if tidy is not None:
+        return _to_lists(work, survey, tidy)
     lists, _, slot = _slots_of_ads(work, survey)
     _, first_rows = np.unique(lists.list_of_slot[slot[slot >= 0]], return_index=True)
     return lists.take(np.argsort(first_rows))
 
 
 def slots_of(work: Workspace, survey: rows.Survey) -> Slots:
-    return _slots_of_lists(work, survey) if "per_list" in survey.shapes else _slots_of_ads(work, survey)
+    if "per_list" in survey.shapes:
+        return _slots_of_lists(work, survey, _list_rows(work, survey, *survey.columns & {"request_id"}))
+    tidy = tidy_lists(work, rows.survey_rows(work, survey))
+    return _slots_of_ads(work, survey) if tidy is None else _slots_of_lists(work, survey, tidy)
 
 
 def _list_rows(work: Workspace, survey: rows.Survey, *others: str) -> pa.Table:
@@ -87,9 +94,8 @@ def _to_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> Lists:
     )
 
 
-def _slots_of_lists(work: Workspace, survey: rows.Survey) -> Slots:
+def _slots_of_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> Slots:
     request_id = ["request_id"] if "request_id" in survey.columns else []
-    table = _list_rows(work, survey, *request_id)
     lists = _to_lists(work, survey, table)
     whole = arrays.to_lists(table) if work.counts["cut_slots"] else lists
     ids = table.select([*request_id, "query"]).take(whole.list_of_slot)
@@ -101,7 +107,6 @@ def _slots_of_lists(work: Workspace, survey: rows.Survey) -> Slots:
 
 def _slots_of_ads(work: Workspace, survey: rows.Survey) -> Slots:
     """The features stay out of the grouping, because taking them from the rows afterwards is quicker."""
-    rows.survey_rows(work, survey)
     names = survey.slot_values(work.options)
     plain = replace(survey, columns=survey.columns - set(names))
     faulty = impressions.gather(work, plain, Grouping(keeps_ids=True), ["input_rows"])

@@ -16,6 +16,10 @@ BATCH_ROWS = 32_768
 
 
 def _as_text(cells: pa.Array) -> pa.Array:
+    """Looking at the first bytes spares most columns the pattern, which takes as long as the writing."""
+    first_bytes = pc.unique(pc.binary_slice(cells.cast(pa.binary()), 0, 1)).to_pylist()
+    if all(first is None or first.isalnum() for first in first_bytes):
+        return cells
     return pc.replace_substring_regex(cells, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
 
 
