@@ -9,8 +9,9 @@ from fastapi import APIRouter, Request, Response
 
 from cyp_model.errors import RequestError
 from cyp_model.requests.decoding import undecodable
-from cyp_model.requests.feedback import Feedback, stream_form
+from cyp_model.requests.feedback import Feedback
 from cyp_model.requests.moment import decode_moment
+from cyp_model.requests.stream_form import stream_form
 from cyp_model.stores import StoreError, open_store
 from cyp_service.admission import Admission
 from cyp_service.auth import BearerGuard

@@ -6,6 +6,7 @@ import re
 import signal
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from cyp_model.stores import open_store
@@ -54,6 +55,10 @@ def service(durable):
         ({"impressions": [impression("r"), impression("s", ads=[7, "7"])]}, "impressions[1].ads"),
         ({"impressions": [impression("r", positions=[2, 2])]}, "impressions[0].positions"),
         ({"impressions": [impression("r", ad_features=[{}])]}, "impressions[0].ad_features"),
+        (
+            {"impressions": [impression("r", offered_positions=[2**63])]},
+            "impressions[0].offered_positions[0]",
+        ),
         ({"impressions": [impression("r", time="0001-01-01")]}, "impressions[0].time"),
         ({"impressions": [impression("r", click_rates=[0, 1e308])]}, "impressions[0].click_rates[1]"),
     ],
@@ -136,6 +141,15 @@ def test_nothing_is_lost_or_counted_twice_through_kills_and_restarts(service, du
         assert [service.metric(f"cyp_live_{name}_total") for name in ("impressions", "clicks")] == [80, 40]
         predicted = service.metric("cyp_live_predicted_clicks_total", arm="active")
         assert predicted == pytest.approx(80 * base["best"]["click_yield"])
+
+        abandoned = store.learned.state()
+        abandoned.report.read_until -= 7 * 3600
+        backend = store.learned.backend
+        left = backend.read_state()
+        assert backend.swap_state(left, msgspec.json.encode(abandoned))
+        wait_for(lambda: "delta" not in service.http.post("/v1/rank", json=REQUEST).json())
+        assert backend.swap_state(backend.read_state(), left)
+        wait_for(lambda: "delta" in service.http.post("/v1/rank", json=REQUEST).json())
 
         store.publish(new)
         service.wait_until_serving(new.version)

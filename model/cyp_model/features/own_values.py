@@ -85,6 +85,17 @@ class RowEncoder:
             checked = msgspec.convert(objects, self._type)
         except msgspec.ValidationError:
             raise self._refusal(objects) from None
+        return self._of_checked(checked)
+
+    def of_json(self, objects: bytes) -> np.ndarray:
+        """The same, from a JSON array of them."""
+        try:
+            checked = msgspec.json.decode(objects, type=self._type)
+        except msgspec.ValidationError:
+            raise self._refusal(msgspec.json.decode(objects)) from None
+        return self._of_checked(checked)
+
+    def _of_checked(self, checked: list[Any]) -> np.ndarray:
         by_column = zip(*map(msgspec.structs.astuple, checked), strict=True)
         encoded: list[Any] = []
         for column, key_of, values in zip(self.columns, self._key_functions, by_column, strict=False):
@@ -94,7 +105,7 @@ class RowEncoder:
                 encoded.append(list(map(key_of, values)))
             else:
                 encoded += zip(*(_item_keys(key_of, items) for items in values), strict=True)
-        return np.array(encoded, float).reshape(self.width, len(objects)).T
+        return np.array(encoded, float).reshape(self.width, len(checked)).T
 
     def of_labels(self, column: Column, labels: list[str]) -> np.ndarray:
         """(labels, the column's width), from the labels of a `FeatureColumn`."""

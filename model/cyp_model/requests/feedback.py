@@ -1,7 +1,5 @@
-"""The body of `POST /v1/feedback`, and the form in which the stream holds it."""
+"""The body of `POST /v1/feedback`."""
 
-import zlib
-from datetime import UTC
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -14,8 +12,6 @@ from cyp_model.limits import MAX_QUERY_LENGTH
 from cyp_model.requests.messages import AdList, LogRow, Positions, Price, Share
 from cyp_model.requests.moment import Moment
 
-EVENT_BYTES = 300  # About what the learner holds of an event. It counts towards the stream's limit.
-_SPARE_DEPTH = 100  # JSON that is only just shallow enough here could be too deep for the learner.
 _BY_SLOT = ("clicks", "positions", "click_rates", "ad_propensities", "prices", "ad_features", "ad_texts")
 _YEARS = range(1974, 2106)  # A log's reader takes any other for that of an unset clock.
 
@@ -39,6 +35,7 @@ _STRICTER: list[Any] = [
     ("query", Annotated[str, Meta(max_length=MAX_QUERY_LENGTH)]),
     ("ads", AdList),
     ("positions", Positions | None, None),
+    ("offered_positions", Positions | None, None),
     ("click_rates", list[Share] | None, None),
     ("ad_propensities", list[Share] | None, None),
     ("prices", list[Price] | None, None),
@@ -70,33 +67,7 @@ class Feedback(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=T
     conversions: list[Conversion] | None = None
 
 
-def stream_form(feedback: Feedback) -> tuple[bytes, int]:
-    """The body of the feedback's entry in the stream, and its size. Raises RequestError or RecursionError.
-
-    In it, ids are text, times are epoch seconds, and an impression's clicks are among the other clicks.
-    """
-    impressions = feedback.impressions or []
-    clicks = feedback.clicks or []
-    for n, impression in enumerate(impressions):
-        impression.ads = list(map(str, impression.ads))
-        _check(impression, f"impressions[{n}]")
-        for ad_id, count in zip(impression.ads, impression.clicks or (), strict=False):
-            if count:
-                clicks.append(Click(request_id=impression.request_id, ad_id=ad_id, time=impression.time))
-        impression.clicks = None
-        impression.request_id = str(impression.request_id)
-    outcomes = [*clicks, *(feedback.conversions or [])]
-    for outcome in outcomes:
-        outcome.request_id = str(outcome.request_id)
-        outcome.ad_id = str(outcome.ad_id)
-    parts = Feedback(impressions=impressions, clicks=clicks, conversions=feedback.conversions)
-    plain = msgspec.json.encode(parts, enc_hook=_epoch_seconds)
-    msgspec.json.decode(b"[" * _SPARE_DEPTH + plain + b"]" * _SPARE_DEPTH, type=msgspec.Raw)
-    body = zlib.compress(plain, 1)
-    return body, len(body) + EVENT_BYTES * (len(impressions) + len(outcomes))
-
-
-def _check(impression: Impression, path: str) -> None:
+def check_impression(impression: Impression, path: str) -> None:
     """A row that `cyp train` would refuse must not reach the archive."""
     if len(set(impression.ads)) < len(impression.ads):
         raise RequestError("duplicate_ad", "an ad is in the list twice; remove one", f"{path}.ads")
@@ -108,7 +79,3 @@ def _check(impression: Impression, path: str) -> None:
             raise RequestError("invalid_request", f"{name} needs an item for each of `ads`", f"{path}.{name}")
     if any(upper >= lower for upper, lower in pairwise(impression.positions or ())):
         raise RequestError("invalid_request", "positions must rise", f"{path}.positions")
-
-
-def _epoch_seconds(moment: Moment) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

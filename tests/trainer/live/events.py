@@ -2,8 +2,9 @@
 
 import msgspec
 
-from cyp_model.requests.feedback import Feedback, stream_form
+from cyp_model.requests.feedback import Feedback
 from cyp_model.requests.moment import decode_moment
+from cyp_model.requests.stream_form import stream_form
 from cyp_model.stores.stream import DEFAULT_STREAM_BYTES, StreamEntry
 
 NOON = 1_790_000_000

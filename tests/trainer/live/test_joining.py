@@ -81,5 +81,8 @@ def test_only_settled_entries_are_forgotten_and_they_leave_nothing_behind():
 def test_a_damaged_entry_stops_nothing():
     joiner = Joiner()
     joiner.add(StreamEntry((1, 0), 4, b"junk"))
-    joiner.add(entry(NOON, impressions=[impression("r")]))
-    assert len(joiner.settle(NOON)) == 1
+    sound = entry(NOON, impressions=[impression("r")])
+    joiner.add(sound._replace(body=sound.body[:-12] + b"?" + sound.body[-11:]))
+    joiner.add(sound)
+    (joined,) = joiner.settle(NOON)
+    assert joined.shown.body == sound.body

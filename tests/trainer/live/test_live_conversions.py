@@ -11,7 +11,7 @@ from cyp_trainer.live.joining import Joiner
 from cyp_trainer.live.learner import Learner, LearnSettings
 from cyp_trainer.live.lease import Lease
 from cyp_trainer.live.overlay_fit import FitSettings, OverlayFit
-from cyp_trainer.live.rows import rows_at
+from cyp_trainer.live.rows import rows_of
 from tests.trainer.converting import ADS, HOUR, MEAN_DELAY, RATES, converting_ranker
 from tests.trainer.live.events import NOON, click, entry, impression, send
 
@@ -58,7 +58,7 @@ def learned(events, hours=24, uploaded_every=1):
             unsent = []
         joiner.add(entry(now, **parts))
         joined = joiner.settle(now)
-        fit.learn(joined, rows_at((item.shown.body, item.shown.index) for item in joined))
+        fit.learn(joined, rows_of([item.shown for item in joined]))
         fit.conversions.learn(now)
     index = overlay_index(*fit.weights.take_changes(whole=True))
     return lifts(converting_ranker().with_overlay(Overlay(1, fit.families, index)))

@@ -8,7 +8,7 @@ from cyp_model.scoring.overlay import Overlay, overlay_index
 from cyp_trainer.live.joining import Joiner
 from cyp_trainer.live.overlay_fit import FitSettings, OverlayFit
 from cyp_trainer.live.overlay_weights import BELIEF, OverlayWeights
-from cyp_trainer.live.rows import rows_at
+from cyp_trainer.live.rows import rows_of
 from cyp_trainer.online.list_update import MOST_RAISED
 from tests.trainer.live.events import NOON, entry, taken_clicks
 
@@ -26,7 +26,7 @@ class Fitted:
         joined = self._joiner.settle(LATER)
         for first in range(0, len(joined), step):
             part = joined[first : first + step]
-            self.fit.learn(part, rows_at((item.shown.body, item.shown.index) for item in part))
+            self.fit.learn(part, rows_of([item.shown for item in part]))
         return self
 
     @property

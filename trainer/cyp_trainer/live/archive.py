@@ -2,20 +2,20 @@
 
 import secrets
 import time
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from msgspec.structs import astuple
 
+from cyp_model.kernels.hashing import starts_of
+from cyp_model.requests.stream_form import DETAIL_TYPES
 from cyp_model.stores.folder import sync_to_disk
-from cyp_trainer.live.joining import Shown
-from cyp_trainer.live.rows import ARROW_TYPES, NULL
+from cyp_trainer.live.joining import Shown, slot_bits
+from cyp_trainer.live.rows import LoggedRows
 
 MAX_BYTES = 64 << 20  # held before they are written
 LONGEST_PAUSE_SECONDS = 300  # between two files
@@ -23,11 +23,8 @@ _NAME = "%Y-%m-%d/%H%M%S"
 # Matches only what was written here, so that nothing else in the folder is ever deleted.
 _FILES = f"????-??-??/*{'[0-9]' * 6}-{'[0-9a-f]' * 16}.parquet"
 _TIME = pa.timestamp("us", "UTC")
-_CONVERSIONS = {
-    "conversions": pa.list_(pa.int32()),
-    "conversion_value": pa.list_(pa.float64()),
-    "conversion_time": pa.list_(_TIME),
-}
+_SCALARS: dict[Any, pa.DataType] = {str: pa.string(), int: pa.int64(), float: pa.float64()}
+_ARROW_TYPES = _SCALARS | {list[kind]: pa.list_(item) for kind, item in _SCALARS.items()}  # type: ignore[valid-type]
 
 
 class Archive:
@@ -47,9 +44,8 @@ class Archive:
         pause = self._pause if self._tables else LONGEST_PAUSE_SECONDS
         return self._bytes > MAX_BYTES or time.monotonic() > self._written + pause
 
-    def add(self, impressions: Sequence[Shown], rows: Sequence[Any]) -> None:
-        """`rows` has the LoggedRow of each."""
-        self._tables.append(_table(impressions, rows))
+    def add(self, rows: LoggedRows) -> None:
+        self._tables.append(_table(rows))
         self._bytes += self._tables[-1].nbytes
 
     def write(self, arrived: float) -> None:
@@ -83,35 +79,38 @@ class Archive:
                     path.parent.rmdir()
 
 
-def _table(impressions: Sequence[Shown], rows: Sequence[Any]) -> pa.Table:
+def _table(rows: LoggedRows) -> pa.Table:
     """Every file has every column, with nested values as JSON text, so all have one schema."""
-    columns = {}
-    for (name, kind), values in zip(ARROW_TYPES.items(), zip(*map(astuple, rows), strict=True), strict=True):
-        if kind is None:
-            columns[name] = pa.array([None if raw is NULL else bytes(raw) for raw in values], pa.string())
-        elif name in ("placement", "device", "location"):
-            columns[name] = pa.array([None if label is None else str(label) for label in values], kind)
-        else:
-            columns[name] = pa.array(values, kind)
-    columns["time"] = pa.array(np.round(columns["time"].to_numpy() * 1e6).astype(np.int64), _TIME)
-    clicks = [_slot_clicks(shown.clicks, len(shown.ads)) for shown in impressions]
-    columns["clicks"] = pa.array(clicks, pa.list_(pa.int32()))
-    by_column = zip(*map(_conversions, impressions), strict=True)
-    for (name, kind), values in zip(_CONVERSIONS.items(), by_column, strict=True):
-        columns[name] = pa.array(values, kind)
+    shown = rows.shown
+    ads = [impression.ads for impression in shown]
+    starts = starts_of(ads).astype(np.int32)
+    times = np.array([impression.time for impression in shown])
+    columns = {
+        "request_id": pa.array([impression.request_id for impression in shown], pa.string()),
+        "time": pa.array(np.round(times * 1e6).astype(np.int64), _TIME),
+        "ads": pa.ListArray.from_arrays(starts, pa.array(list(chain.from_iterable(ads)), pa.string())),
+    }
+    for name, flat_type in DETAIL_TYPES.items():
+        kind = _ARROW_TYPES.get(flat_type, pa.string())
+        columns[name] = pa.array(rows[name], kind) if name in rows.columns else pa.nulls(len(shown), kind)
+    clicks = slot_bits([impression.clicks for impression in shown], starts)
+    columns["clicks"] = pa.ListArray.from_arrays(starts, clicks.astype(np.int32))
+
+    counts = np.zeros(starts[-1], np.int32)
+    values: list[Any] = [None] * len(shown)
+    first_times: list[Any] = [None] * len(shown)
+    for n, impression in enumerate(shown):
+        if impression.conversions:
+            counts[starts[n] : starts[n + 1]], values[n], first_times[n] = _conversions(impression)
+    columns["conversions"] = pa.ListArray.from_arrays(starts, counts)
+    columns["conversion_value"] = pa.array(values, pa.list_(pa.float64()))
+    columns["conversion_time"] = pa.array(first_times, pa.list_(_TIME))
     return pa.table(columns)
 
 
-@lru_cache(4096)
-def _slot_clicks(clicks: int, depth: int) -> list[int]:
-    return [clicks >> slot & 1 for slot in range(depth)]
-
-
-def _conversions(shown: Shown) -> tuple[list[int], list[float] | None, list[int | None] | None]:
+def _conversions(shown: Shown) -> tuple[list[int], list[float], list[int | None]]:
     """For each slot: how many, their total value, and the microsecond of the first."""
     depth = len(shown.ads)
-    if not shown.conversions:
-        return _slot_clicks(0, depth), None, None
     counts = [0] * depth
     values = [0.0] * depth
     times: list[int | None] = [None] * depth

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 from scipy.special import expit
 
@@ -16,8 +15,8 @@ from cyp_trainer.delays import NO_DELAYS, Delays, failure_share
 from cyp_trainer.live.open_clicks import OpenClick, OpenClicks
 from cyp_trainer.live.overlay_weights import OverlayWeights
 from cyp_trainer.live.priors import OverlayPriors
-from cyp_trainer.live.rows import rows_at
-from cyp_trainer.live.slots import shown_lists
+from cyp_trainer.live.rows import rows_of
+from cyp_trainer.live.slots import request_features, shown_lists
 from cyp_trainer.online.gaussian_update import update_row
 from cyp_trainer.online.list_update import MOST_LOWERED, MOST_RAISED
 from cyp_trainer.online.slots import DescribedSlots, describe_slots
@@ -46,8 +45,8 @@ class ConversionOverlayFit:
             self._learn(ready[first : first + CLICKS_AT_ONCE])
 
     def _learn(self, clicks: Sequence[OpenClick]) -> None:
-        rows = rows_at((click.shown.body, click.shown.index) for click in clicks)
-        lists = shown_lists(self._base, rows, [msgspec.json.decode(row.features) or {} for row in rows])
+        rows = rows_of([click.shown for click in clicks])
+        lists = shown_lists(self._base, rows, request_features(rows))
         slots = describe_slots(self._base.boxed, self._overlaid, lists)
         clicked = lists.starts[:-1] + [click.rank for click in clicks]
         rates = expit(slots.terms[clicked, CONVERSION].astype(float))

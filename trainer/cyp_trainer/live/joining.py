@@ -5,13 +5,14 @@ import logging
 import sys
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-import msgspec
+import numpy as np
 from msgspec import Struct
 
+from cyp_model.requests.stream_form import Events, Outcome, events_in
 from cyp_model.stores.stream import BEGINNING, StreamEntry
 
 SAME_SECONDS = 600  # An id that shows the same ads again within this is a repeat, as it is in a log.
@@ -19,15 +20,6 @@ MAX_REUSES = 8  # A client that never changes its id must not make each search l
 MAX_CONVERSIONS = 256  # of one impression
 
 logger = logging.getLogger("cyp")
-
-
-class Outcome(Struct, frozen=True, gc=False):
-    """A click or a conversion."""
-
-    request_id: str
-    ad_id: str
-    time: float | None = None
-    value: float | None = None
 
 
 class Shown(Struct, gc=False, eq=False):
@@ -48,10 +40,10 @@ class Shown(Struct, gc=False, eq=False):
     @property
     def moment(self) -> float:
         """Its time, unless the client's clock is ahead."""
-        return min(self.time, self.arrived)
+        return self.time if self.time < self.arrived else self.arrived
 
 
-class Joined(NamedTuple):
+class Joined(Struct, gc=False):
     """An impression whose wait is over, or one that has gained an outcome since."""
 
     shown: Shown
@@ -60,27 +52,12 @@ class Joined(NamedTuple):
     new_conversions: int
 
 
-class _Brief(Struct, gc=False):
-    request_id: str
-    time: float
-    ads: list[str]
-
-
-class _Events(Struct, gc=False):
-    impressions: list[_Brief] = []
-    clicks: list[Outcome] = []
-    conversions: list[Outcome] = []
-
-
 class _Held(NamedTuple):
     """What to forget when an entry is trimmed."""
 
     entry: StreamEntry
     impressions: list[Shown]
     unmatched: list[tuple[str, str]]
-
-
-_decode = msgspec.json.Decoder(_Events).decode
 
 
 class Joiner:
@@ -109,16 +86,20 @@ class Joiner:
     def add(self, entry: StreamEntry) -> int:
         """Returns how many events it had."""
         try:
-            events = _decode(zlib.decompress(entry.body))
+            events = events_in(entry.body)
         except (zlib.error, ValueError) as error:
             logger.warning("Passed over a damaged entry of the stream (%s)", error)
-            events = _Events()
+            events = Events()
         held = _Held(entry, [], [])
         self._held.append(held)
         self.position = entry.position
         self.size += entry.size
-        for index, brief in enumerate(events.impressions):
-            self._add_impression(brief, index, held)
+        arrived = entry.arrived
+        for index, request_id in enumerate(events.request_ids):
+            self._count += 1
+            ads = tuple(map(sys.intern, events.ads[index]))
+            shown = Shown(request_id, events.times[index], ads, entry.body, index, self._count, arrived)
+            self._add_impression(shown, held)
         for click in events.clicks:
             if not self._match_click(click):
                 held.unmatched.append((click.request_id, click.ad_id))
@@ -127,7 +108,7 @@ class Joiner:
             if not self._match_conversion(conversion):
                 held.unmatched.append((conversion.request_id, conversion.ad_id))
                 self._early_conversions.setdefault(held.unmatched[-1], set()).add(conversion)
-        return len(events.impressions) + len(events.clicks) + len(events.conversions)
+        return len(events.request_ids) + len(events.clicks) + len(events.conversions)
 
     def settle(self, cutoff: float) -> list[Joined]:
         """Ends the wait of the impressions up to `cutoff`. Returns what is new, in order of arrival."""
@@ -164,20 +145,16 @@ class Joiner:
             last = entry
         return last
 
-    def _add_impression(self, brief: _Brief, index: int, held: _Held) -> None:
-        ads = tuple(map(sys.intern, brief.ads))
-        earlier = self._by_id.get(brief.request_id, ())
+    def _add_impression(self, shown: Shown, held: _Held) -> None:
+        earlier = self._by_id.get(shown.request_id, ())
         for other in earlier:
-            if other.ads == ads and abs(other.time - brief.time) <= SAME_SECONDS:
+            if other.ads == shown.ads and abs(other.time - shown.time) <= SAME_SECONDS:
                 return
-        self._count += 1
-        entry = held.entry
-        shown = Shown(brief.request_id, brief.time, ads, entry.body, index, self._count, entry.arrived)
-        self._by_id[shown.request_id] = (*earlier[1 - MAX_REUSES :], shown)
+        self._by_id[shown.request_id] = (*earlier[1 - MAX_REUSES :], shown) if earlier else (shown,)
         held.impressions.append(shown)
         heapq.heappush(self._waiting, (shown.moment, shown.number, shown))
         if self._early_clicks or self._early_conversions:
-            for ad_id in ads:
+            for ad_id in shown.ads:
                 key = (shown.request_id, ad_id)
                 if key in self._early_clicks:
                     self._match_click(self._early_clicks.pop(key))
@@ -212,6 +189,13 @@ class Joiner:
             so_far = self._late.get(shown) or Joined(shown, True, 0, 0)
             conversions += so_far.new_conversions
             self._late[shown] = Joined(shown, True, so_far.new_clicks | clicks, conversions)
+
+
+def slot_bits(masks: Sequence[int], starts: np.ndarray) -> np.ndarray:
+    """(slots,), from a bit for each slot of each list. `starts` has each list's first slot, and the end."""
+    depths = np.diff(starts)
+    ranks = np.arange(starts[-1]) - np.repeat(starts[:-1], depths)
+    return np.repeat(np.array(masks, np.int64), depths) >> ranks & 1
 
 
 def _as_new(shown: Shown) -> Joined:

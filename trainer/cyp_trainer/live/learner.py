@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 from cyp_model import Ranker
 from cyp_model.errors import ModelError
@@ -19,7 +18,7 @@ from cyp_trainer.live.joining import Joined, Joiner
 from cyp_trainer.live.lease import Lease
 from cyp_trainer.live.overlay_fit import FitSettings, OverlayFit, why_not_learnable
 from cyp_trainer.live.publishing import Publisher
-from cyp_trainer.live.rows import rows_at
+from cyp_trainer.live.rows import LoggedRows, rows_of
 
 DAY_SECONDS = 86_400
 WINDOW_SECONDS = 3 * DAY_SECONDS  # The stream keeps an entry this long, if it has room.
@@ -145,29 +144,29 @@ class Learner:
         return is_large and (self._joiner.oldest_arrival or 0) < self._cutoff - 1
 
     def _take(self, joined: list[Joined]) -> None:
-        rows = _rows_of(joined)
-        self._archive.add([item.shown for item in joined], rows)
+        rows = rows_of([item.shown for item in joined])
+        self._archive.add(rows)
         self._count(joined, rows)
         if self._fit:
             self._fit.learn(joined, rows)
 
-    def _count(self, joined: list[Joined], rows: list[Any]) -> None:
+    def _count(self, joined: list[Joined], rows: LoggedRows) -> None:
         totals = self._totals
-        for item, row in zip(joined, rows, strict=True):
-            name = row.arm or "active"
+        for item, logged_arm, click_rates in zip(joined, rows["arm"], rows["click_rates"], strict=True):
+            name = logged_arm or "active"
             if name not in totals.arms:
                 totals.arms[name] = ArmTotals()
             arm = totals.arms[name]
             clicks = item.new_clicks.bit_count()
             arm.clicks += clicks
             totals.conversions += item.new_conversions
-            if row.click_rates:
+            if click_rates:
                 arm.compared_clicks += clicks
             if item.is_late:
                 totals.late_clicks += clicks
             else:
                 arm.impressions += 1
-                arm.predicted_clicks += sum(row.click_rates or ())
+                arm.predicted_clicks += sum(click_rates or ())
 
     def _follow_active_model(self) -> None:
         state = self._store.state()
@@ -208,7 +207,7 @@ class Learner:
             for item in joined:
                 item.shown.is_learned = False
             wanted = [item for item in joined if fit.wants(item.shown)]
-            fit.learn(wanted, _rows_of(wanted))
+            fit.learn(wanted, rows_of([item.shown for item in wanted]))
         self._fit = fit
         seconds = time.monotonic() - began
         self._next_refit = time.monotonic() + REFIT_REST * seconds
@@ -238,7 +237,3 @@ class Learner:
                 "The guard %s", f"fell back: {report.fallback}" if report.fallback else "is content"
             )
         self._publisher.publish(fit, self._followed.active_stamp if self._followed else 0, report)
-
-
-def _rows_of(joined: list[Joined]) -> list[Any]:
-    return rows_at((item.shown.body, item.shown.index) for item in joined)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from cyp_model import Ranker
@@ -18,10 +17,11 @@ from cyp_model.kernels.box import box
 from cyp_model.scoring.overlay import Overlay, lay_over
 from cyp_trainer.live.conversion_fit import ConversionOverlayFit
 from cyp_trainer.live.guard import Guard
-from cyp_trainer.live.joining import Joined, Shown
+from cyp_trainer.live.joining import Joined, Shown, slot_bits
 from cyp_trainer.live.overlay_weights import OverlayWeights
 from cyp_trainer.live.priors import OverlayPriors
-from cyp_trainer.live.slots import shown_lists
+from cyp_trainer.live.rows import LoggedRows
+from cyp_trainer.live.slots import request_features, shown_lists
 from cyp_trainer.online.list_update import SlotOutcomes, learn_lists
 from cyp_trainer.online.slots import ShownLists, describe_slots, new_list_scorer
 
@@ -36,12 +36,6 @@ logger = logging.getLogger("cyp")
 class FitSettings(NamedTuple):
     max_weights: int = 500_000
     user_feature: str = "user_id"
-
-
-class _Lesson(NamedTuple):
-    joined: Joined
-    row: Any
-    features: dict[str, Any]
 
 
 def why_not_learnable(model: Model) -> str | None:
@@ -85,25 +79,24 @@ class OverlayFit:
     def wants(self, shown: Shown) -> bool:
         return shown.moment > self._shown_after and shown.arrived > self._arrived_after and bool(shown.ads)
 
-    def learn(self, joined: Sequence[Joined], rows: Sequence[Any]) -> None:
-        """`rows` has the LoggedRow of each."""
-        lessons = [
-            _Lesson(item, row, msgspec.json.decode(row.features) or {})
-            for item, row in zip(joined, rows, strict=True)
-        ]
-        lessons = [lesson for lesson in lessons if self._admits(lesson)]
+    def learn(self, joined: Sequence[Joined], rows: LoggedRows) -> None:
+        """`rows` has the impression of each."""
+        features = request_features(rows)
+        users = zip(features, rows["bucket_key"], strict=True)
+        named = [values.get(self._user_feature, bucket_key) for values, bucket_key in users]
+        places = [n for n, item in enumerate(joined) if self._admits(item, named[n])]
         try:
-            lists = self._lists_of(lessons)
+            lists = self._lists_of(rows, features, places)
         except RequestError as error:
             if not self._has_warned:
                 logger.warning("An impression that %s cannot read is only archived: %s", self.version, error)
             self._has_warned = True
-            lessons = [lesson for lesson in lessons if self._can_read(lesson)]
-            lists = self._lists_of(lessons)
-        if lessons:
-            middle = lessons[len(lessons) // 2].joined.shown
+            places = [n for n in places if self._can_read(rows, features, n)]
+            lists = self._lists_of(rows, features, places)
+        if places:
+            middle = rows.shown[places[len(places) // 2]]
             self._fade_until(middle.moment, middle.arrived)
-            self._learn([lesson.joined for lesson in lessons], lists)
+            self._learn([joined[n] for n in places], lists)
         if self.conversions:
             for item in joined:
                 if item.shown.is_learned:
@@ -115,25 +108,24 @@ class OverlayFit:
         if self._faded_until is not None and idle > 2 * FADE_SECONDS:
             self._fade_until(self._faded_until + idle, time.time())
 
-    def _admits(self, lesson: _Lesson) -> bool:
-        shown, is_late, new_clicks, _ = lesson.joined
-        if not self.wants(shown) or (is_late and not new_clicks):
+    def _admits(self, item: Joined, user: Any) -> bool:
+        shown = item.shown
+        if not self.wants(shown) or (item.is_late and not item.new_clicks):
             return False
-        clicks = new_clicks.bit_count()
+        clicks = item.new_clicks.bit_count()
         self._clicks += clicks
-        self._late_clicks += is_late * clicks
-        if is_late and not shown.is_learned:
-            return False
-        user = lesson.features.get(self._user_feature, lesson.row.bucket_key)
-        return user in (None, "") or self.guard.admits(str(user), shown.moment, not is_late, clicks)
+        if item.is_late:
+            self._late_clicks += clicks
+            if not shown.is_learned:
+                return False
+        return user in (None, "") or self.guard.admits(str(user), shown.moment, not item.is_late, clicks)
 
-    def _lists_of(self, lessons: list[_Lesson]) -> ShownLists:
-        rows = [lesson.row for lesson in lessons]
-        return shown_lists(self._base, rows, [lesson.features for lesson in lessons])
+    def _lists_of(self, rows: LoggedRows, features: list[dict[str, Any]], places: list[int]) -> ShownLists:
+        return shown_lists(self._base, rows.take(places), [features[n] for n in places])
 
-    def _can_read(self, lesson: _Lesson) -> bool:
+    def _can_read(self, rows: LoggedRows, features: list[dict[str, Any]], place: int) -> bool:
         with suppress(RequestError):
-            return bool(self._lists_of([lesson]))
+            return bool(self._lists_of(rows, features, [place]))
         return False
 
     def _fade_until(self, moment: float, arrived: float) -> None:
@@ -165,8 +157,6 @@ class OverlayFit:
 
 
 def _outcomes_of(joined: list[Joined], starts: np.ndarray) -> SlotOutcomes:
-    depths = np.diff(starts)
-    ranks = np.arange(starts[-1]) - np.repeat(starts[:-1], depths)
-    clicks = np.repeat([item.new_clicks for item in joined], depths) >> ranks & 1
-    impressions = np.repeat([not item.is_late for item in joined], depths)
+    clicks = slot_bits([item.new_clicks for item in joined], starts)
+    impressions = np.repeat([not item.is_late for item in joined], np.diff(starts))
     return SlotOutcomes(clicks.astype(float), impressions.astype(float))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from cyp_model.kernels.index import number_keys
 from cyp_model.stores.learned import Delta
 
 KEPT_WHEN_FULL = 0.8
@@ -32,8 +33,14 @@ class OverlayWeights:
 
         `keys` and `families` have an item a feature. `priors` gives the BELIEF of new ones from both.
         """
-        keys, firsts, columns = np.unique(keys, return_index=True, return_inverse=True)
-        beliefs = self.get(keys, lambda is_new: priors(keys[is_new], families[firsts[is_new]]))
+        columns, keys = number_keys(keys)
+        family_of_key = np.empty(len(keys), families.dtype)
+        family_of_key[columns] = families
+        order = np.argsort(keys)
+        keys = keys[order]
+        family_of_key = family_of_key[order]
+        columns = np.argsort(order)[columns]
+        beliefs = self.get(keys, lambda is_new: priors(keys[is_new], family_of_key[is_new]))
         means = beliefs["mean"].copy()
         precisions = beliefs["precision"].copy()
         yield columns, means, precisions
