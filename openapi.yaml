@@ -1089,6 +1089,13 @@ components:
           minimum: 1
           maximum: 1000
           default: 20
+        optimism:
+          description: 'With live learning: how far to favour new ads that are in
+            doubt.'
+          type: number
+          minimum: 0
+          maximum: 10
+          default: 0.0
       required: []
       additionalProperties: false
     Feedback:
@@ -1149,6 +1156,16 @@ components:
             - type: integer
           maxItems: 32
         positions:
+          anyOf:
+          - type: array
+            items:
+              type: integer
+              minimum: 1
+              maximum: 1000
+            maxItems: 32
+          - type: 'null'
+          default: null
+        offered_positions:
           anyOf:
           - type: array
             items:
@@ -1312,16 +1329,6 @@ components:
           - description: And for the other ads, by id.
             anyOf:
             - type: object
-            - type: 'null'
-          - type: 'null'
-          default: null
-        offered_positions:
-          anyOf:
-          - description: The request's, if some stayed empty.
-            anyOf:
-            - type: array
-              items:
-                type: integer
             - type: 'null'
           - type: 'null'
           default: null

@@ -7,6 +7,7 @@ from cyp_model.auction.auctioneer import Auctioneer, report_prices
 from cyp_model.composing.best_list import find_best_list
 from cyp_model.composing.exploration import Draw, draw, draw_near
 from cyp_model.composing.objective import objective_of
+from cyp_model.composing.optimism import hopeful_composition, hopeful_scores
 from cyp_model.composing.rules import rules_of
 from cyp_model.options.click_scores import click_scores
 from cyp_model.options.explanation import explain
@@ -43,7 +44,7 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
     if request.min_relevance:
         contest = np.where(encoded.lists_with(~encoded.relevant()), -np.inf, contest)
         index = int(contest.argmax())
-    drawn = draw(request, contest, encoded.rows_of) if request.explore else None
+    drawn = draw(request, hopeful_scores(encoded, contest), encoded.rows_of) if request.explore else None
     if drawn:
         index = drawn.place
     if index != encoded.index:
@@ -97,7 +98,7 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
     rules = rules_of(encoded, request, objective.click_values, auctioneer.eligible if auctioneer else None)
     found = find_best_list(snapshot.boxed, encoded.ads, rules)
 
-    drawn = draw_near(encoded, rules, found) if request.explore else None
+    drawn = draw_near(encoded, *hopeful_composition(encoded, rules, found)) if request.explore else None
     rows = np.array(drawn.rows, np.int64) if drawn else found.best
 
     scored = score_list_of(snapshot.boxed, encoded.ads, rows)

@@ -56,6 +56,9 @@ class Explore(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True, gc=
     rate: Annotated[Share, _doc("The share of requests that draw.")] = 0.1
     within: Annotated[Share, _doc("How far under the best score a list may be, as a share of it.")] = 0.3
     lists: Annotated[int, Meta(ge=1, le=MAX_EXPLORED), _doc("The most lists to draw from.")] = 20
+    optimism: Annotated[
+        float, Meta(ge=0, le=10), _doc("With live learning: how far to favour new ads that are in doubt.")
+    ] = 0.0
 
 
 AuctionRule = Literal["second_price", "vcg", "first_price"]

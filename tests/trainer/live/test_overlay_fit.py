@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from cyp_model.scoring.overlay import Overlay, overlay_index
+from cyp_model.kernels.hashing import keys_of
+from cyp_model.scoring.ads import find_records
+from cyp_model.scoring.overlay import Overlay, ad_variances, overlay_index
 from cyp_trainer.live.joining import Joiner
 from cyp_trainer.live.overlay_fit import FitSettings, OverlayFit
 from cyp_trainer.live.overlay_weights import BELIEF, OverlayWeights
+from cyp_trainer.live.priors import NEW_AD_VARIANCE
 from cyp_trainer.live.rows import rows_of
 from cyp_trainer.online.list_update import MOST_RAISED
 from tests.trainer.live.events import NOON, entry, taken_clicks
@@ -50,6 +53,19 @@ def test_a_new_hit_and_a_new_dud_are_told_apart(audience, ranker):
     assert dud < -1
 
 
+def test_the_doubt_about_a_new_ad_falls_as_it_is_shown(audience, ranker):
+    query, ads = audience.searches[0]
+    old = ads[ranker.cold(ads).argmin()]
+    fitted = Fitted(ranker).learn(audience.traffic(200, searches=[(query, ["tried", old])]))
+    expected_clicks = 200 * audience.rates(ranker, query, ["tried", old])[0]
+    served = fitted.served
+    records = find_records(served.snapshot.boxed, keys_of(["tried", "untried", old]), b"")
+    tried, untried, known = ad_variances(served.snapshot.arrays, records.records)
+    assert untried >= np.float32(NEW_AD_VARIANCE)
+    assert known == 0
+    assert 1 / tried - 1 / untried == pytest.approx(expected_clicks, rel=0.4)
+
+
 def test_a_sale_is_followed_and_then_forgotten(audience, ranker, monkeypatch):
     fitted = Fitted(ranker).learn(audience.traffic(4000, odds=1.6, hours=6))
     assert fitted.fit.guard.log_losses["live"] < fitted.fit.guard.log_losses["base"]
@@ -72,9 +88,10 @@ def test_a_broken_feed_is_not_learned(audience, ranker, odds, fault, step):
     assert fitted.learn(audience.traffic(1000)).fit.guard.fallback is None
 
 
-def test_one_users_flood_is_cut_short(audience, ranker):
+@pytest.mark.parametrize("user", [{"features": {"user_id": "bot"}}, {"bucket_key": "bot"}])
+def test_one_users_flood_is_cut_short(audience, ranker, user):
     search = audience.searches[0]
-    flood = audience.traffic(2000, [1e9, 1, 1], hours=0.01, searches=[search], features={"user_id": "bot"})
+    flood = audience.traffic(2000, [1e9, 1, 1], hours=0.01, searches=[search], **user)
     assert Fitted(ranker).learn(flood).fit.impressions <= 10
 
 
@@ -130,7 +147,7 @@ def test_dropping_weights_favours_no_outcome(limit):
     beliefs = np.zeros(5000, BELIEF)
     beliefs["mean"] = np.where(np.arange(5000) % 100, -0.01, 0.99) / 100
     beliefs[["precision", "prior_precision", "half_life"]] = (100.01, 100, 1e6)
-    weights = OverlayWeights(limit)
+    weights = OverlayWeights(limit, new_ad_variance=0.1)
     weights.put(np.arange(5000, dtype=np.uint64), beliefs)
     weights.fade(600)
     assert np.mean(weights.beliefs["mean"] > 0) == pytest.approx(0.01, abs=0.003)

@@ -51,10 +51,10 @@ class OverlayFit:
         """It learns only the impressions after both of these epoch times."""
         self.version = base.version
         self.guard = Guard()
-        self.weights = OverlayWeights(settings.max_weights)
         self.impressions = 0  # that were learned
         self._base = base.snapshot
         self._priors = OverlayPriors(base.model)
+        self.weights = OverlayWeights(settings.max_weights, self._priors.new_ad_variance)
         self.families = self._priors.families
         self._overlaid = box(lay_over(load_arrays(base.model, []), base.model, Overlay(0, self.families)))
         self.conversions = None

@@ -6,18 +6,23 @@ from contextlib import contextmanager
 import numpy as np
 
 from cyp_model.kernels.index import number_keys
+from cyp_model.scoring.overlay import UNTRIED, variance_keys
 from cyp_model.stores.learned import Delta
 
 KEPT_WHEN_FULL = 0.8
 NEGLIGIBLE = 1e-6
-BELIEF = np.dtype([("mean", "f4"), ("precision", "f4"), ("prior_precision", "f4"), ("half_life", "f4")])
+BELIEF = np.dtype(
+    [("mean", "f4"), ("precision", "f4"), ("prior_precision", "f4"), ("half_life", "f4"), ("is_new_ad", "?")],
+    align=True,
+)
 
 
 class OverlayWeights:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, new_ad_variance: float) -> None:
         self.beliefs = np.empty(0, BELIEF)
         self.have_all_changed = False
         self._limit = limit
+        self._new_ad_variance = new_ad_variance
         self._keys = np.empty(0, np.uint64)  # Sorted.
         self._changed = np.empty(0, bool)
 
@@ -84,11 +89,19 @@ class OverlayWeights:
         self._keep(np.flatnonzero(self._evidence() > NEGLIGIBLE))
 
     def take_changes(self, whole: bool) -> Delta:
-        """Every weight, or those that changed since the last call."""
-        picked = slice(None) if whole else np.flatnonzero(self._changed)
+        """Every weight, or those that changed since the last call, with the variances of their new ads."""
+        picked = np.flatnonzero(self._changed | whole)
         self._changed[:] = False
         self.have_all_changed = False
-        return Delta(self._keys[picked], self.beliefs["mean"][picked])
+        new_ads = picked[self.beliefs["is_new_ad"][picked]]
+        learned = self.beliefs["precision"][new_ads] - self.beliefs["prior_precision"][new_ads]
+        keys = np.append(self._keys[picked], variance_keys(self._keys[new_ads]))
+        values = np.append(self.beliefs["mean"][picked], 1 / (1 / self._new_ad_variance + learned.clip(0)))
+        if whole:
+            keys = np.append(keys, UNTRIED)
+            values = np.append(values, np.float32(self._new_ad_variance))
+        order = np.argsort(keys, kind="stable")  # That sort is quick on keys that are nearly in order.
+        return Delta(keys[order], values[order])
 
     def _find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each key is or would go, and whether it is absent."""

@@ -4,31 +4,33 @@ import numpy as np
 
 from cyp_model.features.families import Family
 from cyp_model.features.fields import column_of
-from cyp_model.features.records import WARM
 from cyp_model.features.terms import Target
 from cyp_model.format.loading import families_of
 from cyp_model.format.model import Model
 from cyp_model.format.precisions import decode_precisions
 from cyp_model.kernels.index import find_all
 from cyp_model.schema.kinds import Encoding
+from cyp_model.scoring.overlay import OWN_EFFECT, is_new_ad
 from cyp_trainer.live.overlay_weights import BELIEF
 
 LASTING_HALF_LIFE = 30 * 86_400
-PASSING_HALF_LIFE = 6 * 3600
+PASSING_HALF_LIFE = 12 * 3600
 # These take up a sale or a trend, which the base's weights are too sure of themselves to follow. By variance.
 PASSING_CONVERSIONS = {
     Family("all conversions, lately", (), Target.CONVERSION, "LB"): 0.01,
     Family("ad's conversions, lately", ("ad.id",), Target.CONVERSION, "LB"): 0.02,
 }
 PASSING = {
-    Family("all clicks, lately", (), part="LB"): 0.003,
-    Family("query, lately", ("query.id",), part="LB"): 0.002,
-    Family("category, lately", ("ad[category]",)): 0.002,
-    Family("ad, lately", ("ad.id",), part="LB"): 0.005,
+    Family("all clicks, lately", (), part="LB"): 0.001,
+    Family("query, lately", ("query.id",), part="LB"): 0.001,
+    Family("category, lately", ("ad[category]",)): 0.001,
+    Family("ad, lately", ("ad.id",), part="LB"): 0.002,
 }
-OWN_EFFECT = Family("ad", ("ad.id",), part="LB")
-# At least. The base learned its prior from older ads, whose features, such as a past click rate, say more.
+# At least, over all its weights. The base's priors are from older ads, whose past click rates say more.
 NEW_AD_VARIANCE = 0.1
+# The base measures each precision as if all other weights were known. But several families explain each
+# click, and all move at once, so a slot's score would move about this many times too far.
+OVERLAP = 3
 _MOST_PRECISE = 1e6
 
 
@@ -45,6 +47,9 @@ class OverlayPriors:
         by_family = {family: variances[family.name] for family in lasting if variances.get(family.name)}
         if is_clicks:  # The base may have dropped this family, which new ads need.
             by_family.setdefault(OWN_EFFECT, 1 / _MOST_PRECISE)
+        of_ads = sum(variance for family, variance in by_family.items() if "ad.id" in family.fields)
+        self.new_ad_variance = max(of_ads, NEW_AD_VARIANCE)
+        self._new_ad_surplus = self.new_ad_variance - of_ads
         self.families = [*by_family, *passing]
         self._beliefs = np.zeros(len(self.families), BELIEF)
         self._beliefs["precision"] = 1 / np.array([*by_family.values(), *passing.values()])
@@ -55,7 +60,9 @@ class OverlayPriors:
         beliefs = self._beliefs[families]
         rows = find_all(self._arrays["weight_index"], keys)
         known = rows >= 0
-        beliefs["precision"][known] = decode_precisions(self._arrays["weight_precisions"][rows[known]])
+        trained = decode_precisions(self._arrays["weight_precisions"][rows[known]])
+        from_clicks = (trained - beliefs["precision"][known]).clip(0)
+        beliefs["precision"][known] = trained + (OVERLAP - 1) * from_clicks
         beliefs["precision"] = np.minimum(beliefs["precision"], _MOST_PRECISE)
         beliefs["prior_precision"] = beliefs["precision"]
         return beliefs
@@ -63,9 +70,10 @@ class OverlayPriors:
     def of_clicks(self, records: np.ndarray, keys: np.ndarray, families: np.ndarray) -> np.ndarray:
         """The same, with more doubt about those of the ads in `records` that have no click history."""
         beliefs = self.of(keys, families)
-        is_new_ad = np.isin(keys, OWN_EFFECT.keys(records["key"][records["status"] != WARM]))
-        for name in ("precision", "prior_precision"):
-            beliefs[name][is_new_ad] = np.minimum(beliefs[name][is_new_ad], 1 / NEW_AD_VARIANCE)
+        is_new = np.isin(keys, OWN_EFFECT.keys(records["key"][is_new_ad(records)]))
+        beliefs["is_new_ad"] = is_new
+        beliefs["precision"][is_new] = 1 / (1 / beliefs["precision"][is_new] + self._new_ad_surplus)
+        beliefs["prior_precision"] = beliefs["precision"]
         return beliefs
 
 
