@@ -1,11 +1,11 @@
-"""Live learning: its speed, its delay, its share of a retraining's gain, and how soon it knows a new ad.
+"""Live learning: its speed, its delay, its share of a retraining's gain, and how it follows sales and ads.
 
     cyp simulate market --shape marketplace
     cyp train market/train.csv --ads market/all_ads.csv --feature ... --store store
     python -m benchmarks.live store market/train.csv market/test.csv market/all_ads.csv [--only speed,delay]
 
-The logs have a row for each shown ad, and the test log has `truth`. Its first day is sent as feedback, and
-its second day is the test. The store's active model must have been trained on the training log.
+The logs have a row for each shown ad, and the test log has `truth`. Each of its first `--days` is
+the test of what the day before it taught. The store's active model must be trained on the training log.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import resource
 import time
 from collections import defaultdict
 from contextlib import contextmanager
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,10 +26,10 @@ from scipy.special import expit, logit
 
 from cyp_model import Ranker
 from cyp_model.features.families import Family
-from cyp_model.scoring.overlay import Overlay, overlay_index
+from cyp_model.scoring.overlay import Overlay
 from cyp_model.stores import open_store
-from cyp_model.stores.learned import Delta
-from cyp_trainer.live.learner import Learner, LearnSettings
+from cyp_service.supervising.deltas import DeltaChain
+from cyp_trainer.live.learner import PUBLISH_SECONDS, Learner, LearnSettings
 from cyp_trainer.live.lease import Lease
 from cyp_trainer.reading import ReadOptions, read_ads, read_log
 from cyp_trainer.train import train
@@ -44,6 +44,7 @@ BATCH = 100
 CONTEXT = ("placement", "device", "location")
 LAUNCHES = 20  # hits, and as many duds
 HIT_ODDS = 3
+SALE_ODDS = 1.35
 MARKS = (100, 300, 1000)  # impressions of a new ad
 
 
@@ -54,6 +55,7 @@ def read_days(path, schema, count):
         FROM slots WHERE floor(time / {DAY}) < (SELECT floor(min(time) / {DAY}) FROM slots) + {count}
         ORDER BY request_id, position
     """
+    of_ads = [column for column in schema.added if column.level != "request"]
     days = defaultdict(list)
     for request_id, group in groupby(
         duckdb.sql(query).to_arrow_table().to_pylist(), itemgetter("request_id")
@@ -69,7 +71,7 @@ def read_days(path, schema, count):
                 "features": own_values(first, schema.at("request")),
                 "ads": [slot["ad_id"] for slot in slots],
                 "positions": [slot["position"] for slot in slots],
-                "ad_features": [own_values(slot, schema.at("slot")) for slot in slots],
+                "ad_features": [own_values(slot, of_ads) for slot in slots],
                 "clicks": [slot["clicks"] for slot in slots],
                 "truth": [slot["truth"] for slot in slots],
             }
@@ -93,21 +95,22 @@ def request_for(row):
 
 
 def excess(ranker, rows):
-    """The expected log loss above the truth's, for each request."""
+    """The expected log loss above the truth's, in nats."""
     losses = []
     for row in rows:
         rates = np.array(ranker.rank(**request_for(row)).best.click_rates)
         truth = np.clip(row["truth"], 1e-9, 1 - 1e-9)
         losses.append((truth * np.log(truth / rates) + (1 - truth) * np.log((1 - truth) / (1 - rates))).sum())
-    return np.array(losses)
+    return sum(losses)
 
 
 class LocalLearner:
-    """In this process, on a real Redis."""
+    """A real learner, in this process."""
 
     def __init__(self, store, archive, base):
         self.store = store
         self._base = base
+        self._chain = DeltaChain(store.learned)
         lease = Lease(store.learned, 5)
         lease.take(Event())
         self.learner = Learner(store, lease, LearnSettings(archive))
@@ -127,12 +130,15 @@ class LocalLearner:
         published = self.store.learned.state().overlay
         if published is None:
             return self._base
-        weights = {}
-        for stored in published.deltas:
-            weights.update(zip(*self.store.learned.read(stored), strict=True))
-        whole = Delta(np.array(list(weights), np.uint64), np.array(list(weights.values())))
+        self._chain.fetch(published.deltas)
         families = [Family.from_json(family) for family in published.families]
-        return self._base.with_overlay(Overlay(0, families, overlay_index(*whole)))
+        return self._base.with_overlay(Overlay(0, families, self._chain.index()))
+
+    def activate(self, base):
+        self._base = base
+        self.store.publish(base.model)
+        time.sleep(PUBLISH_SECONDS)  # Only so often does the learner look for a new model.
+        self.learn()
 
 
 @contextmanager
@@ -201,31 +207,51 @@ def delay(base, days, _):
 
 
 def gain(base, days, arguments):
-    test = days[1]
-    with local_learner(base) as live:
-        live.send(days[0])
-        live.learn()
-        losses = {"base": excess(base, test), "a day of feedback": excess(live.served(), test)}
-        hours = []
-        for _, rows in groupby(test, lambda row: row["time"] // 3600):
-            hour = list(rows)
-            hours.append(excess(live.served(), hour))
-            live.send(hour)
+    """Each day but the last is feedback once. The retraining on it is the next day's base."""
+    gains = []
+    for feedback, test in pairwise(days):
+        options = ReadOptions(schema=base.model.schema, until=int(test[0]["time"] // DAY * DAY))
+        log = read_log([arguments.train, arguments.test], options)
+        retrained = Ranker(train(log, read_ads(arguments.ads, options)))
+        with local_learner(base) as live:
+            live.send(feedback)
             live.learn()
-        losses["learning on, hour by hour"] = np.concatenate(hours)
-    options = ReadOptions(schema=base.model.schema, until=int(test[0]["time"] // DAY * DAY))
-    log = read_log([arguments.train, arguments.test], options)
-    losses["retrained"] = excess(Ranker(train(log, read_ads(arguments.ads, options))), test)
-    slots = sum(len(row["ads"]) for row in test)
-    for name, loss in losses.items():
-        print(f"Log loss above the truth's, {name}: {loss.sum() / slots:.6f}")
-    draws = np.random.default_rng(0).integers(len(test), size=(500, len(test)))
-    by_retraining = losses["base"] - losses["retrained"]
-    for name in list(losses)[1:3]:
-        by_live = losses["base"] - losses[name]
-        share = by_live.sum() / by_retraining.sum()
-        low, high = np.percentile(by_live[draws].sum(1) / by_retraining[draws].sum(1), [2.5, 97.5])
-        print(f"Share of the retraining's gain, {name}: {share:.0%} ({low:.0%} to {high:.0%})")
+            frozen = excess(live.served(), test)
+            going_on = 0
+            for _, rows in groupby(test, lambda row: row["time"] // 3600):
+                hour = list(rows)
+                going_on += excess(live.served(), hour)
+                live.send(hour)
+                live.learn()
+        before = excess(base, test)
+        gains.append(before - np.array([excess(retrained, test), frozen, going_on]))
+        print(f"Of {before:.1f} nats, retraining, a day of feedback and going on gain {gains[-1].round(2)}")
+        base = retrained
+    retraining, frozen, going_on = np.sum(gains, axis=0)
+    print(f"Share of the retraining's gain: {frozen / retraining:.0%}; going on, {going_on / retraining:.0%}")
+
+
+def sale(base, days, _):
+    """The odds of every click are SALE_ODDS times as high on the first two days."""
+    random = np.random.default_rng(0)
+    with local_learner(base) as live:
+        for number, day in enumerate(days):
+            totals = []
+            for _, rows in groupby(day, lambda row: row["time"] // 3600):
+                hour = [dict(row) for row in rows]
+                for row in hour if number < 2 else ():
+                    row["truth"] = expit(logit(row["truth"]) + np.log(SALE_ODDS)).tolist()
+                    row["clicks"] = (random.random(len(row["ads"])) < row["truth"]).astype(int).tolist()
+                sample = hour[::10]
+                predicted = [
+                    sum(ranker.rank(**request_for(row)).best.click_yield for row in sample)
+                    for ranker in (base, live.served())
+                ]
+                totals.append([*predicted, sum(sum(row["truth"]) for row in sample)])
+                live.send(hour)
+                live.learn()
+            by_base, by_live, truth = np.sum(totals, axis=0)
+            print(f"Day {number + 1}: {by_live / truth:.2f} of the true clicks (base {by_base / truth:.2f})")
 
 
 def launches(base, days, arguments):
@@ -239,6 +265,7 @@ def launches(base, days, arguments):
     shifts = {ad: np.log(HIT_ODDS) * (-1) ** n for n, ad in enumerate(popular)}
     shown = defaultdict(list)
     errors = {mark: {} for mark in MARKS}
+    recognised = dict.fromkeys(popular, np.inf)
     with local_learner(base) as live:
         live.send(rows[:noon])
         for first in range(noon, len(rows), 250):
@@ -251,9 +278,16 @@ def launches(base, days, arguments):
             live.send(batch)
             live.learn()
             served = live.served()
-            for mark, ad in product(MARKS, shown):
-                if len(shown[ad]) >= mark and ad not in errors[mark]:
-                    errors[mark][ad] = [over_truth(ranker, shown[ad][-20:]) for ranker in (base, served)]
+            for ad, slots in shown.items():
+                by_base, by_live = (over_truth(ranker, slots[-10:]) for ranker in (base, served))
+                if np.log(by_live / by_base) / shifts[ad] >= 0.5:
+                    recognised[ad] = min(recognised[ad], len(slots))
+                for mark in MARKS:
+                    if len(slots) >= mark:
+                        errors[mark].setdefault(ad, [by_base, by_live])
+    for name, sign in (("hits", 1), ("duds", -1)):
+        counts = sorted(count for ad, count in recognised.items() if shifts[ad] * sign > 0)
+        print(f"Impressions until half of the difference is learned, {name}: {counts}")
     for (name, sign), mark in product((("hits", 1), ("duds", -1)), MARKS):
         ratios = [pair for ad, pair in errors[mark].items() if shifts[ad] * sign > 0]
         by_base, by_live = np.median(ratios, axis=0) if ratios else (np.nan, np.nan)
@@ -278,7 +312,7 @@ def launch(row, shifts, ads, random):
             row["clicks"][slot] = int(random.random() < row["truth"][slot])
 
 
-PARTS = {part.__name__: part for part in (speed, delay, gain, launches)}
+PARTS = {part.__name__: part for part in (speed, delay, gain, sale, launches)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
