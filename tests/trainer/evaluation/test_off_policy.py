@@ -101,3 +101,12 @@ def test_by_slot_declines_when_most_of_the_choice_was_never_shown():
     slots = explored_pair(np.random.default_rng(0), chance=1e-9)
     value = estimate_by_slot(slots, np.full(20_000, 0.55))
     assert "too few of the ads" in value.obstacle and "gain" not in value.figures
+
+
+def test_by_slot_allows_that_an_ad_was_passed_over_for_a_reason():
+    """The model claims 0.1 for a, which is checked, and then 0.1 more for an ad that was never shown."""
+    slots = explored_pair(np.random.default_rng(0), chance=1e-9)
+    checked = estimate_by_slot(slots, np.full(20_000, 0.1)).figures["doubly_robust"].value
+    figure = estimate_by_slot(slots, np.full(20_000, 0.2)).figures["doubly_robust"]
+    assert figure.value - checked == pytest.approx(0.085, abs=0.005)
+    assert figure.interval[0] < checked + 0.05 < checked + 0.1 < figure.interval[1]

@@ -13,8 +13,10 @@ MIN_EFFECTIVE_CLICKS = 20
 SUPPORT_TOLERANCE = 0.01
 MIN_SLOT_SUPPORT = 0.3
 WEIGHT_CAP = 0.25  # times the square root of the number of impressions
+# An ad that was never shown is one that today's server passed over, often for a reason that the model misses.
+UNSUPPORTED_DISCOUNT = 0.15
 # Standard errors for what the log cannot check, as shares of it.
-UNSUPPORTED_ERROR = 0.15  # the clicks of ads that were never shown
+UNSUPPORTED_ERROR = 0.25  # the clicks of those ads
 DISPUTED_ERROR = 1 / 3  # what the model claims for neighbours and order, beyond position
 _GIVE_TRAFFIC = "explore more widely, or give the model a share of traffic and evaluate that A/B test"
 _THIN = (
@@ -41,7 +43,8 @@ _TERMS = {
 _ASSUMPTIONS = {
     "by list": "It is estimated by list, from the impressions of the very lists that the model would choose.",
     "by slot": "It is estimated by slot. That assumes that the model is right about position and "
-    "half right about neighbours, and about as wrong on the ads that were never shown as on the others.",
+    "half right about neighbours, and that the ads which were never shown earn 15% less than it claims. "
+    "A model that is weaker than today's is still flattered, and only an A/B test can settle a small gain.",
 }
 
 
@@ -157,8 +160,10 @@ def estimate_by_slot(slots: ShownSlots, predicted: np.ndarray) -> PolicyValue:
     by_position = _moved_by_position(shared, by_model)
     observed = mean_of(shared, weight * shared.clicks * np.sqrt(by_model * by_position))
     disputed = (weight * shared.clicks) @ (by_model - by_position) / count / observed.value
-    error = np.hypot(DISPUTED_ERROR * disputed, UNSUPPORTED_ERROR * max(1 - support.value, 0))
-    doubt = Estimate(1, np.random.default_rng(0).normal(1, error, DRAWS))
+    unsupported = max(1 - support.value, 0)
+    credit = 1 - UNSUPPORTED_DISCOUNT * unsupported
+    error = np.hypot(DISPUTED_ERROR * disputed, UNSUPPORTED_ERROR * unsupported)
+    doubt = Estimate(credit, np.random.default_rng(0).normal(credit, error, DRAWS))
 
     level = logged / mean_of(slots, slots.rate_as_shown)
     robust = (observed - level * (checked - claimed)) * doubt
