@@ -3,7 +3,7 @@
 A table's columns have a request's names and values. Other spellings are for the trainer's readers.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from cyp_model.ads import fields_from
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_DEPTH, MAX_POSITION
-from cyp_model.lists import NO_TIME, FeatureColumn, Lists, Scores
+from cyp_model.lists import NO_TIME, FeatureColumn, Lists, Scores, coded
 from cyp_model.requests.encoded import with_zone
 from cyp_model.requests.moment import decode_moment
 from cyp_model.schema import DEFAULT_SCHEMA, Column, Schema
@@ -93,7 +93,7 @@ def _of_ads(frame: Frame) -> Shown:
     if position is None or "request_id" not in frame.columns:
         depth = _whole_numbers(_cells(frame, "depth"), "depth") if "depth" in frame.columns else None
         return Shown(np.arange(len(frame) + 1), rows, rows, ad_ids, position, depth)
-    ids, request = _coded(_cells(frame, "request_id"))
+    ids, request = coded(_cells(frame, "request_id"))
     if None in ids:
         raise CypError("a request_id is blank; fill it in, or leave the column out to score each ad alone")
     order = np.lexsort((position, request))
@@ -104,10 +104,10 @@ def _of_ads(frame: Frame) -> Shown:
 def _lists(frame: Frame, shown: Shown, schema: Schema) -> Lists:
     heads = frame[shown.row_of_list]
     query_cells = _cells(heads, "query", is_optional="ads" not in frame.columns)
-    queries, query = _coded("" if cell is None else str(cell) for cell in query_cells)
+    queries, query = coded("" if cell is None else str(cell) for cell in query_cells)
     labels = [_labels(column, _cells(heads, column.name, is_optional=True)) for column in CONTEXT]
-    contexts, context = _coded(zip(*labels, strict=True))
-    ad_ids, ad = _coded(map(_ad_id, shown.ad_ids))
+    contexts, context = coded(zip(*labels, strict=True))
+    ad_ids, ad = coded(map(_ad_id, shown.ad_ids))
     times = np.fromiter(map(_seconds, _cells(heads, "time", is_optional=True)), np.int64, len(heads))
     features = {}
     for column in schema.features:
@@ -153,9 +153,9 @@ def _feature(column: Column, cells: list[Any]) -> FeatureColumn:
             raise CypError(f"{column.name} holds text, and the model learned it as a number; convert it")
         return FeatureColumn(np.array(cells, float))
     if column.encoding == Encoding.KEY:
-        distinct, codes = _coded(cells)
+        distinct, codes = coded(cells)
         return FeatureColumn(codes, _labels(column, distinct))
-    distinct, codes = _coded(tuple(_items(cell)) for cell in cells)
+    distinct, codes = coded(tuple(_items(cell)) for cell in cells)
     return FeatureColumn(codes, ["\n".join(_labels(column, items)) for items in distinct])
 
 
@@ -180,13 +180,6 @@ def _items(cell: Any) -> list[Any]:
     if cell is None or isinstance(cell, str):
         return cell.split("|") if cell else []
     return cell if isinstance(cell, list) else np.atleast_1d(cell).tolist()
-
-
-def _coded(values: Iterable[Hashable]) -> tuple[list[Any], np.ndarray]:
-    """The distinct values, and each value's place among them."""
-    places: dict[Hashable, int] = {}
-    codes = np.fromiter((places.setdefault(value, len(places)) for value in values), np.int32)
-    return list(places), codes
 
 
 def _ad_id(cell: Any) -> str:

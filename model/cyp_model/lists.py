@@ -1,7 +1,8 @@
 """Many ad lists in columns, as training, evaluation and `cyp score` hold them."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from cyp_model.schema import DEFAULT_SCHEMA, Schema
 NO_TIME = np.iinfo(np.int64).min
 PERIOD_SECONDS = 6 * 3600  # The model tells times apart down to a quarter of a UTC day.
 NO_CONTEXT = ("",) * len(DEFAULT_SCHEMA.at("request"))
+
+
+def coded(values: Iterable[Hashable]) -> tuple[list[Any], np.ndarray]:
+    """The distinct values in the order that they come, and each value's place among them as int32."""
+    places: dict[Hashable, int] = {}
+    codes = np.fromiter((places.setdefault(value, len(places)) for value in values), np.int32)
+    return list(places), codes
 
 
 class FeatureColumn(NamedTuple):

@@ -1,12 +1,13 @@
 """Any column of the schema as an array, whether the log or the ads file holds it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from cyp_model.ads import Ad, value_of
-from cyp_model.lists import FeatureColumn, Lists
+from cyp_model.lists import FeatureColumn, Lists, coded
 from cyp_model.schema import DEFAULT_SCHEMA, Column
 from cyp_model.schema.kinds import Encoding
 
@@ -19,9 +20,9 @@ def column_values(lists: Lists, ads: Mapping[str, Ad], column: Column) -> Featur
     is_number = column.encoding == Encoding.NUMBER
     logged = lists.features.get(column.name)
     if column in DEFAULT_SCHEMA.at("request"):
-        return _coded(lists.context_values(column.name)).take(lists.context)
+        return _of_labels(lists.context_values(column.name)).take(lists.context)
     if column.level == "request":
-        missing = FeatureColumn(np.full(1, np.nan)) if is_number else _coded([""])
+        missing = FeatureColumn(np.full(1, np.nan)) if is_number else _of_labels([""])
         return logged or missing.take(np.zeros(len(lists), int))
 
     listed = [value_of(ads[ad_id], column.name) if ad_id in ads else None for ad_id in lists.ad_ids]
@@ -31,11 +32,22 @@ def column_values(lists: Lists, ads: Mapping[str, Ad], column: Column) -> Featur
         values = np.array(listed, float)[lists.ad]
         return FeatureColumn(np.where(np.isnan(logged.values), values, logged.values) if logged else values)
     logged_labels = logged.labels or [] if logged else []
-    both = _coded([*(_label(column, value) for value in listed), *logged_labels])
+    both = _of_labels([*(_label(column, value) for value in listed), *logged_labels])
     if not logged:
         return both.take(lists.ad)
     is_given = np.array([label != "" for label in logged_labels])[logged.values]
     return both.take(np.where(is_given, len(listed) + logged.values, lists.ad))
+
+
+def value_as_sent(feature: FeatureColumn, place: int, kind: str) -> Any:
+    """One of the column's values as a request spells it, or None if it is missing."""
+    value = feature.values[place].item()
+    if feature.labels is None:
+        if math.isnan(value):
+            return None
+        return bool(value) if kind == "boolean" else value
+    label = feature.labels[value]
+    return label.split("\n") if label and kind == "categories" else label or None
 
 
 def _label(column: Column, value: Any) -> str:
@@ -43,6 +55,6 @@ def _label(column: Column, value: Any) -> str:
     return "\n".join(column.clean(item) for item in items if item is not None)
 
 
-def _coded(labels: list[str]) -> FeatureColumn:
-    codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
-    return FeatureColumn(np.array([codes[label] for label in labels], np.int32), list(codes))
+def _of_labels(labels: list[str]) -> FeatureColumn:
+    distinct, codes = coded(labels)
+    return FeatureColumn(codes, distinct)

@@ -8,7 +8,7 @@ import pyspark
 import pytest
 
 from cyp_model.errors import CypError
-from cyp_trainer.aggregation import aggregate
+from cyp_trainer.aggregation import aggregate, spark_tasks
 from cyp_trainer.aggregation.spark import open_spark
 from cyp_trainer.reading import ReadOptions, read_log
 from cyp_trainer.reading.workspace import Workspace
@@ -118,6 +118,25 @@ def test_features_positions_and_conversions_are_kept(spark, tmp_path):
     for out in outputs:
         run(out, *logs, engine=spark, options=options)
     assert_same_log(logs, outputs, options)
+
+
+def test_a_task_that_dies_after_writing_and_is_tried_again_counts_once(spark, tmp_path, monkeypatch):
+    def draft_and_die_once(work, parcels, **arguments):
+        from cyp_trainer.aggregation.spark_tasks import draft  # On an executor, this is the real one.
+
+        drafted, faulty = draft(work, parcels, **arguments)
+        task = pyspark.TaskContext.get()
+        if task.partitionId() == task.attemptNumber() == 0:
+            (tmp_path / "first attempt").write_text(str(len(drafted.files)))
+            raise RuntimeError("the executor is lost")
+        return drafted, faulty
+
+    monkeypatch.setattr(spark_tasks, "draft", draft_and_die_once)
+    requests = one_day(80)
+    logs = [write(tmp_path / "a.csv", requests[:40]), write(tmp_path / "b.csv", without_ids(requests[40:]))]
+    run(tmp_path / "out", *logs, engine=spark)
+    assert int((tmp_path / "first attempt").read_text()) > 0
+    assert stored(tmp_path / "out") == reference(requests)
 
 
 def test_a_bad_row_is_one_line(spark, tmp_path):

@@ -9,6 +9,7 @@ from cyp_trainer.aggregation import matching, overlaps
 from cyp_trainer.aggregation.days import UNDATED, around, day_name
 from cyp_trainer.aggregation.list_columns import columns_of, values_by_ad
 from cyp_trainer.aggregation.state import KINDS, FolderState, write_state
+from cyp_trainer.reading.parsing.overlaps import has_concurrent_files
 from cyp_trainer.reading.workspace import Workspace
 
 ALL_WITH_IDS = "FROM new_requests WHERE request_id IS NOT NULL"
@@ -97,7 +98,7 @@ def _unseen_with_ids(work: Workspace, day: int, add: bool, result: Merge) -> str
 
 def _unseen_without_ids(work: Workspace, day: int, add: bool, result: Merge) -> str:
     """SQL for the new rows without an id that are to be stored."""
-    is_concurrent = not add and overlaps.has_concurrent_files(work, ALL_WITHOUT_IDS)
+    is_concurrent = not add and has_concurrent_files(work, ALL_WITHOUT_IDS)
     if not (is_concurrent or work.has_rows("SELECT source FROM known_sources UNION FROM copied_sources")):
         return ALL_WITHOUT_IDS
     (rows,) = work.one(f"SELECT count(*) {ALL_WITHOUT_IDS}")

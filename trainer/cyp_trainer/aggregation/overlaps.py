@@ -11,7 +11,7 @@ from cyp_trainer.aggregation.list_columns import columns_of, with_traits
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.grouping.impressions import window
 from cyp_trainer.reading.grouping.requests import PERIOD
-from cyp_trainer.reading.parsing.overlaps import MIN_SHARED, MIN_SHARED_ROWS
+from cyp_trainer.reading.parsing.overlaps import MIN_SHARED, MIN_SHARED_ROWS, has_concurrent_files
 from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifiers
 
@@ -141,15 +141,6 @@ def find_doubt(work: Workspace) -> str | None:
         ORDER BY ALL LIMIT 1
     """).fetchone()
     return "without request ids, {} may repeat what is stored from {}".format(*found) if found else None
-
-
-def has_concurrent_files(work: Workspace, rows: str) -> bool:
-    """Whether two sources of these rows cover the same time."""
-    return work.has_rows(f"""
-        SELECT source FROM ({rows}) GROUP BY source
-        QUALIFY min(coalesce(time, 0)) <= max(max(coalesce(time, 0))) OVER (
-            ORDER BY min(coalesce(time, 0)) ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-    """)
 
 
 def find_doubt_within_run(work: Workspace) -> str | None:

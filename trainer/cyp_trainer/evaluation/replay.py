@@ -26,6 +26,7 @@ from cyp_trainer.evaluation.off_policy import (
     estimate_by_slot,
 )
 from cyp_trainer.reading import Events
+from cyp_trainer.slot_columns import value_as_sent
 
 
 class ChosenList(NamedTuple):
@@ -156,13 +157,7 @@ def _search(lists: Lists, row: int, schema: Schema) -> dict[str, Any]:
 
 def _values(lists: Lists, columns: list[Column], place: int) -> dict[str, Any]:
     """Those of one list or slot, as a request spells them."""
-    found: dict[str, Any] = {}
-    for column in columns:
-        values, labels = lists.features[column.name]
-        value = values[place].item()
-        if labels is None:
-            if not np.isnan(value):
-                found[column.name] = bool(value) if column.kind == "boolean" else value
-        elif labels[value]:
-            found[column.name] = labels[value].split("\n") if column.kind == "categories" else labels[value]
-    return found
+    values = {
+        column.name: value_as_sent(lists.features[column.name], place, column.kind) for column in columns
+    }
+    return {name: value for name, value in values.items() if value is not None}

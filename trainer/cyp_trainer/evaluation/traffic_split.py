@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from cyp_model.errors import CypError
+from cyp_model.lists import coded
 from cyp_trainer.evaluation.bootstrap import Bootstrap
 from cyp_trainer.reading import Events
 
@@ -45,10 +46,10 @@ class SplitCheck(NamedTuple):
 
 def assignment_of(events: Events) -> Assignment | None:
     """None unless the log has several arms."""
-    names, arm = _coded(events.fields["arm"])
+    names, arm = _filled_values(events.fields["arm"])
     if len(names) < 2:
         return None
-    keys, key = _coded(events.fields["bucket_key"])
+    keys, key = _filled_values(events.fields["bucket_key"])
     conditions = {"with no arm": arm >= 0}
     if keys:
         conditions["with no bucket_key"] = key >= 0
@@ -81,10 +82,10 @@ def assignment_of(events: Events) -> Assignment | None:
     )
 
 
-def _coded(cells: list[str | None]) -> tuple[list[str], np.ndarray]:
+def _filled_values(cells: list[str | None]) -> tuple[list[str], np.ndarray]:
     """The distinct values, and each cell's place among them, which is -1 for a blank."""
-    places = {value: place for place, value in enumerate(filter(None, dict.fromkeys(cells)))}
-    return list(places), np.array([places.get(cell or "", -1) for cell in cells])
+    distinct, codes = coded([None, *(cell or None for cell in cells)])
+    return distinct[1:], codes[1:].astype(np.int64) - 1
 
 
 def _largest_step(cells: list[str | None]) -> tuple[float | None, np.ndarray]:
@@ -92,7 +93,7 @@ def _largest_step(cells: list[str | None]) -> tuple[float | None, np.ndarray]:
 
     Pooling the steps would compare one arm's early days with the other's late ones.
     """
-    spelt, step = _coded(cells)
+    spelt, step = _filled_values(cells)
     try:
         shares = np.array(spelt, float)
     except ValueError:

@@ -117,11 +117,16 @@ def count(cell: str, kind: str) -> str:
         whole = f" AND {cell} = trunc({cell})" if is_fraction(kind) else ""
         return f"CASE WHEN {cell} >= 0 AND {cell} < 1e15::BIGINT{whole} THEN TRY_CAST({cell} AS BIGINT) END"
     cell = f"{cell}::VARCHAR"
-    spellings = " ".join(
-        f"WHEN regexp_full_match(trim({cell}), '{pattern}') THEN {value.format(cell)}"
-        for pattern, value in COUNT_SPELLINGS.items()
-    )
-    return rf"CASE WHEN regexp_full_match({cell}, '\d{{1,15}}') THEN {cell}::BIGINT {spellings} END"
+    spelled = _by_spelling(f"trim({cell})", COUNT_SPELLINGS)
+    return rf"CASE WHEN regexp_full_match({cell}, '\d{{1,15}}') THEN {cell}::BIGINT ELSE {spelled} END"
+
+
+def _by_spelling(cell: str, spellings: dict[str, str]) -> str:
+    """`spellings` has, by pattern, SQL for the value of a cell that matches it, with {0} for the cell."""
+    cases = [
+        f"WHEN regexp_full_match({cell}, '{key}') THEN {sql.format(cell)}" for key, sql in spellings.items()
+    ]
+    return f"CASE {' '.join(cases)} END"
 
 
 def fraction(cell: str) -> str:
@@ -133,11 +138,7 @@ def amount(cell: str, kind: str) -> str:
     if is_integer(kind) or is_fraction(kind):
         return f"if(isfinite({cell}::DOUBLE), {cell}::DOUBLE, NULL)"
     cell = f"regexp_replace({cell}::VARCHAR, '{NO_PART_OF_AMOUNT}', '', 'g')"
-    spellings = " ".join(
-        f"WHEN regexp_full_match({cell}, '{pattern}') THEN {fraction(value.format(cell))}"
-        for pattern, value in AMOUNT_SPELLINGS.items()
-    )
-    return f"CASE {spellings} END"
+    return fraction(_by_spelling(cell, AMOUNT_SPELLINGS))
 
 
 def written(cell: str, kind: str) -> str:

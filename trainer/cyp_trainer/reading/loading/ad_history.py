@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cyp_model.lists import FeatureColumn, Lists
+from cyp_model.lists import FeatureColumn, Lists, coded
 from cyp_model.scoring.editions import EDITION
 from cyp_trainer.reading.values import LATEST
 
@@ -20,9 +20,8 @@ class AdHistory:
     """
 
     def __init__(self, changes: pa.Table) -> None:
-        ad_ids = changes["ad_id"].to_pylist()
-        self._number = {ad_id: number for number, ad_id in enumerate(dict.fromkeys(ad_ids))}
-        ad = np.array([self._number[ad_id] for ad_id in ad_ids], np.int64)
+        ad_ids, ad = coded(changes["ad_id"].to_pylist())
+        self._number = {ad_id: number for number, ad_id in enumerate(ad_ids)}
         self._keys = _keys(ad, changes["since"].to_numpy())
         self._is_last = np.diff(ad, append=-1) != 0
         self._fields = changes["fields"]
@@ -57,4 +56,4 @@ class AdHistory:
 
 def _keys(ad: np.ndarray, times: np.ndarray | int) -> np.ndarray:
     """They sort by ad and then by time. A missing time counts as -1."""
-    return ad * (LATEST + 2) + np.clip(times, -1, LATEST)
+    return ad.astype(np.int64) * (LATEST + 2) + np.clip(times, -1, LATEST)

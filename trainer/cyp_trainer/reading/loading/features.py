@@ -17,6 +17,7 @@ from cyp_trainer.reading.loading.feature_values import FeatureCells, kind_of
 from cyp_trainer.reading.names import OwnColumn, their_names
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing.rows import Survey
+from cyp_trainer.slot_columns import value_as_sent
 
 CellsByName = dict[str, FeatureCells]
 
@@ -116,18 +117,11 @@ def _by_list(column: FeatureColumn, lists: Lists) -> FeatureColumn:
 
 def values_by_ad(cells: CellsByName, schema: Schema, options: ReadOptions) -> dict[str, list[Any]]:
     """Each feature's value for each ad, as a request would spell it. None is missing."""
-    columns = [column for column in schema.added if column.name in cells and column.level != "request"]
-    return {
-        column.name: _as_sent(cells[column.name].read(column, options.warn), column.kind)
-        for column in columns
-    }
-
-
-def _as_sent(column: FeatureColumn, kind: str) -> list[Any]:
-    if column.labels is None:
-        numbers = pa.array(column.values, from_pandas=True)
-        return numbers.cast(pa.bool_() if kind == "boolean" else pa.float64()).to_pylist()
-    spelled: list[Any] = [label or None for label in column.labels]
-    if kind == "categories":
-        spelled = [label and label.split("\n") for label in spelled]
-    return [spelled[code] for code in column.values.tolist()]
+    values = {}
+    for column in schema.added:
+        if column.name in cells and column.level != "request":
+            feature = cells[column.name].read(column, options.warn)
+            values[column.name] = [
+                value_as_sent(feature, ad, column.kind) for ad in range(len(feature.values))
+            ]
+    return values

@@ -18,7 +18,9 @@ def count_once(work: Workspace, survey: Survey) -> None:
     Two files overlap if most rows are the same in the time that both cover. If there each also has rows
     that the other lacks, neither can be trusted to be whole, and the log is refused.
     """
-    if len(work.files) < 2 or "per_list" not in survey.shapes or not _has_concurrent_files(work):
+    if len(work.files) < 2 or "per_list" not in survey.shapes:
+        return
+    if not has_concurrent_files(work, f"SELECT file AS source, time FROM {WITHOUT_IDS}"):
         return
     said = identifiers(
         ["time", *work.setting, "ads", "clicks", "impressions", *survey.list_details(work.options)]
@@ -47,10 +49,11 @@ def count_once(work: Workspace, survey: Survey) -> None:
     work.options.warn(f"Rows that are in two files, counted once: {rows:,} ({names} overlap)")
 
 
-def _has_concurrent_files(work: Workspace) -> bool:
+def has_concurrent_files(work: Workspace, rows: str) -> bool:
+    """Whether two files cover the same time. `rows` is SQL for each row's `source` and `time`."""
     before = "ORDER BY first ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
     return work.has_rows(f"""
-        FROM (SELECT min({STAMP}) AS first, max({STAMP}) AS last FROM {WITHOUT_IDS} GROUP BY file)
+        FROM (SELECT min({STAMP}) AS first, max({STAMP}) AS last FROM ({rows}) GROUP BY source)
         QUALIFY first <= max(last) OVER ({before})
     """)
 
