@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
-from numba.extending import is_jitted
+from numba import config
 
 from cyp_model.kernel_cache import KernelCache
+from cyp_model.kernel_linking import KernelDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,7 +21,7 @@ _REORDER_SUMS = {"reassoc", "contract"}
 
 def kernel(function: Function) -> Function:
     """Compiles a function when it is first called."""
-    return _compile(function, fastmath=_REORDER_SUMS)
+    return _compile(function, fastmath=_REORDER_SUMS, forceinline=False)
 
 
 def leaf(function: Function) -> Function:
@@ -34,9 +34,17 @@ def exact_leaf(function: Function) -> Function:
     return _compile(function, fastmath=False, _nrt=False, forceinline=True)
 
 
+def exact_subroutine(function: Function) -> Function:
+    """An exact leaf that is large, and so is compiled once for all the places that call it."""
+    return _compile(function, fastmath=False, _nrt=False, forceinline=False)
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    dispatcher = njit(nogil=True, error_model="numpy", **options)(function)
-    if is_jitted(dispatcher):  # It is not under NUMBA_DISABLE_JIT.
-        with suppress(OSError):  # Code from a zip file or a prompt is compiled each time.
-            dispatcher._cache = KernelCache(dispatcher)
+    if config.DISABLE_JIT:
+        return function
+    dispatcher = KernelDispatcher(
+        function, {"nopython": True, "nogil": True, "error_model": "numpy"} | options
+    )
+    with suppress(OSError):  # Code from a zip file or a prompt is compiled each time.
+        dispatcher._cache = KernelCache(dispatcher)
     return cast(Function, dispatcher)

@@ -154,7 +154,17 @@ def test_signatures_that_different_processes_compiled_keep_their_own_code(projec
     second = "record('cost', 'price')"
     assert project.run(f"price({first})", record) == (1, COMPILED)
     assert project.run(f"price({second})", record) == (2, COMPILED)
+    assert project.run(f"price({first}), price({second})", record) == ([1, 2], LOADED)
     assert project.run(f"tiny.outer.prices({first}, {second})", record) == ([1, 2], LOADED)
+
+
+def test_python_can_call_a_kernel_that_another_has_called_and_the_other_way_round(project):
+    assert project.run("total(1), tiny.inner.step(1), tiny.inner.step(1.5), total(1.5)")[0] == [
+        22,
+        11,
+        11.5,
+        23,
+    ]
 
 
 def flip_machine_code(content):
@@ -218,7 +228,7 @@ def test_stale_files_are_removed(project):
         (project.root / "cyp_rates/limits.py").write_text(f"BASE = {base}")
         project.run()
     assert not abandoned.exists()
-    assert len(list(project.cache.iterdir())) == 2 * kernel_cache.KEPT_REVISIONS
+    assert len(list(project.cache.iterdir())) == kernel_cache.KEPT_REVISIONS
     assert project.run()[1] == LOADED
 
 
@@ -231,7 +241,7 @@ def test_processes_fill_one_cache_at_once(project):
 
     with ThreadPoolExecutor(3) as pool:
         assert set(pool.map(run, range(3))) == {b"22\n"}
-    assert len(list(project.cache.iterdir())) == 2
+    assert len(list(project.cache.iterdir())) == 1
     assert project.run() == (22, LOADED)
 
 
@@ -247,4 +257,5 @@ def test_it_finds_every_import_in_the_project_that_a_parser_finds():
 def test_no_kernel_goes_round_the_cache():
     direct_use = re.compile(r"import .*\b(n?jit|(gu)?vectorize|cfunc)\b|numba\.n?jit|cache=True")
     sources = [path for path in ROOT.glob("*/cyp_*/**/*.py") if direct_use.search(path.read_text())]
-    assert [path.name for path in sources] == ["jit.py"]
+    assert direct_use.search("from numba import njit")
+    assert sources == []
