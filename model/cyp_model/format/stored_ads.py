@@ -14,6 +14,7 @@ from cyp_model.kernels.hashing import pack, utf8
 from cyp_model.kernels.index import build_index
 
 _ADS_IN_A_BLOCK = 24  # More would compress better, and take longer to read one ad from.
+_SAMPLED_ADS = 100  # Every block is compressed as if it followed their text, since ads say the same things.
 _decode_block = msgspec.msgpack.Decoder(list[tuple[bytes, bytes]]).decode
 
 
@@ -25,13 +26,22 @@ def ad_arrays(
     packed, starts = pack_records(ads)
     pairs = list(zip(map(utf8, ids), texts, strict=True))
     blocks = [pairs[first : first + _ADS_IN_A_BLOCK] for first in range(0, len(pairs), _ADS_IN_A_BLOCK)]
+    sample = msgspec.msgpack.encode(pairs[:: max(len(pairs) // _SAMPLED_ADS, _ADS_IN_A_BLOCK)])
+    sample = sample[-(1 << zlib.MAX_WBITS) :]
+    primed = zlib.compressobj(zdict=sample)
+
+    def compress(block: bytes) -> bytes:
+        compressor = primed.copy()
+        return compressor.compress(block) + compressor.flush()
+
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        compressed = pack(list(threads.map(zlib.compress, map(msgspec.msgpack.encode, blocks))))
+        compressed = pack(list(threads.map(compress, map(msgspec.msgpack.encode, blocks))))
     return {
         "ad_index": build_index(ads.records["key"][1:].copy(), starts[1:-1]),
         "ad_records": np.pad(packed, (0, longest_packed(layout))),
         "ad_texts": compressed.data,
         "ad_text_starts": compressed.starts,
+        "ad_text_sample": np.frombuffer(sample, np.uint8),
     }
 
 
@@ -41,6 +51,7 @@ class AdTexts:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._data = arrays["ad_texts"].data
         self._starts = arrays["ad_text_starts"].data
+        self._sample = bytes(arrays.get("ad_text_sample", b""))  # The first models of format 2 have none.
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
         """Every ad's id and text."""
@@ -55,4 +66,5 @@ class AdTexts:
         return [blocks[n // _ADS_IN_A_BLOCK][n % _ADS_IN_A_BLOCK][1] if n >= 0 else b"" for n in numbers]
 
     def _block(self, block: int) -> list[tuple[bytes, bytes]]:
-        return _decode_block(zlib.decompress(self._data[self._starts[block] : self._starts[block + 1]]))
+        compressed = self._data[self._starts[block] : self._starts[block + 1]]
+        return _decode_block(zlib.decompressobj(zdict=self._sample).decompress(compressed))
