@@ -1,5 +1,6 @@
 """The scoring routes, as plain ASGI ahead of FastAPI's router, which would cost more than the scoring."""
 
+import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from cyp_service.auth import BearerGuard
 from cyp_service.compression import inflate, is_compressed
 from cyp_service.connection import BEGAN, ENDED, SEND_ANSWER
 from cyp_service.errors import Refusal, refusal_for
+from cyp_service.logs import log
 from cyp_service.metrics import REQUESTS, SHED, Metrics
 from cyp_service.models import ServedModels
 from cyp_service.request_log import RequestLog
@@ -91,7 +93,10 @@ class ScoringApp:
         except Exception as error:
             refusal_response = self._refuse(exchange, header_id, error)
         else:
-            self._record_answer(exchange, header_id, scope[BEGAN])
+            try:
+                self._record_answer(exchange, header_id, scope[BEGAN])
+            except Exception as error:  # The answer is good all the same.
+                log(logging.ERROR, "answer not recorded", error)
             return await scope[SEND_ANSWER](header_id, reply)
         await refusal_response(scope, receive, send)
 

@@ -31,3 +31,8 @@ def test_metrics_show_a_feature_that_goes_missing_or_drifts(shop, shop_model, tm
         service.http.post("/v1/compose", json=requests[0]).raise_for_status()
         assert service.metric("cyp_missing_features_total", feature="segment") == len(requests) + 1
         assert not service.metric("cyp_feature_drift")  # It starts again, against the new model's log.
+
+        undescribed = store.publish(Model(shop_model.arrays, shop_model.manifest | {"features": []}))
+        service.wait_until_serving(undescribed.version)
+        service.http.post("/v1/compose", json=requests[0]).raise_for_status()  # Only the counting fails.
+        assert service.logged("answer not recorded")

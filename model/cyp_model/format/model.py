@@ -58,6 +58,12 @@ class Model:
         """The manifest, without the probes that only a loader needs."""
         return {key: value for key, value in self.manifest.items() if key != "probes"}
 
+    def over(self, copy: memoryview) -> "Model":
+        """The same version, whose arrays are views of this copy of `blob`."""
+        model = Model.from_bytes(copy, self.version)
+        vars(model)["stored_blob"] = self.stored_blob
+        return model
+
     @classmethod
     def from_bytes(cls, blob: bytes | memoryview, version: str | None = None) -> "Model":
         """Opens a file of any format so far. Pass its `version` if it is already hashed.

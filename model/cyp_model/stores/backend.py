@@ -1,13 +1,17 @@
 """The little that a store needs of Redis or a folder."""
 
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+import msgspec
 
 from cyp_model.errors import CypError, ModelError
 
 # Small, so that one chunk does not hold Redis up for long.
 # Just under a power of two, or with its header Redis would round it up by a quarter. Part of the format.
 CHUNK_BYTES = 256 * 1024 - 64
+
+Document = TypeVar("Document")
 
 
 def chunks_of(blob: memoryview) -> Iterator[memoryview]:
@@ -25,7 +29,8 @@ class MissingModelError(StoreError, ModelError):
 class Backend(Protocol):
     """One small document that is swapped atomically, and uploads that are each written once."""
 
-    location: str  # Safe to print.
+    location: str  # These two are safe to print.
+    state_location: str
 
     def read_state(self) -> bytes:
         """Empty if there is none."""
@@ -45,3 +50,13 @@ class Backend(Protocol):
         """Every upload of which any part is stored."""
 
     def delete(self, uploads: set[str]) -> None: ...
+
+
+def decode_state(backend: Backend, document: bytes, kind: type[Document]) -> Document:
+    """`document` is what `read_state` gave. Raises StoreError if it is corrupt."""
+    try:
+        return msgspec.json.decode(document, type=kind) if document else kind()
+    except ValueError as error:
+        raise StoreError(
+            f"{backend.state_location} is corrupt ({error}); delete it, and start afresh"
+        ) from None

@@ -19,6 +19,7 @@ class FolderBackend:
         self.location = str(root)
         self._folder = root / name
         self._state = self._folder / "state.json"
+        self.state_location = str(self._state)
 
     def read_state(self) -> bytes:
         with self._explained(), suppress(FileNotFoundError):

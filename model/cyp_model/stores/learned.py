@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec import Struct, field
 
 from cyp_model.format.model import version_of
-from cyp_model.stores.backend import Backend, StoreError, chunks_of
+from cyp_model.stores.backend import Backend, StoreError, chunks_of, decode_state
 from cyp_model.stores.stream import BEGINNING, StreamPosition
 
 FALLBACKS = ("no_clicks", "too_many_clicks", "worse_than_base")
@@ -90,12 +89,7 @@ class Learned:
         return self.decode(self.backend.read_state())
 
     def decode(self, document: bytes) -> LearnerState:
-        try:
-            return msgspec.json.decode(document, type=LearnerState) if document else LearnerState()
-        except ValueError as error:
-            raise StoreError(
-                f"the learner's state in {self.backend.location} is corrupt ({error}); delete it"
-            ) from None
+        return decode_state(self.backend, document, LearnerState)
 
     def write(self, delta: Delta, number: int) -> StoredDelta:
         """Nobody reads the delta until the state names it."""

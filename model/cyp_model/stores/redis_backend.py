@@ -42,6 +42,7 @@ class RedisBackend:
         self._state = f"cyp:{{{name}}}:{prefix}state"
         self._chunks = f"cyp:{{{name}}}:{prefix}chunk:"
         self.location = self._url.location
+        self.state_location = f"the key {self._state} in {self.location}"
 
     def read_state(self) -> bytes:
         with self.connected() as client:

@@ -12,7 +12,7 @@ import msgspec
 
 from cyp_model.errors import ModelError
 from cyp_model.format.model import VERSION_LENGTH, Model
-from cyp_model.stores.backend import Backend, MissingModelError, StoreError, chunks_of
+from cyp_model.stores.backend import Backend, MissingModelError, StoreError, chunks_of, decode_state
 from cyp_model.stores.learned import Learned
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State, uploaded_version
 from cyp_model.stores.stream import Stream
@@ -41,7 +41,7 @@ class Store:
 
     def state(self) -> State:
         """The versions and their roles, as they are now."""
-        return self._decode(self.backend.read_state())
+        return decode_state(self.backend, self.backend.read_state(), State)
 
     def load(self, version: str | None = None) -> Model:
         """That version, or else the active one."""
@@ -104,12 +104,8 @@ class Store:
 
         Readers see the whole model or none of it, wherever this process dies. `published` defaults to now.
         """
-        return self.publish_bytes(model.version, memoryview(model.stored_blob), activate, keep, published)
-
-    def publish_bytes(
-        self, version: str, blob: memoryview, activate: bool, keep: int, published: float | None
-    ) -> Published:
-        """As `publish`, for a model's file as another store holds it, in whichever format."""
+        version = model.version
+        blob = memoryview(model.stored_blob)
         upload = f"{version}-{secrets.token_hex(4)}"
         entry = Entry(version, upload, len(blob), published or time.time())
 
@@ -226,17 +222,9 @@ class Store:
         """Applies `change` to the state, and starts again if another writer came in between."""
         while True:
             old = self.backend.read_state()
-            state = self._decode(old)
+            state = decode_state(self.backend, old, State)
             change(state)
-            if state == self._decode(old):
+            if state == decode_state(self.backend, old, State):
                 return state
             if self.backend.swap_state(old, msgspec.json.encode(state)):
                 return state
-
-    def _decode(self, document: bytes) -> State:
-        try:
-            return msgspec.json.decode(document, type=State) if document else State()
-        except ValueError as error:
-            raise StoreError(
-                f"{self.name!r} in {self.location} has a corrupt state ({error}); delete it and train again"
-            ) from None

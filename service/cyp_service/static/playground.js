@@ -1,7 +1,7 @@
 // The page's state is the query, the visitor's ad and their edits. It lives after the address's #, which no server is sent.
 
 import { $, make, show } from "./results.js";
-import { isEdit } from "./scene.js";
+import { isEdit } from "./edits.js";
 import { titleOf, whatWasLearned } from "./sentences.js";
 import { caller, KeyError } from "./service.js";
 import { poolFor, study } from "./study.js";

@@ -1,6 +1,6 @@
 // Draws what a study found.
 
-import { bidKey, priceKey, shopperKey, USUAL_BID } from "./scene.js";
+import { bidKey, priceKey, shopperKey, USUAL_BID } from "./edits.js";
 import * as say from "./sentences.js";
 import { NEW_AD, worthOf } from "./study.js";
 import { BURST } from "./teaching.js";

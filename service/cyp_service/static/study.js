@@ -1,6 +1,6 @@
 // Asks the service for the best list, and for the lists that it is compared with.
 
-import { requestFor, USUAL_BID } from "./scene.js";
+import { requestFor, USUAL_BID } from "./edits.js";
 
 export const NEW_AD = "your new ad";
 

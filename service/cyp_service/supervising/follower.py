@@ -167,15 +167,11 @@ class StoreFollower:
         self._models.is_warming = True
         with ExitStack() as files:
             file = files.enter_context(shared_file(store.chunks(entry)))
-            stored = memoryview(map_model(file.fileno()))
-            model = Model.from_bytes(stored, entry.version)
+            model = Model.from_bytes(memoryview(map_model(file.fileno())), entry.version)
             if model.blob is not model.stored_blob:  # It was migrated from an older format.
                 file = files.enter_context(shared_file([model.blob]))
-                model = Model.from_bytes(memoryview(map_model(file.fileno())), entry.version)
-            ranker = Ranker(model)
-            self._models.warm[entry.version] = ranker
-            if self._cache:
-                self._cache.stored_bytes[ranker] = stored
+                model = model.over(memoryview(map_model(file.fileno())))
+            self._models.warm[entry.version] = Ranker(model)
             self._workers.tell(WarmUp(entry.version), file)
 
     def _start_from(self, cache: ModelCache) -> None:

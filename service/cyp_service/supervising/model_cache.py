@@ -3,10 +3,9 @@
 import logging
 from pathlib import Path
 from threading import Thread
-from weakref import WeakKeyDictionary
 
-from cyp_model import Ranker
 from cyp_model.errors import CypError
+from cyp_model.format.model import Model
 from cyp_model.stores import open_store
 from cyp_service.logs import log
 from cyp_service.metrics import CACHE_FAILURES, Metrics
@@ -17,8 +16,6 @@ class ModelCache:
     def __init__(self, folder: Path, name: str, metrics: Metrics) -> None:
         self.store = open_store(folder, name)
         self.version: str | None = None  # The last that was read or written.
-        # Each model's file as its store held it. A migrated model's own bytes would not match its version.
-        self.stored_bytes: WeakKeyDictionary[Ranker, memoryview] = WeakKeyDictionary()
         self._metrics = metrics
         self._writer = Thread()
 
@@ -28,14 +25,14 @@ class ModelCache:
         ranker = models.warm.get(active.version)
         if ranker and ranker.version != self.version and not self._writer.is_alive():
             self.version = ranker.version
-            arguments = (ranker.version, self.stored_bytes[ranker], active.published)
+            arguments = (ranker.model, active.published)
             self._writer = Thread(target=self._write, args=arguments, daemon=True)
             self._writer.start()
 
-    def _write(self, version: str, stored: memoryview, published: float) -> None:
+    def _write(self, model: Model, published: float) -> None:
         try:
-            self.store.publish_bytes(version, stored, activate=True, keep=1, published=published)
-            for earlier in self.store.state().versions.keys() - {version}:
+            self.store.publish(model, keep=1, published=published)
+            for earlier in self.store.state().versions.keys() - {model.version}:
                 self.store.delete(earlier, force=True)  # Or it would outlive `cyp models delete`.
         except CypError as error:
             self._metrics.cells[CACHE_FAILURES] += 1
