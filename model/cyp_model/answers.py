@@ -100,8 +100,7 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
 
     drawn = draw_near(encoded, *hopeful_composition(encoded, rules, found)) if request.explore else None
     rows = np.array(drawn.rows, np.int64) if drawn else found.best
-
-    scored = score_list_of(snapshot.boxed, encoded.ads, rows)
+    scored = score_list_of(snapshot.boxed, encoded.ads, rows) if drawn else found.scored
     best = ComposedList(
         ads=encoded.ids_of(rows),
         click_yield=scored.click_yield,

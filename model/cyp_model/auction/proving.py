@@ -7,7 +7,6 @@ from cyp_model.composing.best_list import find_best_list
 from cyp_model.composing.rules import OPEN, Rules, scaled, without
 from cyp_model.errors import RequestError
 from cyp_model.requests.encoded import EncodedRequest
-from cyp_model.scoring.lists import score_list_of
 
 _MAX_ATTEMPTS = 16  # for one ad
 
@@ -48,9 +47,8 @@ class PriceProof:
 
     def _add_best(self, rules: Rules) -> bool:
         """Whether any list meets the rules."""
-        boxed = self._encoded.snapshot.boxed
         try:
-            found = find_best_list(boxed, self._encoded.ads, rules)
+            found = find_best_list(self._encoded.snapshot.boxed, self._encoded.ads, rules)
         except RequestError as refusal:
             self.exact &= refusal.code == "infeasible"
             return False
@@ -60,6 +58,6 @@ class PriceProof:
         ads[:depth] = found.best
         if not (self.choices.ads == ads).all(axis=1).any():
             rates = np.zeros(len(ads))
-            rates[:depth] = score_list_of(boxed, self._encoded.ads, found.best).rates
+            rates[:depth] = found.scored.rates
             self.choices = Choices(np.vstack([self.choices.ads, ads]), np.vstack([self.choices.rates, rates]))
         return True

@@ -14,7 +14,7 @@ from cyp_model.errors import RequestError
 from cyp_model.jit import kernel
 from cyp_model.kernels.box import Box
 from cyp_model.scoring.ads import ScoredAds
-from cyp_model.scoring.lists import ListScorer, new_scorer
+from cyp_model.scoring.lists import ListScorer, ScoredList, new_scorer, scores_of
 
 SMALL_POOL = 16  # A proof is tried for this many candidates.
 PROOF_STEPS = 400_000  # enough for 12 candidates at depth 4, even if nothing is pruned
@@ -24,15 +24,16 @@ _NONE = -1e-300  # Any list that meets the constraints is worth more, and no oth
 
 class Composition(NamedTuple):
     best: np.ndarray  # the rows of its ads
+    scored: ScoredList  # that list
     by_depth: np.ndarray  # Row d starts with the best list of depth d that was found.
     exact: bool  # whether it is proved that no list is better
 
 
 def find_best_list(boxed: Box, ads: ScoredAds, rules: Rules) -> Composition:
     """Raises RequestError if it finds no list that meets the rules."""
-    by_depth, depth, exact = _find_best(boxed, *ads, rules)
+    by_depth, depth, exact, scored = _find_best(boxed, *ads, rules)
     if depth >= 0:
-        return Composition(by_depth[depth, :depth], by_depth, exact)
+        return Composition(by_depth[depth, :depth], ScoredList(*scored), by_depth, exact)
     lacking = "min_click_rate in every slot; lower it or min_depth, or unpin an ad"
     if exact:
         raise infeasible(f"no list has {lacking}", "min_click_rate")
@@ -43,8 +44,8 @@ def find_best_list(boxed: Box, ads: ScoredAds, rules: Rules) -> Composition:
 @kernel
 def _find_best(
     boxed: Any, records: np.ndarray, terms: np.ndarray, positions: np.ndarray, rules: Rules
-) -> tuple[np.ndarray, int, bool]:
-    """A list for each depth, the best depth (-1 if no list meets the rules), and whether that is certain."""
+) -> tuple[np.ndarray, int, bool, tuple]:
+    """Each depth's list; the best depth, or -1 if none meets the rules; whether that is sure; its scores."""
     scorer = new_scorer(boxed.content, records, terms, positions)
     by_depth = np.zeros((rules.max_depth + 1, rules.max_depth), np.int64)
     worths = np.full(rules.max_depth + 1, -np.inf)
@@ -57,7 +58,12 @@ def _find_best(
         climb_depths(scorer, rules, by_depth, worths)
         exact = _prove(scorer, rules, by_depth, worths)
     winner = int(worths.argmax())
-    return by_depth, winner if worths[winner] >= 0 else -1, exact
+    return (
+        by_depth,
+        winner if worths[winner] >= 0 else -1,
+        exact,
+        scores_of(scorer, by_depth[winner, :winner]),
+    )
 
 
 @kernel

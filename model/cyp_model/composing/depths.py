@@ -11,6 +11,8 @@ from cyp_model.scoring.lists import ListScorer, own_score
 
 _SPARE = 8  # The first list is assigned from this many ads more than it holds.
 _EFFORT = 100  # Depths that trail the best are climbed too, until their squares add up to this.
+_WITHIN_REACH = 0.9  # A depth that has less than this share of the best worth seldom wins,
+_FEW = 6  # so only this many outsiders are tried for each of its ads.
 
 
 @kernel
@@ -35,7 +37,10 @@ def climb_depths(scorer: ListScorer, rules: Rules, by_depth: np.ndarray, worths:
         if worths[depth] < worths.max() and depth < rules.max_depth:
             effort += depth**2
         ads = by_depth[depth, :depth]
-        worths[depth] = _improve(scorer, rules, ads, options)
+        breadth = usual_breadth(depth)
+        if worths[depth] < _WITHIN_REACH * worths.max() and depth < rules.max_depth:
+            breadth = min(breadth, _FEW)
+        worths[depth] = _improve(scorer, rules, ads, options, breadth)
         _offer_cuts(scorer, rules, _extended(rules, ads, options), by_depth, worths)
 
 
@@ -62,11 +67,11 @@ def _next_depth(worths: np.ndarray, waiting: np.ndarray, effort_left: int) -> in
 
 
 @kernel
-def _improve(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray) -> float:
+def _improve(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, breadth: int) -> float:
     """Climbs from the list, and returns its new worth."""
     depth = len(ads)
     if rules.min_click_rate == 0:
-        return climb(scorer, rules, ads, options, usual_breadth(depth))
+        return climb(scorer, rules, ads, options, breadth)
 
     # Which ads clear the minimum depends on the position and the neighbours, so the whole pool is assigned:
     # first with no neighbours, then with those of the list that this gave.

@@ -14,6 +14,7 @@ _REPLACING_STEPS = 1_000  # Over the cube of a list's depth, this many outsiders
 _FEWEST_TRIED = 2  # or at least this many. Each enters in the ad's place, the best at the end too,
 _ANYWHERE = 4  # and the best one in this many at every position.
 _MAX_SWEEPS = 4
+_RESERVES = 4  # Later sweeps rank only as many outsiders as one sweep can use up, and these.
 
 
 @leaf
@@ -131,7 +132,7 @@ def best_replacement(
     """
     depth = len(ads)
     last = last_open(rules, depth)
-    anywhere = usual_breadth(depth) // _ANYWHERE
+    anywhere = min(breadth, usual_breadth(depth)) // _ANYWHERE
     trial = spare[1]
     best = -np.inf
     count = 0
@@ -169,6 +170,21 @@ def _reorder(scorer: ListScorer, rules: Rules, ads: np.ndarray, best: float, tri
 
 
 @kernel
+def _contenders(rules: Rules, ads: np.ndarray, outsiders: np.ndarray, count: int) -> np.ndarray:
+    """The ads that are still worth trying: the list's own, the best outsiders, and those that it bars."""
+    kept = np.empty(len(ads) + len(outsiders), np.int64)
+    length = 0
+    for position, ad in enumerate(ads):
+        kept[length] = ad
+        length += rules.pinned[position] == OPEN
+    last = last_open(rules, len(ads))
+    for place, ad in enumerate(outsiders):
+        kept[length] = ad
+        length += place < count or not fits(rules, ads, last, ad)
+    return kept[:length]
+
+
+@kernel
 def climb(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, breadth: int) -> float:
     """Replaces ads with `options`, and moves them, while that helps. Returns the list's worth."""
     best = worth(scorer, rules, ads)
@@ -176,6 +192,7 @@ def climb(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray
     for _ in range(_MAX_SWEEPS):
         before = best
         outsiders = rank_outsiders(scorer, rules, ads, options)
+        options = _contenders(rules, ads, outsiders, breadth + len(ads) + _RESERVES)
         for out in range(len(ads) - 1, -1, -1):
             tried = best_replacement(scorer, rules, ads, out, outsiders, breadth, spare)
             if tried > best:

@@ -92,7 +92,7 @@ def rules_of(
 
 
 def scaled(click_values: np.ndarray) -> np.ndarray:
-    return click_values / (click_values.max() or 1)
+    return click_values / (click_values[click_values.argmax()] or 1)
 
 
 def without(rules: Rules, ad: int) -> Rules | None:

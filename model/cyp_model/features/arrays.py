@@ -57,15 +57,15 @@ class ModelArrays(NamedTuple):
     dictionary: np.ndarray  # (words, topics + 1): the probability in each topic, then in the background
     ad_index: np.ndarray  # from an ad's key to the first byte of its record
     ad_records: np.ndarray  # packed; the first is that of an ad of which nothing is known
-    ad_values: (
-        np.ndarray
-    )  # float64 (ads + 1, values): the user's columns, of an unknown ad and then by number
+    ad_values: np.ndarray  # float64 (ads + 1, values): own columns, of an unknown ad and then by number
     tree_splits: np.ndarray  # These two are for `trees.py`,
     tree_leaves: np.ndarray
     histories: np.ndarray  # and these for `click_feedback.py`.
     mixture: np.ndarray
-    overlay_families: np.ndarray  # These two are for `scoring/overlay.py`.
+    overlay_families: np.ndarray  # These two are for `scoring/overlay.py`,
     overlay_index: np.ndarray
+    dense_families: np.ndarray  # and these for `scoring/dense.py`.
+    dense_rows: np.ndarray
 
 
 @leaf

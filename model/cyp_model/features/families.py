@@ -17,6 +17,9 @@ MAX_CROSSED_FIELDS = 3
 _COMPILED = np.dtype(
     [("salt", "u8"), ("fields", "i8", MAX_CROSSED_FIELDS), ("start", "i8"), ("width", "i8")], align=True
 )
+DENSE_FAMILY = np.dtype(  # `first` is where its table starts in a model's `dense_rows`.
+    [("family", _COMPILED), ("key_counts", "u8", MAX_CROSSED_FIELDS), ("first", "u8")], align=True
+)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ A number is itself, a category is a 48-bit hash of its clean text, and a missing
 categories takes MAX_ITEMS places. The request's columns make one row, and each ad's make another.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import struct
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import lru_cache, partial
 from hashlib import blake2b
-from itertools import accumulate
+from itertools import accumulate, repeat
 from math import nan
 from typing import Annotated, Any
 
@@ -23,6 +24,7 @@ from cyp_model.schema import Column, Schema
 from cyp_model.schema.kinds import MISSING_SPELLINGS, Encoding
 
 _REMEMBERED = 4096
+_NAN = struct.pack("d", nan)
 _WANTED = {
     Encoding.NUMBER: "a number",
     Encoding.KEY: "a string of at most {} characters, or a whole number",
@@ -64,6 +66,23 @@ def _json_type(column: Column) -> Any:
     return label if column.encoding == Encoding.KEY else list[label] | label
 
 
+def _refusal(column: Column, values: Iterable[Any]) -> RequestError:
+    """For the first of the values that is of the wrong kind."""
+    for value in values:
+        try:
+            msgspec.convert(value, _json_type(column))
+        except msgspec.ValidationError:
+            break
+    wanted = _WANTED[column.encoding].format(column.max_length)
+    message = f"{column.name} cannot be {repr(value)[:40]}; send {wanted}"
+    return RequestError("invalid_request", message, f"features.{column.name}")
+
+
+def _float64(numbers: Sequence[float]) -> bytes:
+    """Several times as quick as NumPy is with a list, and it takes no string for a number."""
+    return struct.pack(f"{len(numbers)}d", *numbers)
+
+
 class RowEncoder:
     """For the columns of one row: the request's, or an ad's."""
 
@@ -75,37 +94,51 @@ class RowEncoder:
         self._key_functions = [
             lru_cache(_REMEMBERED, typed=True)(partial(category_key, column)) for column in columns
         ]
-        fields = [(f"column_{n}", _json_type(column), None) for n, column in enumerate(columns)]
-        names = {f"column_{n}": name for n, name in enumerate(self.names)}
-        self._type: Any = list[msgspec.defstruct("Values", fields, rename=names, gc=False)]  # type: ignore[misc]
+        # msgspec keeps what it has made of a struct's types, but not of a bare type.
+        self._checks = [
+            msgspec.defstruct("Values", [("values", list[_json_type(column)])])  # type: ignore[misc]
+            for column in columns
+        ]
+        self._layout = [(column.name, column.encoding, _NAN * width_of(column)) for column in columns]
 
     def of_objects(self, objects: list[dict[str, Any]]) -> np.ndarray:
         """(objects, width), from values by name. Raises RequestError for one of the wrong kind."""
-        try:
-            checked = msgspec.convert(objects, self._type)
-        except msgspec.ValidationError:
-            raise self._refusal(objects) from None
-        return self._of_checked(checked)
+        packed = bytearray(self.packed(objects, set().union(*objects)))
+        return np.frombuffer(packed).reshape(self.width, len(objects)).T
 
     def of_json(self, objects: bytes) -> np.ndarray:
         """The same, from a JSON array of them."""
-        try:
-            checked = msgspec.json.decode(objects, type=self._type)
-        except msgspec.ValidationError:
-            raise self._refusal(msgspec.json.decode(objects)) from None
-        return self._of_checked(checked)
+        return self.of_objects(msgspec.json.decode(objects))
 
-    def _of_checked(self, checked: list[Any]) -> np.ndarray:
-        by_column = zip(*map(msgspec.structs.astuple, checked), strict=True)
-        encoded: list[Any] = []
-        for column, key_of, values in zip(self.columns, self._key_functions, by_column, strict=False):
-            if column.encoding == Encoding.NUMBER:
-                encoded.append(values)
-            elif column.encoding == Encoding.KEY:
-                encoded.append(list(map(key_of, values)))
+    def packed(self, objects: list[dict[str, Any]], named: Container[str]) -> bytes:
+        """The same numbers, column by column. `named` has every name that the objects have."""
+        parts = []
+        for n, (name, encoding, blank) in enumerate(self._layout):
+            if name not in named:
+                parts.append(blank * len(objects))
+            elif encoding == Encoding.NUMBER:
+                parts.append(self._numbers(n, list(map(dict.get, objects, repeat(name), repeat(nan)))))
             else:
-                encoded += zip(*(_item_keys(key_of, items) for items in values), strict=True)
-        return np.array(encoded, float).reshape(self.width, len(checked)).T
+                parts.append(self._keys(n, self._checked(n, list(map(dict.get, objects, repeat(name))))))
+        return b"".join(parts)
+
+    def _keys(self, n: int, values: list[Any]) -> bytes:
+        key_of = self._key_functions[n]
+        if self._layout[n][1] == Encoding.KEY:
+            return _float64(list(map(key_of, values)))
+        return b"".join(map(_float64, zip(*(_item_keys(key_of, items) for items in values), strict=True)))
+
+    def _numbers(self, n: int, values: list[Any]) -> bytes:
+        try:
+            return _float64(values)
+        except struct.error:
+            return _float64([nan if value is None else value for value in self._checked(n, values)])
+
+    def _checked(self, n: int, values: list[Any]) -> list[Any]:
+        try:
+            return msgspec.convert({"values": values}, self._checks[n]).values  # type: ignore[attr-defined]
+        except msgspec.ValidationError:
+            raise _refusal(self.columns[n], values) from None
 
     def of_labels(self, column: Column, labels: list[str]) -> np.ndarray:
         """(labels, the column's width), from the labels of a `FeatureColumn`."""
@@ -113,22 +146,6 @@ class RowEncoder:
         if column.encoding == Encoding.KEY:
             return np.array([key_of(label) for label in labels]).reshape(-1, 1)
         return np.array([_item_keys(key_of, label.split("\n")) for label in labels]).reshape(-1, MAX_ITEMS)
-
-    def missing(self, rows: np.ndarray) -> list[str]:
-        """The columns that any of the rows lacks."""
-        lacking = np.isnan(rows).any(0).tolist()
-        return [name for name, start in zip(self.names, self.starts, strict=True) if lacking[start]]
-
-    def _refusal(self, objects: Iterable[dict[str, Any]]) -> RequestError:
-        for values in objects:
-            for column in self.columns:
-                try:
-                    msgspec.convert(values.get(column.name), _json_type(column))
-                except msgspec.ValidationError:
-                    wanted = _WANTED[column.encoding].format(column.max_length)
-                    message = f"{column.name} cannot be {repr(values[column.name])[:40]}; send {wanted}"
-                    return RequestError("invalid_request", message, f"features.{column.name}")
-        return RequestError("invalid_request", "features must be an object of values by name", "features")
 
 
 class ValueEncoder:

@@ -7,10 +7,10 @@ import numpy as np
 from cyp_model.features.terms import DEEPEST_CELL, cell
 from cyp_model.jit import kernel
 from cyp_model.requests.encoded import EncodedRequest
-from cyp_model.scoring.ads import NO_GAPS, score_ads
+from cyp_model.scoring.ads import NO_GAPS
 from cyp_model.scoring.lists import new_scorer, score_list
 
-_NO_AD = np.zeros(1, np.uint64)  # No ad has this key, so it gets the record for unknown ads.
+_NO_AD = ""  # No ad has this id, so it gets the record for unknown ads.
 
 
 def click_scores(encoded: EncodedRequest) -> dict[str, float]:
@@ -20,7 +20,7 @@ def click_scores(encoded: EncodedRequest) -> dict[str, float]:
     """
     encoded.need_click_rates("click_scores")
     snapshot = encoded.snapshot
-    filler = score_ads(snapshot.boxed, _NO_AD, encoded.inputs, NO_GAPS)
+    filler = encoded.score_again(snapshot.boxed, [_NO_AD], encoded.inputs)
     records = np.concatenate([encoded.ads.records, filler.records], dtype=filler.records.dtype)
     terms = np.concatenate([encoded.ads.terms[:-1], filler.terms])
     shares = np.array(snapshot.model.manifest["cell_shares"], float)

@@ -11,7 +11,7 @@ from cyp_model.features.terms import LIST, RIVALRY, Target
 from cyp_model.options.wording import ExplainedSlot, about
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposedList, Contribution, Explanation, SlotExplanation, Topic
-from cyp_model.scoring.ads import ScoredAds, encode_and_pack, score_ads
+from cyp_model.scoring.ads import ScoredAds, encode_and_pack
 from cyp_model.scoring.lists import score_list_of
 
 FEATURES_NAMED = 8
@@ -56,6 +56,7 @@ def explain(encoded: EncodedRequest, best: ComposedList) -> Explanation:
 def _family_scores(encoded: EncodedRequest, shown: np.ndarray, texts: list[bytes]) -> Iterator[np.ndarray]:
     """For each family, what it adds to each slot's score."""
     snapshot = encoded.snapshot
+    ids = encoded.ids_of(shown)
     keys = encoded.keys[shown]
     slots = np.arange(len(shown))
 
@@ -67,7 +68,7 @@ def _family_scores(encoded: EncodedRequest, shown: np.ndarray, texts: list[bytes
         inputs = encoded.inputs
         if family.stage == Stage.AD:
             inputs = inputs._replace(sent_records=b"".join(encode_and_pack(boxed, keys, texts)))
-        alone = score_ads(boxed, keys, inputs, encoded.positions)
+        alone = encoded.score_again(boxed, ids, inputs)
         if family.target != Target.RIVALRY:
             yield slot_scores(alone)
             continue

@@ -7,31 +7,43 @@ and options read are returned only to them.
 import time
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import floor
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.ads import Ad
+from cyp_model.ads import features_of
 from cyp_model.errors import RequestError
+from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.lines import context_of, search_text
 from cyp_model.features.records import UNKNOWN, WARM
 from cyp_model.features.terms import CONVERSION, SLOT
 from cyp_model.jit import kernel
+from cyp_model.kernels.box import Box
+from cyp_model.kernels.index import new_key_table, place_among
 from cyp_model.limits import MAX_DISTINCT_ADS
 from cyp_model.requests.messages import Request, Response
 from cyp_model.requests.numbering import NumberedAds, as_text, number_ads, pack_ids
 from cyp_model.requests.own_features import RequestFeatures
 from cyp_model.schema.text import normalise
-from cyp_model.scoring.ads import NO_GAPS, ScoredAds, SearchInputs, find_and_score
+from cyp_model.scoring.ads import NO_GAPS, ScoredAds, add_up_terms, find_records
 from cyp_model.scoring.conversions import Prospects, prospects_of
 from cyp_model.scoring.lists import first_with_a_repeat, new_scorer, score_all
 from cyp_model.scoring.relevance import relevances
 from cyp_model.scoring.snapshot import Snapshot
 
 _SOUND, _HAS_INTEGERS, _TOO_DEEP, _TOO_MANY_ADS, _REPEATED_AD = range(5)
+
+
+class SearchInputs(NamedTuple):
+    """What a request says besides its ads' ids. Bytes cost less than arrays to pass to a kernel."""
+
+    text: bytes  # from `search_text`
+    time: int
+    sent_records: bytes  # packed; they replace the stored ones
+    values: bytes = b""  # float64: the request's own values, then (width, 1 + valued ads) of the ads'
+    valued_ads: bytes = b""  # Their packed ids. The first of the values are for any other ad.
 
 
 class EncodedRequest:
@@ -44,14 +56,13 @@ class EncodedRequest:
         self._lists = lists
         self.positions = _positions(request) if request.positions else NO_GAPS[: snapshot.max_depth]
         self.time = floor(time.time() if request.time is None else with_zone(request.time).timestamp())
-        has_features = (
-            snapshot.added_names or request.features or (request.ads and _has_features(request.ads))
-        )
-        self.features = RequestFeatures(snapshot, request) if has_features else None
+        ad_features, has_text = features_of(request.ads.values()) if request.ads else ([], False)
+        has_features = snapshot.added_names or request.features or any(ad_features)
+        self.features = RequestFeatures(snapshot, request, ad_features) if has_features else None
         self.inputs = SearchInputs(
             search_text(request.query, context_of(request)),
             self.time,
-            snapshot.encoder.encode(request.ads) if request.ads else b"",
+            snapshot.encoder.encode(request.ads or {}) if has_text or snapshot.has_own_text else b"",
             *(self.features.packed() if self.features else ()),
         )
         detailed = is_pool or snapshot.has_conversions or request.has_options()
@@ -68,14 +79,20 @@ class EncodedRequest:
             self.click_yields,  # (lists,)
             self.rates,  # (slots,)
             self._cold,
-            self.values,  # (ads, width) of the model's own columns, or None if it has none
+            self._missing,  # a mask of the own columns that the request or any ad lacks, or None
             details,
         ) = result
         if fault:
             raise self._refusal(fault, self.index)
         if details:
-            self.keys, self._places, self.slots, self.starts, records, terms = details
+            # `values` is (ads, width), of the model's own columns.
+            self.keys, self._places, self.slots, self.starts, self.values, records, terms = details
             self.ads = ScoredAds(records, terms, self.positions)
+
+    def score_again(self, boxed: Box, ids: list[str], inputs: SearchInputs) -> ScoredAds:
+        """Distinct ads, which need not be the request's, under any form of its model."""
+        *_, records, terms = _encode(boxed, pack_ids([ids]), True, True, self.positions, *inputs)[-1]
+        return ScoredAds(records, terms, self.positions)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -83,7 +100,7 @@ class EncodedRequest:
         first = self._lists[0]
         if len(self._lists) == 1 and len(first) == self.ad_count:  # The usual pool, with no repeat.
             return list(map(str, first))
-        return self.ids_of(slice(None))
+        return [str(self._lists[n][position]) for n, position in self._places.tolist()]
 
     @cached_property
     def prospects(self) -> Prospects:
@@ -107,9 +124,8 @@ class EncodedRequest:
         before = np.concatenate(([0], np.cumsum(rows[self.slots])))
         return np.diff(before[self.starts]) > 0
 
-    def ids_of(self, rows: np.ndarray | slice) -> list[str]:
-        lists = self._lists
-        return [str(lists[n][position]) for n, position in self._places[rows].tolist()]
+    def ids_of(self, rows: np.ndarray) -> list[str]:
+        return list(map(self.ids.__getitem__, rows.tolist()))
 
     def rows_of(self, index: int) -> np.ndarray:
         """The rows of one list's ads."""
@@ -129,8 +145,8 @@ class EncodedRequest:
         """Adds what the request and the model do not have in common."""
         if self.features:
             response.unknown_features = self.features.unknown() or None
-        if self.features and self.values is not None:
-            response.missing_features = self.features.missing(self.values) or None
+        if self._missing is not None:
+            response.missing_features = list(compress(self.snapshot.feature_names, self._missing.tolist()))
         placement = self.request.placement
         seen = self.snapshot.placements
         if placement is not None and seen is not None and normalise(str(placement)) not in seen:
@@ -169,10 +185,6 @@ def _positions(request: Request) -> np.ndarray:
     return np.array(positions) - 1
 
 
-def _has_features(ads: dict[str, Ad]) -> bool:
-    return any(map(attrgetter("features"), ads.values()))
-
-
 def with_zone(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
@@ -190,15 +202,53 @@ def _encode(
     if fault:  # Nothing is scored.
         keys = keys[:0]
         starts = starts[:1]
-    records, terms, values, unseen_query = find_and_score(model, keys, SearchInputs(*inputs))
-    click_yields, rates, _ = score_all(new_scorer(model, records, terms, positions), slots, starts)
+    search = SearchInputs(*inputs)
+    ads = find_records(boxed, keys, search.sent_records)
+    sent = np.frombuffer(search.values, np.float64)
+    values = _values_by_row(model, keys, sent[model.layout.request_width :], search.valued_ads)
+    text = np.frombuffer(search.text, np.uint8)
+    terms, unseen_query = add_up_terms(model, text, search.time, sent, ads, values)
+    records = ads.records
+    scorer = new_scorer(model, records[:0] if is_pool else records, terms, positions)
+    click_yields, rates, _ = score_all(scorer, slots, starts)
     for n in range(len(click_yields)):
         index = n if click_yields[n] > click_yields[index] else index
     first_slot = 0 if fault else starts[index]
     cold = _cold_ads(records, places)
-    details = (keys, places, slots, starts, records, terms) if detailed else None
-    own_values = values if len(model.feature_columns) else None
-    return fault, index, first_slot, len(keys), unseen_query, click_yields, rates, cold, own_values, details
+    missing = _missing_columns(model, sent, values)
+    details = (keys, places, slots, starts, values, records, terms) if detailed else None
+    return fault, index, first_slot, len(keys), unseen_query, click_yields, rates, cold, missing, details
+
+
+@kernel
+def _values_by_row(model: ModelArrays, keys: np.ndarray, sent: np.ndarray, valued_ads: bytes) -> np.ndarray:
+    """(keys, width), from the ads' part of `SearchInputs.values`."""
+    width = model.ad_values.shape[1]
+    values = np.empty((len(keys), width))
+    if width:
+        valued = number_ads(valued_ads)
+        table = new_key_table(valued.keys, len(valued.keys))
+        stride = len(valued.slots) + 1
+        for row, key in enumerate(keys):
+            number = place_among(table, valued.keys, key)
+            first = 0 if number < 0 else valued.places[number, 1] + 1
+            for n in range(width):
+                values[row, n] = sent[first + n * stride]
+    return values
+
+
+@kernel
+def _missing_columns(model: ModelArrays, of_request: np.ndarray, of_ads: np.ndarray) -> np.ndarray | None:
+    missing = np.zeros(len(model.feature_columns), np.bool_)
+    count = 0
+    for n, column in enumerate(model.feature_columns):
+        if n < model.layout.request_features:
+            missing[n] = np.isnan(of_request[column.start])
+        else:
+            for row in range(len(of_ads)):
+                missing[n] |= np.isnan(of_ads[row, column.start])
+        count += missing[n]
+    return missing if count else None
 
 
 @kernel

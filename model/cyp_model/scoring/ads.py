@@ -19,6 +19,7 @@ from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import find, find_all, new_key_table, place_among
 from cyp_model.kernels.intrinsics import prefetch
 from cyp_model.limits import MAX_DEPTH
+from cyp_model.scoring.dense import add_dense_weights
 from cyp_model.scoring.lookups import add_overlay, flush, new_queue, queue_weights
 from cyp_model.scoring.pairs import word_likeness
 
@@ -34,18 +35,6 @@ class ScoredAds(NamedTuple):
     positions: np.ndarray = NO_GAPS  # each slot's place on the page, from 0; no list is longer
 
 
-class SearchInputs(NamedTuple):
-    """What a request says besides its ads' ids. Bytes cost less than arrays to pass to a kernel."""
-
-    text: bytes  # from `search_text`
-    time: int
-    sent_records: bytes = b""  # packed; they replace the stored ones
-    values: bytes = (
-        b""  # float64: the request's own values, the row for ads that sent none, then for the others
-    )
-    valued_ads: bytes = b""  # uint64: the keys of those others
-
-
 def encode_ads(boxed: Box, keys: np.ndarray, texts: list[bytes]) -> AdRecords:
     """A record for each ad, from the key of its id and the bytes of `Lines.of_ad`."""
     return _encode(boxed, keys, *pack(texts))
@@ -53,16 +42,10 @@ def encode_ads(boxed: Box, keys: np.ndarray, texts: list[bytes]) -> AdRecords:
 
 def encode_and_pack(boxed: Box, keys: np.ndarray, texts: list[bytes]) -> list[bytes]:
     """The same records, each packed."""
-    packed, starts = _encode_and_pack(boxed, keys, *pack(texts))
+    packed, starts = pack_records(encode_ads(boxed, keys, texts))
     data = packed.tobytes()
     bounds = starts.tolist()
     return [data[bounds[n] : bounds[n + 1]] for n in range(len(texts))]
-
-
-def score_ads(boxed: Box, keys: np.ndarray, inputs: SearchInputs, positions: np.ndarray) -> ScoredAds:
-    """`keys` are distinct."""
-    records, terms, _, _ = _score_ads(boxed, keys, *inputs)
-    return ScoredAds(records, terms, positions)
 
 
 @leaf
@@ -99,18 +82,9 @@ def _encode(boxed: Any, keys: np.ndarray, data: np.ndarray, starts: np.ndarray) 
 
 
 @kernel
-def _encode_and_pack(boxed: Any, keys: np.ndarray, data: np.ndarray, starts: np.ndarray) -> tuple:
-    return pack_records(_encode(boxed, keys, data, starts))
-
-
-@kernel
 def find_records(boxed: Any, keys: np.ndarray, sent: bytes) -> AdRecords:
     """A record for each key: one of those in `sent`, or else the stored one, or else an unknown ad's."""
-    return _find_records(boxed.content, keys, sent)
-
-
-@kernel
-def _find_records(model: ModelArrays, keys: np.ndarray, sent: bytes) -> AdRecords:
+    model = boxed.content
     starts = find_all(model.ad_index, keys)
     for start in starts:
         for offset in range(0, 192, 64):
@@ -146,21 +120,6 @@ def stored_numbers(boxed: Any, keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _values_by_row(model: ModelArrays, keys: np.ndarray, sent: np.ndarray, valued_ads: bytes) -> np.ndarray:
-    """(keys, width), from the ads' rows of `SearchInputs.values`."""
-    width = model.ad_values.shape[1]
-    values = np.empty((len(keys), width))
-    if width:
-        valued_keys = np.frombuffer(valued_ads, np.uint64)
-        table = new_key_table(valued_keys, len(valued_keys))
-        for row, key in enumerate(keys):
-            first = (place_among(table, valued_keys, key) + 1) * width
-            for n in range(width):
-                values[row, n] = sent[first + n]
-    return values
-
-
-@kernel
 def add_up_terms(
     model: ModelArrays,
     text: np.ndarray,
@@ -187,6 +146,7 @@ def add_up_terms(
             model, scratch, ads, row, values[row], ZERO
         )
         queue_weights(model, Stage.MATCH, scratch.bag, queue, row * width)
+        add_dense_weights(model, scratch.bag, terms[row])
         if len(model.overlay_families):
             add_overlay(model, scratch.bag, terms[row])
     flush(model, queue)
@@ -202,19 +162,3 @@ def add_up_terms(
         for k in range(recorded):
             own[first_recorded + k] += ads.terms[row, k]
     return terms, query_is_unseen(model, scratch.bag)
-
-
-@kernel
-def find_and_score(model: ModelArrays, keys: np.ndarray, inputs: SearchInputs) -> tuple:
-    """The ads' records, terms and own values, and whether training never saw the query."""
-    ads = _find_records(model, keys, inputs.sent_records)
-    sent = np.frombuffer(inputs.values, np.float64)
-    values = _values_by_row(model, keys, sent[model.layout.request_width :], inputs.valued_ads)
-    text = np.frombuffer(inputs.text, np.uint8)
-    terms, unseen_query = add_up_terms(model, text, inputs.time, sent, ads, values)
-    return ads.records, terms, values, unseen_query
-
-
-@kernel
-def _score_ads(boxed: Any, keys: np.ndarray, *inputs: Any) -> tuple:
-    return find_and_score(boxed.content, keys, SearchInputs(*inputs))

@@ -25,18 +25,18 @@ class AdEncoder:
         self._boxed = boxed
         self.stored = AdTexts(model.arrays)
         self._lines = Lines(model.schema)
+        self._no_text = self._lines.values_of_ad(Ad())
         self._hosts: dict[int, str] = {}
         self.cache: OrderedDict[tuple[str, tuple], bytes] = OrderedDict()
 
     def encode(self, sent: Mapping[str, Ad]) -> bytes:
         """These ads' packed records, end to end in any order. An ad that is as it was stored has none."""
-        cache_keys = list(zip(sent, map(self._lines.values_of_ad, sent.values()), strict=True))
+        described = zip(sent, map(self._lines.values_of_ad, sent.values()), strict=True)
+        cache_keys = [key for key in described if key[1] != self._no_text]
         cached = list(map(self.cache.get, cache_keys))
         if None not in cached:
             return b"".join(cached)  # type: ignore[arg-type]
-        missed = {
-            ad_id: key for ad_id, key, record in zip(sent, cache_keys, cached, strict=True) if record is None
-        }
+        missed = {key[0]: key for key, record in zip(cache_keys, cached, strict=True) if record is None}
         records = self._encode_afresh(list(missed), sent)
         for key, record in zip(missed.values(), records[:CACHE_ENTRIES], strict=False):
             if sum(map(length_hint, key[1])) <= LONGEST_CACHED:

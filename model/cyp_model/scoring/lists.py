@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_model.features.arrays import Link, ModelArrays
 from cyp_model.features.terms import CONTRAST, LIST, POSITION, RIVALRY, SLOT, cell
-from cyp_model.jit import ZERO, exact_leaf, kernel
+from cyp_model.jit import ZERO, exact_leaf, exact_subroutine, kernel
 from cyp_model.kernels.box import Box
 from cyp_model.scoring.ads import ScoredAds
 from cyp_model.scoring.pairs import pair_terms
@@ -22,8 +22,7 @@ class ScoredList(NamedTuple):
 
 def score_list_of(boxed: Box, ads: ScoredAds, rows: np.ndarray) -> ScoredList:
     """Scores the list that has these rows of `ads`."""
-    click_yields, rates, scores = _score_one(boxed, *ads, rows)
-    return ScoredList(float(click_yields[0]), rates, scores)
+    return ScoredList(*_score_one(boxed, *ads, rows))
 
 
 _SLOT = np.dtype([("position", "i8"), ("decay", "f8"), ("unlisted_above", "i8"), ("unlisted", "i8")])
@@ -99,16 +98,24 @@ def own_score(scorer: ListScorer, ad: int, rank: int, depth: int) -> float:
     return score + terms[np.uint64(first_cell + cell(rank + slot.unlisted_above, depth))]
 
 
+@exact_subroutine
+def _remember_pair(terms: np.ndarray, records: np.ndarray, upper: int, lower: int, memo: np.ndarray) -> None:
+    memo[0], memo[1], more_on_upper, more_on_lower = pair_terms(terms, records, upper, lower)
+    memo[2] = memo[0] + more_on_upper
+    memo[3] = memo[1] + more_on_lower
+
+
 @exact_leaf
 def remembered_pair_terms(scorer: ListScorer, upper: int, lower: int, adjacent: bool) -> tuple[float, float]:
     """What the pair adds to the score of the upper ad, and of the lower."""
     pair = upper * len(scorer.records) + lower + 1
-    entry = pair & (len(scorer.memo) - 1)
-    memo = scorer.memo[entry]
+    entry = np.uint64(pair & (len(scorer.memo) - 1))
     if scorer.memo_pairs[entry] != pair:
+        _remember_pair(scorer.terms, scorer.records, upper, lower, scorer.memo[entry])
         scorer.memo_pairs[entry] = pair
-        memo[0], memo[1], memo[2], memo[3] = pair_terms(scorer.terms, scorer.records, upper, lower)
-    return memo[0] + adjacent * memo[2], memo[1] + adjacent * memo[3]
+    if adjacent:
+        return scorer.memo[entry, 2], scorer.memo[entry, 3]
+    return scorer.memo[entry, 0], scorer.memo[entry, 1]
 
 
 @exact_leaf
@@ -142,7 +149,7 @@ def _logistic_yield(scorer: ListScorer, ads: np.ndarray) -> float:
     return clicks
 
 
-@exact_leaf
+@exact_subroutine
 def score_list(scorer: ListScorer, ads: np.ndarray) -> float:
     """The list's click yield. Leaves each slot's score and rate in the scorer."""
     depth = len(ads)
@@ -154,11 +161,12 @@ def score_list(scorer: ListScorer, ads: np.ndarray) -> float:
     mean_contrast /= depth
     for i in range(depth):
         gap = scorer.terms[np.uint64(ads[i]), CONTRAST] - mean_contrast
-        scorer.scores[i] = own_score(scorer, ads[i], i, depth) + gap
+        score = own_score(scorer, ads[i], i, depth) + gap
         for j in range(i):
             on_upper, on_lower = remembered_pair_terms(scorer, ads[j], ads[i], j + 1 == i)
             scorer.scores[j] += on_upper
-            scorer.scores[i] += on_lower
+            score += on_lower
+        scorer.scores[i] = score
     return _logistic_yield(scorer, ads) if scorer.link.logistic else _linear_yield(scorer, depth)
 
 
@@ -185,7 +193,13 @@ def score_all(scorer: ListScorer, slots: np.ndarray, starts: np.ndarray) -> tupl
 def _score_one(
     boxed: Any, records: np.ndarray, terms: np.ndarray, positions: np.ndarray, rows: np.ndarray
 ) -> tuple:
-    return score_all(new_scorer(boxed.content, records, terms, positions), rows, np.array([0, len(rows)]))
+    return scores_of(new_scorer(boxed.content, records, terms, positions), rows)
+
+
+@kernel
+def scores_of(scorer: ListScorer, rows: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The fields of a `ScoredList`, which hold until the scorer's next list."""
+    return score_list(scorer, rows), scorer.rates[: len(rows)], scorer.scores[: len(rows)]
 
 
 @kernel

@@ -9,6 +9,7 @@ from cyp_model.features.bag import MAX_CROSSED, Bag, cross
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.index import find, prefetch_key
 from cyp_model.kernels.intrinsics import prefetch
+from cyp_model.scoring.dense import add_weights
 
 _BATCH = 256
 _LOOKUP = np.dtype([("key", "u8"), ("row", "i8"), ("to", "i8"), ("value", "f4"), ("width", "i4")], align=True)
@@ -36,8 +37,7 @@ def flush(model: ModelArrays, queue: LookupQueue) -> None:
         lookups[found] = lookups[n]
         found += lookups[n].row >= 0
     for lookup in lookups[:found]:
-        for k in range(lookup.width):
-            queue.sums[np.uint64(lookup.to + k)] += lookup.value * model.weights[np.uint64(lookup.row + k)]
+        add_weights(model, lookup.row, lookup.width, lookup.value, queue.sums, lookup.to)
     queue.length[0] = 0
 
 

@@ -10,6 +10,7 @@ from cyp_model.features.terms import CONVERSION_TARGETS, Target
 from cyp_model.format.loading import families_of, load_arrays, verify_arrays
 from cyp_model.format.model import Model
 from cyp_model.kernels.box import Box, box
+from cyp_model.scoring.dense import with_dense_families
 from cyp_model.scoring.encoder import AdEncoder
 from cyp_model.scoring.overlay import Overlay, lay_over
 
@@ -21,10 +22,13 @@ class Snapshot:
         self.arrays = load_arrays(model)
         if verify:
             verify_arrays(model, self.arrays)
+        self.arrays = with_dense_families(self.arrays, model.schema, families_of(model))
         self.boxed = box(self.arrays)
         self.lines = Lines(model.schema)
         self.values = ValueEncoder(model.schema)
         self.added_names = frozenset(column.name for column in model.schema.added)
+        self.feature_names = [column.name for column in model.schema.features]
+        self.has_own_text = len(self.feature_names) < len(self.added_names)
         placements = model.manifest.get("placements")
         self.placements = None if placements is None else frozenset(["", *placements])
         self.encoder = AdEncoder(model, self.boxed)
