@@ -31,6 +31,8 @@ def main() -> None:
     gc.set_threshold(50_000)  # Imports and big batches make many objects, and little garbage.
     try:
         app()
+    except MemoryError:
+        sys.exit("cyp: memory ran out. Give it more, or read fewer days with --since.")
     except (CypError, OSError) as error:
         print(f"cyp: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))

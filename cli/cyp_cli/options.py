@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,3 +21,5 @@ Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives th
 ForceReading = Annotated[bool, typer.Option("--force", help="Read a log even if it looks implausible.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Report = Annotated[Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a report.")]
+Engine = Annotated[Literal["duckdb", "spark"], typer.Option(help="Where the work runs.")]
+Master = Annotated[str | None, typer.Option(help="Spark's master, unless spark-submit sets it.")]

@@ -144,10 +144,14 @@ def log_and_ads(
     from cyp_trainer.reading import read_log_and_ads
 
     log, ads = read_log_and_ads(logs, path, options)
+    check_read(log, ads, path, options)
+    return log, ads
+
+
+def check_read(log: "ClickLog", ads: Collection[str], path: str | None, options: "ReadOptions") -> None:
     for ours in sorted(options.columns.keys() - options.matched_columns - set(options.standing_columns)):
         raise CypError(f"--column {ours}=... matches no column of these files. Mend it, or leave it out.")
     notice_missing_ads(log, ads, path, options)
-    return log, ads
 
 
 def notice_missing_ads(

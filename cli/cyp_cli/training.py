@@ -1,13 +1,16 @@
 """What `cyp train` and `cyp demo` share: a progress bar, and the summary of a model."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cyp_trainer.progress import Progress
 
 LEAST_WORTH = 0.00005
+PRINT_SECONDS = 30  # between the lines of one stage, where there is no terminal for a bar
 
 
 @contextmanager
@@ -19,13 +22,13 @@ def progress_bar() -> Iterator["Progress"]:
     columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn())
     with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Reading", total=1)
-        stages = set()
+        printed: dict[str, float] = {}  # when each stage last was
 
         def update(stage: str, done: float) -> None:
             bar.update(task, description=stage, completed=done)
-            if not console.is_terminal and stage not in stages:
-                stages.add(stage)
-                console.print(stage)
+            if not console.is_terminal and time.monotonic() > printed.get(stage, -inf) + PRINT_SECONDS:
+                console.print(f"{stage} {done:.0%}" if stage in printed else stage, highlight=False)
+                printed[stage] = time.monotonic()
 
         yield update
 
@@ -40,6 +43,8 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
         f"{data[name]:,} {name}" for name in ("impressions", "clicks", "lists", "queries", "ads")
     )
     yield f"Data      {counts}"
+    if data.get("sample_share", 1) < 1:
+        yield f"Sampled   {data['sample_share']:.1%} of it for the checks and the held-out figures"
     if data.get("ignored_columns"):
         yield f"Ignored   columns {', '.join(data['ignored_columns'])}"
     if data.get("ignored_ad_columns"):
@@ -57,6 +62,8 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
     if mended["outages"]:
         yield f"Left out  {mended['left_out_impressions']:,} impressions, in and around these hours:"
         yield from (f"          {outage}" for outage in mended["outages"])
+    for day, level in manifest.get("unusual_days", {}).items():
+        yield f"Unusual   {day} had {level:.2f} times the usual click rate, which is not expected to last"
     yield from _feature_lines(manifest.get("features", []))
     if "conversions" in data:
         yield from _conversion_lines(manifest.get("conversions"))

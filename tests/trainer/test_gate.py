@@ -37,7 +37,7 @@ def as_first_released(ranker, **changes):
 def check(active, log, ads=ADS):
     """Every check that needs no fit."""
     gate = Gate(active)
-    log, _, ongoing = mend(log)
+    log, _, _, ongoing = mend(log)
     gate.check_log(log, ongoing)
     gate.check_ads(log, ads, describe_ads(ads, running_ads(log)))
     gate.check_trial(log, ads, None)
@@ -292,7 +292,7 @@ def test_days_that_have_only_their_clicked_requests_are_left_out(first, last):
     log = week(1).log()
     hours = (log.lists.time - log.lists.time.min()) / 3600
     broken = (hours >= first) & (hours < last)
-    kept, changes, _ = mend(log.take(~broken | (log.clicks >= log.impressions)))
+    kept, changes, _, _ = mend(log.take(~broken | (log.clicks >= log.impressions)))
     assert len(kept) == pytest.approx((~broken).sum(), rel=0.05)
     assert kept.clicks.sum() <= log.clicks[~broken].sum()
     assert "impressions with no click are missing" in changes["outages"][0]

@@ -1,7 +1,7 @@
 """Lays fitted parameters out as a model. The default model and the paper's both end here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class Catalogue(NamedTuple):
         last = [lines.of_ad(ads[ad_id]) if ad_id in ads else blank for ad_id in ids]
         changed = first_editions(log.lists, ads)
         texts = [lines.of_ad(changed[ad_id]) if ad_id in changed else last[n] for n, ad_id in enumerate(ids)]
-        values = _stored_values(log.lists, ids, ads)
+        values = stored_values(log.lists, ids, ads)
         return cls(log.lists.schema, ids, keys_of(ids), texts, values, _without_snapshots(values, log), last)
 
     def take(self, ads: np.ndarray) -> "Catalogue":
@@ -95,11 +95,12 @@ def _without_snapshots(values: np.ndarray, log: ClickLog) -> np.ndarray:
     return np.where(np.repeat(is_dated, list(map(width_of, row.columns))), np.nan, values)
 
 
-def _stored_values(lists: Lists, ids: list[str], ads: Mapping[str, Ad]) -> np.ndarray:
+def stored_values(lists: Lists, ids: list[str], ads: Mapping[str, Ad]) -> np.ndarray:
     """The ads file's values and, where it has none, the log's for the columns that belong to the ad."""
     encoder = ValueEncoder(lists.schema)
     stored = encoder.of_ads([ads.get(ad_id) for ad_id in ids])
-    logged = encoder.of_lists(lists)
+    of_ads = {name: own for name, own in lists.features.items() if name in lists.schema.names("ad")}
+    logged = encoder.of_lists(replace(lists, features=of_ads))
     for column, start in zip(encoder.ad.columns, encoder.ad.starts, strict=True):
         if column.level == "ad" and column.name in lists.features:
             slots = np.flatnonzero(lists.features[column.name].present & np.isnan(stored[lists.ad, start]))
@@ -164,16 +165,18 @@ class ModelBuilder:
     def remember_seen(self, log: ClickLog, ads: AdRecords, matches: bool) -> None:
         """Records which queries, ads and advertisers (and, if asked, matches) have a click history."""
         lists = log.lists
-        shown = np.flatnonzero(np.bincount(lists.ad))
         query_keys = keys_of(lists.queries)[lists.query]
-        ad_keys = ads.records["key"]
+        self.remember_shown(query_keys, ads, np.flatnonzero(np.bincount(lists.ad)))
+        if matches:
+            pairs = query_keys[lists.list_of_slot] ^ mix_all(ads.records["key"][lists.ad])
+            self.statistics["matches"] = key_set(statistics.SEEN_MATCH, pairs)
+
+    def remember_shown(self, query_keys: np.ndarray, ads: AdRecords, shown: np.ndarray) -> None:
+        """The same, from the keys of the queries and from the rows of `ads` that were shown."""
         advertisers = ads.values[shown][:, ADVERTISER_PLACES]
         self.statistics["queries"] = key_set(statistics.SEEN_QUERY, query_keys)
-        self.statistics["ads"] = key_set(statistics.SEEN_AD, ad_keys[shown])
+        self.statistics["ads"] = key_set(statistics.SEEN_AD, ads.records["key"][shown])
         self.statistics["advertisers"] = key_set(statistics.SEEN_ADVERTISER, advertisers[advertisers != 0])
-        if matches:
-            pairs = query_keys[lists.list_of_slot] ^ mix_all(ad_keys[lists.ad])
-            self.statistics["matches"] = key_set(statistics.SEEN_MATCH, pairs)
 
     def build(self, log: ClickLog, catalogue: Catalogue, **described: Any) -> Model:
         """The finished model. `described` joins the manifest: `settings`, `has_click_rates` and any more."""

@@ -32,6 +32,7 @@ class ClickLog:
     source: dict[str, Any] = field(default_factory=dict)  # what was read, for the summary and the manifest
     last_time: np.ndarray | None = None  # int64 a list: the exact time of its latest impression, if known
     conversions: Conversions | None = None  # if they were asked for
+    part: np.ndarray | None = None  # int64 a list, in the sample of a LargeLog: the part that it is from
 
     def __len__(self) -> int:
         return len(self.lists)
@@ -43,6 +44,11 @@ class ClickLog:
     @property
     def has_slot_clicks(self) -> bool:
         return not np.isnan(self.slot_clicks).any()
+
+    @property
+    def sample_share(self) -> float:
+        """How much of the whole log it is."""
+        return self.source.get("sample_share", 1)
 
     def counts(self) -> dict[str, Any]:
         """The manifest's `data`: what the reader counted, and the size of the log."""
@@ -65,6 +71,7 @@ class ClickLog:
             slot_clicks=self.slot_clicks[slots],
             last_time=None if self.last_time is None else self.last_time[rows],
             conversions=None if self.conversions is None else self.conversions.take(slots),
+            part=None if self.part is None else self.part[rows],
         )
 
 

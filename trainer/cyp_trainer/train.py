@@ -17,12 +17,17 @@ from cyp_trainer.checks.volume import describe_volume
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.gate import Gate, Trial
 from cyp_trainer.holdout import choose_held_out, held_out_quality
+from cyp_trainer.large_log import LargeLog, sample_of
+from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.fitting import DefaultFit
 from cyp_trainer.paper.settings import PaperSettings
 from cyp_trainer.progress import Progress, quiet
-from cyp_trainer.settings import Settings
+from cyp_trainer.settings import Feature, Settings
+from cyp_trainer.streaming.fit import StreamedFit
 
 DEFAULT_SETTINGS = Settings()
+MAX_SWEPT_SLOTS = 500_000
+SUMMED = 2  # impressions a list
 
 
 class Fit(Protocol):
@@ -34,7 +39,7 @@ class Fit(Protocol):
 
 
 def train(
-    log: ClickLog,
+    log: ClickLog | LargeLog,
     ads: Mapping[str, Ad],
     settings: Settings | PaperSettings = DEFAULT_SETTINGS,
     gate: Gate | None = None,
@@ -44,6 +49,8 @@ def train(
 
     The gate changes no weight. Of the active model, only a greater maximum depth carries over.
     """
+    whole = _to_stream(log, settings)
+    log = sample_of(whole or log)
     log = log.take((log.lists.depth > 0) & (log.impressions > 0))
     if len(log) == 0:
         raise CypError("the log has no list that was shown with an ad, so there is nothing to learn from")
@@ -51,15 +58,21 @@ def train(
     feature_values = describe_features(log, ads)
     if gate:
         gate.check_features(log, ads, feature_values)  # A rate computed from the log fits the whole of it.
-    log, mended, ongoing_outages = mend(log)
+    log, mended, past_outages, ongoing_outages = mend(log)
     ads_file = describe_ads(ads, running_ads(log))
     if gate:
         gate.check_log(log, ongoing_outages)
         gate.check_ads(log, ads, ads_file)
         settings = replace(settings, max_depth=settings.max_depth or gate.depth_to_keep(log))
 
-    held_out = choose_held_out(log, settings.seed)
-    fit = _start(log, ads, settings, held_out, progress)
+    progress("Encoding", 0)
+    fit: Fit
+    if whole and isinstance(settings, Settings):
+        held_out = whole.held_out(log)
+        fit = StreamedFit(whole, log, past_outages, ads, settings, progress)
+    else:
+        held_out = choose_held_out(log, settings.seed)
+        fit = _start(log, ads, settings, held_out, progress)
     trial = None
     if held_out.any():
         scores = fit.trial()
@@ -78,6 +91,25 @@ def train(
     )
 
 
+def can_stream(settings: Settings | PaperSettings) -> bool:
+    """The paper's model and the histories of clicks need the whole log at once."""
+    return isinstance(settings, Settings) and settings.features.isdisjoint({Feature.COEC, Feature.MIXTURE})
+
+
+def _to_stream(log: ClickLog | LargeLog, settings: Settings | PaperSettings) -> LargeLog | None:
+    """None if the sweeps can have the whole log. They fit sums better than the stream does, so those stay."""
+    sample = sample_of(log)
+    is_summed = sample.impressions.sum() > SUMMED * len(sample)
+    is_small = len(sample.slot_clicks) <= MAX_SWEPT_SLOTS
+    if sample.sample_share == 1 and (is_small or is_summed or not can_stream(settings)):
+        return None
+    if not can_stream(settings):
+        raise CypError(
+            "this log is too large for --preset paper, --with coec or --with mixture; leave them out"
+        )
+    return log if isinstance(log, LargeLog) else LargeLog.in_memory(log, settings.seed)
+
+
 def _start(
     log: ClickLog,
     ads: Mapping[str, Ad],
@@ -86,7 +118,8 @@ def _start(
     progress: Progress,
 ) -> Fit:
     if isinstance(settings, Settings):
-        return DefaultFit(log, ads, settings, held_out, progress)
+        examples = make_examples(log, held_out, settings.features, settings.seed)
+        return DefaultFit(log, examples, ads, settings, progress)
     if log.lists.schema.features:
         raise CypError("the paper's model has no place for your own columns; leave out --feature or --preset")
     if log.conversions:

@@ -5,7 +5,7 @@ import re
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote, urlsplit
 
 import typer
@@ -27,8 +27,8 @@ def aggregate(
     out: Annotated[
         str, typer.Option("--out", "-o", help="A folder with a file for each day, or one .parquet file.")
     ] = "cyp-days",
-    engine: Annotated[Literal["duckdb", "spark"], typer.Option(help="Where the work runs.")] = "duckdb",
-    master: Annotated[str | None, typer.Option(help="Spark's master, unless spark-submit sets it.")] = None,
+    engine: options.Engine = "duckdb",
+    master: options.Master = None,
     replace: Annotated[
         list[str] | None,
         typer.Option(metavar="DAY", help="Drop what is stored for this day first. Repeat for more."),

@@ -1,7 +1,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cyp_model.stores import Store
     from cyp_trainer.clicklog import ClickLog
     from cyp_trainer.gate import Gate
+    from cyp_trainer.large_log import LargeLog
     from cyp_trainer.reading import ReadOptions
 
 app = typer.Typer()
@@ -44,6 +45,8 @@ def train(
     rank: model_options.Rank = None,
     epochs: model_options.Epochs = None,
     seed: options.Seed = 0,
+    engine: options.Engine = "duckdb",
+    master: options.Master = None,
     force: Force = False,
     activate: Activate = True,
     as_json: options.Json = False,
@@ -52,6 +55,11 @@ def train(
 ) -> None:
     """Fit a model to click logs, and publish it. Exits with 3 if it is refused."""
     from cyp_model.stores import open_store
+    from cyp_trainer.aggregation.spark import open_spark
+    from cyp_trainer.large_log import sample_of
+    from cyp_trainer.reading import open_log_and_ads, read_log_and_ads
+    from cyp_trainer.streaming.spark import read_on_spark
+    from cyp_trainer.train import can_stream
     from cyp_trainer.train import train as fit
 
     settings = model_options.model_settings(
@@ -73,11 +81,18 @@ def train(
     )
     models = open_store(store, name)
     gate = _gate(models, enforced=activate and not force)
-    with progress_bar() as progress:
+    with progress_bar() as progress, ExitStack() as stack:
         progress("Reading", 0)
-        log, described = reading.log_and_ads(logs, ads, read_options)
+        log: ClickLog | LargeLog
+        if engine == "spark":
+            log, described = read_on_spark(stack.enter_context(open_spark(master)), logs, ads, read_options)
+        elif can_stream(settings):
+            log, described = stack.enter_context(open_log_and_ads(logs, ads, read_options, progress))
+        else:
+            log, described = read_log_and_ads(logs, ads, read_options)
+        reading.check_read(sample_of(log), described, ads, read_options)
         if not force:
-            _refuse_many_skipped(log, read_options)
+            _refuse_many_skipped(sample_of(log), read_options)
         model = fit(log, described, settings, gate, progress)
     published = models.publish(model, activate)
 

@@ -2,16 +2,15 @@
 
 import os
 import pickle
-from pathlib import Path
 
 import pyspark
 import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.aggregation import aggregate, spark_tasks
-from cyp_trainer.aggregation.spark import open_spark
 from cyp_trainer.reading import ReadOptions, read_log
 from cyp_trainer.reading.workspace import Workspace
+from tests.processes.spark import local_cluster
 from tests.trainer.aggregation.logs import NEXT, assert_same_log, one_day, request, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, contents, per_ad, random_requests, reference, write
 from tests.trainer.reading.loading.test_features import NAMED, as_slots, searches
@@ -19,15 +18,10 @@ from tests.trainer.reading.loading.test_features import NAMED, as_slots, searche
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_HOME", str(Path(pyspark.__file__).parent))
-        patch.setenv("SPARK_SCALA_VERSION", "2.13")
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("SPARK_WORKER_DIR", str(tmp_path_factory.mktemp("workers")))
-        settings = "--conf spark.ui.enabled=false --conf spark.executor.pyspark.memory=768m"
-        patch.setenv("PYSPARK_SUBMIT_ARGS", f"{settings} pyspark-shell")
-        with open_spark("local-cluster[2,1,1024]") as engine:
-            yield engine
+    with local_cluster(
+        tmp_path_factory.mktemp("workers"), {"spark.executor.pyspark.memory": "768m"}
+    ) as engine:
+        yield engine
 
 
 def test_spark_writes_what_one_machine_writes(spark, tmp_path):

@@ -7,6 +7,8 @@ from cyp_trainer.settings import DEFAULT_FEATURES, Settings
 from cyp_trainer.train import train
 from tests.builders import make_log
 
+DAY = 86_400
+
 
 def fit(log, ads=None, on=(), off=(), **settings):
     features = DEFAULT_FEATURES.union(on).difference(off)

@@ -9,6 +9,7 @@ from cyp_trainer.features.quantising import kmeans_edges
 from cyp_trainer.logistic.click_feedback.histories import count_history, totals_of
 from cyp_trainer.logistic.click_feedback.mixture import fit_mixture, posteriors
 from cyp_trainer.logistic.examples import ERAS, Examples
+from cyp_trainer.logistic.weighting import Weighting
 from tests.builders import make_log
 
 
@@ -39,7 +40,7 @@ def test_the_mixture_is_recovered_with_half_the_values_missing():
 def test_a_row_sees_only_earlier_history_and_what_is_missing_is_imputed():
     log = make_log([("q", ["a"], [30], 100), ("q", ["b"], [10], 100), ("q", ["a"], [20], 100)])
     era, history = np.array([0, 1, ERAS - 1]), Family("ad", ("ad.id",))
-    examples = Examples(log, np.zeros(3, bool), era, np.arange(3), None, np.ones(3))
+    examples = Examples(log, np.zeros(3, bool), era, np.arange(3), Weighting(), np.ones(3), None, np.ones(3))
     builder = ModelBuilder(4)
     encoded = EncodedLog(log.lists, era, Catalogue.of(log, {}), builder)
     counts = count_history(examples, encoded, history, encoded.ad_features([history])[history])

@@ -11,9 +11,7 @@ from cyp_model.format.model import Model
 from cyp_model.schema import DEFAULT_SCHEMA
 from cyp_trainer.settings import Feature
 from tests.builders import context
-from tests.trainer.logistic.planted import clicked, fit, names, random_lists
-
-DAY = 86_400
+from tests.trainer.logistic.planted import DAY, clicked, fit, names, random_lists
 
 
 @pytest.fixture
@@ -163,3 +161,22 @@ def test_segments_carry_a_phrase_to_an_unseen_query_without_spaces(rng):
     ranker = fit(log, on=[Feature.SEGMENTS])
     yields = [ranker.rank(phrase + fillers[300], [["a"]]).best.click_yield for phrase in ("東京", "京東")]
     assert yields == pytest.approx([0.3, 0.1], rel=0.2)
+
+
+def four_weeks(rng, level_of_day, weeks=4):
+    """The rates predicted for the next Friday and Saturday, over the usual one. Day 2 is a Saturday."""
+    days = rng.integers(7 * weeks, size=1500)
+    shown = random_lists(rng, len(days), names("q", 5), names("a", 5), (1,))
+    ranker = fit(clicked(rng, shown, lambda n, *_: 0.05 * level_of_day(days[n]), 500, times=days * DAY))
+    moments = [datetime.fromtimestamp((7 * weeks + day) * DAY, UTC) for day in (1, 2)]
+    return [ranker.rank("q0", [["a0"]], time=moment).best.click_yield / 0.05 for moment in moments]
+
+
+@pytest.mark.parametrize(("weeks", "sale"), [(2, (2, 3)), (2, (9, 10)), (4, (23, 24)), (4, (26, 27))])
+def test_a_sale_is_taken_neither_for_the_weekend_nor_for_a_trend(rng, weeks, sale):
+    assert four_weeks(rng, lambda day: 1.7 if day in sale else 1, weeks) == pytest.approx([1, 1], abs=0.06)
+
+
+def test_a_weekend_that_is_always_busier_is_learned_beside_a_sale(rng):
+    levels = four_weeks(rng, lambda day: (1.3 if day % 7 in (2, 3) else 1) * (1.7 if day in (16, 17) else 1))
+    assert levels == pytest.approx([1, 1.3], abs=0.07)

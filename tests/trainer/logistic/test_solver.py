@@ -6,6 +6,7 @@ from scipy.special import expit
 from cyp_model import Ranker
 from cyp_model.features.fields import Stage
 from cyp_model.features.terms import Target
+from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.families import UNSEEN
 from cyp_trainer.logistic.fitting import DefaultFit
 from cyp_trainer.progress import quiet
@@ -16,7 +17,8 @@ from tests.trainer.logistic.planted import clicked, fit, names, random_lists
 
 
 def started(log, ads, features):
-    return DefaultFit(log, ads, Settings(features=features), np.zeros(len(log), bool), quiet)
+    examples = make_examples(log, np.zeros(len(log), bool), features, seed=0)
+    return DefaultFit(log, examples, ads, Settings(features=features), quiet)
 
 
 def test_the_weights_are_those_that_a_dense_newton_solve_finds(monkeypatch):
@@ -27,7 +29,7 @@ def test_the_weights_are_those_that_a_dense_newton_solve_finds(monkeypatch):
     log = clicked(rng, shown, lambda _, query, ads, p: appeal[ads[p]] / (p + 1), impressions=2000)
     monkeypatch.setattr("cyp_trainer.logistic.weight_update.WeightGroup.update_variance", lambda _: None)
     fitting = started(log, {}, frozenset())
-    solver = fitting._solver
+    solver = fitting.solver
     encoded = fitting._encoded
     log = fitting._examples.log
     solver.fit(np.ones(len(log), bool), 400, lambda: None)
@@ -60,7 +62,7 @@ def test_the_served_model_scores_as_the_fit_did(features, monkeypatch):
     fitting = started(market.train, market.train_ads, features)
     model = fitting.final()
     served = Ranker(model, warm_options=False).score(fitting._examples.log.lists)
-    assert served.click_rates == pytest.approx(fitting._solver.rates, abs=2e-5)
+    assert served.click_rates == pytest.approx(fitting.solver.rates, abs=2e-5)
     families = model.manifest["families"]
     assert {family["target"] for family in families} >= set(Target) - {
         Target.LIST,
@@ -97,4 +99,4 @@ def test_rivalry_is_found_where_it_is_planted_and_only_there(planted):
 
     fitting = started(clicked(rng, random_lists(rng, 3000, ["q"], ad_ids), rate, 20), {}, DEFAULT_FEATURES)
     fitting.final()
-    assert fitting._solver.rivalry.weights == pytest.approx([planted, 0], abs=0.25)
+    assert fitting.solver.rivalry.weights == pytest.approx([planted, 0], abs=0.25)

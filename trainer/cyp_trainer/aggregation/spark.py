@@ -39,6 +39,7 @@ TASK_SETTINGS = {
 @dataclass
 class SparkEngine:
     session: Any
+    bucket_bytes: int = BUCKET_BYTES
     _files: Any = None  # an RDD with a task's files in each element
     _sources: dict[int, Source] = field(default_factory=dict)
     _parsed: Any = None
@@ -49,7 +50,7 @@ class SparkEngine:
             raise CypError("Raw tables are joined on one machine. Join them in Spark, or leave --engine out.")
         is_url = any("://" in name for name in names)
         files = self._open_urls(names, out) if is_url else self._open_paths(names, out, work.scratch)
-        identified = _results(work, _stage(work, files, spark_tasks.identify_files))
+        identified = results_of(work, stage_of(work, files, spark_tasks.identify_files))
         sources = sorted(itertools.chain.from_iterable(found.items() for found in identified))
         first_copies = {source.id: number for number, source in reversed(sources)}
         self._sources = {number: source for number, source in sources if first_copies[source.id] == number}
@@ -57,39 +58,43 @@ class SparkEngine:
         if len(wanted) < len(sources):
             work.options.warn(f"Files left out as copies of others: {len(sources) - len(wanted):,}")
         self._files = files.map(lambda group: [file for file in group if file.number in wanted]).filter(len)
-        self._parsed = _stage(work, self._files, partial(spark_tasks.parse, buckets=self._buckets))
-        surveys = _results(work, self._parsed)
+        self._parsed = stage_of(work, self._files, partial(spark_tasks.parse, buckets=self._buckets))
+        surveys = results_of(work, self._parsed)
         kept_features.refuse_mixed_spellings(work, surveys)
         return sum(surveys, Survey())
 
     def sources(self, work: Workspace) -> dict[int, Source]:
         return self._sources
 
+    def buckets(self) -> Any:
+        """An RDD with the parcels of each bucket, which has whole requests."""
+        return self._shuffled(self._parsed)
+
     def settle_overlaps(self, work: Workspace, survey: Survey) -> None:
         names = {number: source.name for number, source in self._sources.items()}
         if len(names) > 1:
-            sent = _stage(work, self._shuffled(self._parsed), spark_tasks.send_fingerprints)
-            _results(work, sent)
-            _results(
-                work, _stage(work, self._shuffled(sent), partial(spark_tasks.compare_files, names=names))
+            sent = stage_of(work, self.buckets(), spark_tasks.send_fingerprints)
+            results_of(work, sent)
+            results_of(
+                work, stage_of(work, self._shuffled(sent), partial(spark_tasks.compare_files, names=names))
             )
 
     def sum_lists(self, work: Workspace, survey: Survey) -> str:
         step = partial(spark_tasks.group, survey=survey, buckets=self._buckets)
-        grouped = _stage(work, self._shuffled(self._parsed), step)
-        self._report(work, _results(work, grouped))
-        sums = _stage(
+        grouped = stage_of(work, self.buckets(), step)
+        self.report_bad_rows(work, results_of(work, grouped))
+        sums = stage_of(
             work, self._shuffled(grouped), partial(spark_tasks.add_up, depth=greatest_depth(survey))
         )
-        _results(work, sums)
+        results_of(work, sums)
         if not spark_tasks.receive(work, sums.filter(is_parcel).values().toLocalIterator()):
             raise CypError(NOTHING_LEFT)
         return "FROM sums"
 
     def draft(self, work: Workspace, survey: Survey, drafter: Drafter) -> FolderState:
         step = partial(spark_tasks.draft, survey=survey, drafter=drafter)
-        results = _results(work, _stage(work, self._shuffled(self._parsed), step))
-        self._report(work, [faulty for _, faulty in results])
+        results = results_of(work, stage_of(work, self.buckets(), step))
+        self.report_bad_rows(work, [faulty for _, faulty in results])
         # Only the files of each task's last attempt are here, so a retry counts nothing twice.
         return FolderState(frozenset().union(*(drafted.files for drafted, _ in results)))
 
@@ -97,7 +102,9 @@ class SparkEngine:
         self, work: Workspace, step: Callable[[Workspace, Any], Result], items: Iterable[Any]
     ) -> list[Result]:
         items = list(items)
-        return _results(work, _stage(work, self.session.sparkContext.parallelize(items, len(items)), step))
+        return results_of(
+            work, stage_of(work, self.session.sparkContext.parallelize(items, len(items)), step)
+        )
 
     def _open_paths(self, names: list[str], out: Path, scratch: Path) -> Any:
         paths = find_inputs(names, out, scratch)
@@ -119,16 +126,16 @@ class SparkEngine:
         return logs.map(lambda file: [InputFile(numbers[file.path], file.path, bytes(file.content))])
 
     def _count_buckets(self, input_bytes: int) -> None:
-        self._buckets = max(self.session.sparkContext.defaultParallelism, input_bytes // BUCKET_BYTES, 2)
+        self._buckets = max(self.session.sparkContext.defaultParallelism, input_bytes // self.bucket_bytes, 2)
 
     def _shuffled(self, stage: Any) -> Any:
         return stage.filter(is_parcel).groupByKey(self._buckets, int).values()
 
-    def _report(self, work: Workspace, faulty: list[pa.Table | None]) -> None:
+    def report_bad_rows(self, work: Workspace, faulty: list[pa.Table | None]) -> None:
         found = [table for table in faulty if table]
         if found:
-            located = _stage(work, self._files, partial(spark_tasks.locate, faulty=pa.concat_tables(found)))
-            bad_rows.settle(work, sorted(itertools.chain.from_iterable(_results(work, located))))
+            located = stage_of(work, self._files, partial(spark_tasks.locate, faulty=pa.concat_tables(found)))
+            bad_rows.settle(work, sorted(itertools.chain.from_iterable(results_of(work, located))))
 
 
 @contextmanager
@@ -141,14 +148,14 @@ def open_spark(master: str | None = None) -> Iterator[SparkEngine]:
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         raise CypError("--engine spark needs Java 17 or newer. Put it on PATH, or set JAVA_HOME.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    builder = SparkSession.builder.appName("cyp aggregate").config(map=TASK_SETTINGS)
+    builder = SparkSession.builder.appName("cyp").config(map=TASK_SETTINGS)
     if master:
         builder = builder.master(master)
     with builder.getOrCreate() as session:
         yield SparkEngine(session)
 
 
-def _stage(work: Workspace, items: Any, step: Step) -> Any:
+def stage_of(work: Workspace, items: Any, step: Step) -> Any:
     """An RDD of what the step gives for each item. It is kept, as reports and parcels are read separately."""
     from pyspark import StorageLevel
 
@@ -156,7 +163,7 @@ def _stage(work: Workspace, items: Any, step: Step) -> Any:
     return items.flatMap(partial(spark_tasks.run, options, step)).persist(StorageLevel.DISK_ONLY)
 
 
-def _results(work: Workspace, stage: Any) -> list[Any]:
+def results_of(work: Workspace, stage: Any) -> list[Any]:
     """Runs a stage, adds its tasks' tallies to the driver's, and returns their results."""
     reports = stage.filter(lambda item: not is_parcel(item)).values().collect()
     for report in reports:

@@ -62,7 +62,7 @@ def run(options: ReadOptions, step: Step, item: Any) -> Output:
         ) as work:
             work.run("SET threads = 1")
             result = step(work, item)
-            for path in work.scratch.glob("parcels/*/*/*.parquet"):
+            for path in work.scratch.glob("parcels/*/*/*"):
                 bucket = int(path.parent.name.removeprefix("features="))
                 view = path.parent.parent.name
                 yield bucket, (view, path.read_bytes())
@@ -105,7 +105,7 @@ def draft(
 ) -> tuple[FolderState, pa.Table | None]:
     """Writes a bucket's requests into the output folder. Returns those files, and the bad rows."""
     drafted, faulty = drafter(work, replace(survey, shapes=receive(work, parcels)))
-    return drafted, _fetch(work, faulty)
+    return drafted, fetch(work, faulty)
 
 
 def send_fingerprints(work: Workspace, parcels: Iterable[Parcel]) -> None:
@@ -123,7 +123,7 @@ def group(work: Workspace, parcels: Iterable[Parcel], survey: Survey, buckets: i
     survey = replace(survey, shapes=receive(work, parcels))
     sums, faulty = sum_rows(work, survey)
     _send(work, "sums", sums, "query, ads", buckets)
-    return _fetch(work, faulty)
+    return fetch(work, faulty)
 
 
 def add_up(work: Workspace, parcels: Iterable[Parcel], depth: int) -> None:
@@ -173,6 +173,13 @@ def _send(work: Workspace, view: str, sql: str, key: str, buckets: int) -> None:
     """)
 
 
-def _fetch(work: Workspace, faulty: str | None) -> pa.Table | None:
+def parcel_path(work: Workspace, view: str, bucket: int) -> Path:
+    """Where to write a file that is to be sent to the bucket."""
+    folder = work.scratch / "parcels" / view / f"features={bucket}"
+    folder.mkdir(parents=True)
+    return folder / "parcel"
+
+
+def fetch(work: Workspace, faulty: str | None) -> pa.Table | None:
     limit = "" if work.options.skip_bad_rows else "ORDER BY file, record LIMIT 1"
     return work.arrow(f"FROM ({faulty}) {limit}") if faulty else None

@@ -10,6 +10,7 @@ from cyp_trainer.clicklog import ClickLog
 class MendedLog(NamedTuple):
     log: ClickLog
     changes: dict[str, Any]  # for the summary and the manifest
+    left_out: list[Outage]
     ongoing: list[Outage]  # These may be how things now are, so they stay in, and the gate objects.
 
 
@@ -20,8 +21,8 @@ def mend(log: ClickLog) -> MendedLog:
     past = [outage for outage in outages if not outage.ongoing]
     kept = leave_out(log, past)
     changes = {
-        "misdated_impressions": misdated,
-        "left_out_impressions": round(log.impressions.sum() - kept.impressions.sum()),
+        "misdated_impressions": round(misdated / log.sample_share),
+        "left_out_impressions": round((log.impressions.sum() - kept.impressions.sum()) / log.sample_share),
         "outages": [str(outage) for outage in past],
     }
-    return MendedLog(kept, changes, [outage for outage in outages if outage.ongoing])
+    return MendedLog(kept, changes, past, [outage for outage in outages if outage.ongoing])

@@ -33,9 +33,10 @@ def describe_volume(log: ClickLog) -> dict[str, Any]:
     queries = np.count_nonzero(np.bincount(log.lists.query, clicks) > 1.5)
     dated = times[times != NO_TIME]
     return {
-        "impressions": round(ordinary(log.impressions).sum()),
-        "clicks": round(clicks.sum()),
-        "clicked_queries": int(queries),
+        "impressions": round(ordinary(log.impressions).sum() / log.sample_share),
+        "clicks": round(clicks.sum() / log.sample_share),
+        "clicked_queries": int(queries),  # in the sample
+        "sample_share": log.sample_share,
         "middle_time": int(np.median(dated)) if len(dated) else None,
     }
 
@@ -44,7 +45,10 @@ def truncation(now: Mapping[str, Any], before: Mapping[str, Any]) -> str | None:
     """Why the log looks cut short, if it does. Both arguments come from `describe_volume`."""
     if all(now[key] <= MIN_SHARE * before[key] for key in ("impressions", "clicks")):
         return f"it has about {now['impressions']:,} impressions, against {before['impressions']:,}"
-    queries = before.get("clicked_queries", 0)
+    # A smaller share of the log has fewer queries, though not as many times fewer.
+    queries = round(
+        before.get("clicked_queries", 0) * min(now["sample_share"] / before.get("sample_share", 1), 1)
+    )
     if queries >= FEW_QUERIES and now["clicked_queries"] < MIN_SHARE * queries:
         return f"it has about {now['clicked_queries']:,} queries with two clicks or more, against {queries:,}"
     return None

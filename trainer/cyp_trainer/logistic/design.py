@@ -53,8 +53,13 @@ def fitted_rows(
         if isinstance(family, Trend)
         else values.reshape(width, -1).T
     )
-    kept = abs(rows).max(1) > (LEAST_WEIGHT if len(keys) >= MIN_KEYS_FOR_PRUNING else 0)
+    kept = worth_keeping(abs(rows).max(1))
     return KeyedRows(keys[kept], rows[kept], precisions[kept] if family.target == Target.SLOT else None)
+
+
+def worth_keeping(sizes: np.ndarray) -> np.ndarray:
+    """A mask of a family's features, from the size of each one's largest weight."""
+    return sizes > (LEAST_WEIGHT if len(sizes) >= MIN_KEYS_FOR_PRUNING else 0)
 
 
 def centre(group: WeightGroup, match_count: int) -> float:

@@ -8,6 +8,7 @@ from cyp_trainer.settings import Feature
 
 BIAS = Family("bias", (), T.SLOT, "LB")
 POSITION_BIAS = Family("position", (), T.POSITION, "LB")
+QUERY = Family("query", ("query.id",), T.SLOT, "LB")
 AD = Family("ad", ("ad.id",), T.SLOT, "LB")
 MATCH = Family("query x ad", ("query.id", "ad.id"), T.SLOT, "IM")
 
@@ -46,7 +47,7 @@ ALWAYS = [
     BIAS,
     POSITION_BIAS,
     Family("position and depth", (), T.CELL, "LB"),
-    Family("query", ("query.id",), T.SLOT, "LB"),
+    QUERY,
     AD,
     Trend("query's position trend", ("query.id",), T.POSITION, "LB"),
     Family("query x position", ("query.id",), T.POSITION, "LB"),

@@ -1,6 +1,7 @@
 """Fits the default model: first without the held-out lists, to judge it, and then on all of them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -11,14 +12,14 @@ from cyp_model.features.families import Family
 from cyp_model.format.model import Model
 from cyp_model.lists import NO_TIME, Scores
 from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder, max_depth_for
-from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.clicklog import ClickLog, spell_time
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic import click_feedback
 from cyp_trainer.logistic.cold_start import fit_cold_offsets
 from cyp_trainer.logistic.conversions.fit import fit_conversions
 from cyp_trainer.logistic.conversions.regression import Groundwork
 from cyp_trainer.logistic.design import centre, columns_of, fitted_rows
-from cyp_trainer.logistic.examples import make_examples
+from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import POSITION_PRIOR, RIVALRY, UNSEEN
 from cyp_trainer.logistic.likelihood import DRAW
 from cyp_trainer.logistic.own_columns.blending import Blend
@@ -26,9 +27,10 @@ from cyp_trainer.logistic.own_columns.fit import OwnColumnsFit
 from cyp_trainer.logistic.own_columns.warm_start import start_slopes
 from cyp_trainer.logistic.popularity import Popularity
 from cyp_trainer.logistic.preparing import prepare
-from cyp_trainer.logistic.relevance import click_evidence, fit_relevance, off_topic_weights
+from cyp_trainer.logistic.relevance import click_evidence, fit_relevance, off_topic_weights, pair_counts
 from cyp_trainer.logistic.selection import correct_weights, score_corrections
 from cyp_trainer.logistic.solver import Solver
+from cyp_trainer.logistic.unusual_days import DAY
 from cyp_trainer.logistic.weight_update import WeightGroup
 from cyp_trainer.progress import Progress
 from cyp_trainer.randomness import random_for
@@ -43,25 +45,18 @@ REFIT_SHARE = 0.3  # The final fit goes on from the trial, for this share of its
 
 
 class DefaultFit:
-    """`held_out` is a mask over the lists of `log`. Call `trial`, if any are held out, and then `final`."""
+    """Call `trial`, if any lists are held out, and then `final`. `examples` are made of `log`."""
 
     def __init__(
-        self,
-        log: ClickLog,
-        ads: Mapping[str, Ad],
-        settings: Settings,
-        held_out: np.ndarray,
-        progress: Progress,
+        self, log: ClickLog, examples: Examples, ads: Mapping[str, Ad], settings: Settings, progress: Progress
     ) -> None:
         self._log = log
         self._settings = settings
-        self._held_out = held_out
+        self._held_out = examples.held_out[examples.row_of_list]
         self._progress = progress
-        progress("Encoding", 0)
         self._builder = ModelBuilder(max_depth_for(log, settings.max_depth), log.lists.schema)
         self._builder.deepest_position = int(log.lists.position.max()) + 1
         self._catalogue = Catalogue.of(log, ads)
-        examples = make_examples(log, held_out, settings.features, settings.seed)
         encoded = EncodedLog(examples.log.lists, examples.era, self._catalogue, self._builder)
         self._examples = examples
         self._encoded = encoded
@@ -76,13 +71,13 @@ class DefaultFit:
             groups += columns_of(family, features.pop(family), encoded, settings.seed)
         learns_rivalry = Feature.NEIGHBOURS in settings.features
         rng = random_for("simulated noise", settings.seed)
-        self._solver = Solver(examples, encoded, groups, learns_rivalry, rng)
+        self.solver = Solver(examples, encoded, groups, learns_rivalry, rng)
         tries_trees = Feature.TREES in settings.features and log.lists.schema.features
         self._blend = Blend(examples, encoded, settings.seed) if tries_trees else None
         self._relevance = fit_relevance(self._builder, examples.log, encoded.ads.records, settings.seed)
-        self._fixed: dict[Family, KeyedRows] = {}
+        self.fixed_weights: dict[Family, KeyedRows] = {}
         if Feature.MATCH in settings.features:
-            self._fixed |= off_topic_weights(self._relevance, self._builder.edges)
+            self.fixed_weights |= off_topic_weights(self._relevance, self._builder.edges)
         self._trial_sweeps = int(np.clip(SLOT_SWEEPS // len(encoded.match_of_slot), MIN_SWEEPS, MAX_SWEEPS))
         self._refit_sweeps = round(self._trial_sweeps * REFIT_SHARE)
 
@@ -90,80 +85,97 @@ class DefaultFit:
         """Fits without the held-out lists, sets the cold offsets by them, and returns their scores."""
         examples = self._examples
         self._first_fit(~examples.held_out)
-        self._own_columns.measure_worth(self._solver)
-        rates = self._blend.trial(self._solver) if self._blend else self._solver.rates
+        self._own_columns.measure_worth(self.solver)
+        rates = self._blend.trial(self.solver) if self._blend else self.solver.rates
 
-        score_draws = self._solver.likelihood.own_scores[:, DRAW]
+        score_draws = self.solver.likelihood.own_scores[:, DRAW]
         kinds = self._cold_kinds.matrix.indices[self._encoded.match_of_slot]
-        corrections, _ = score_corrections(self._solver)
+        corrections, _ = score_corrections(self.solver)
         rates = expit(logit(rates) + corrections)
         drifts = bool((self._log.lists.time != NO_TIME).any())
         offsets = fit_cold_offsets(examples, rates, score_draws, kinds, drifts)
-        self._fixed[UNSEEN] = KeyedRows(self._cold_kinds.keys, offsets)
+        self.fixed_weights[UNSEEN] = KeyedRows(self._cold_kinds.keys, offsets)
 
         lists = examples.log.lists
         rows = examples.row_of_list[self._held_out]
         by_slot = rates[lists.slots_of(rows)] if self._log.has_slot_clicks else None
         return Scores(np.bincount(lists.list_of_slot, rates)[rows], by_slot)
 
+    def refit(self) -> None:
+        """On every list."""
+        every_list = np.ones(len(self._examples.log), bool)
+        if not self.solver.learning_curve:
+            self._first_fit(every_list)
+        self.solver.fit(every_list, self._refit_sweeps, self._report)
+        if self._blend:
+            self._blend.refit(self.solver)
+
     def final(self, **described: object) -> Model:
         """Fits on every list. `described` joins the manifest."""
-        solver = self._solver
         builder = self._builder
         log = self._log
-        every_list = np.ones(len(self._examples.log), bool)
-        if not solver.learning_curve:
-            self._first_fit(every_list)
-        solver.fit(every_list, self._refit_sweeps, self._report)
-        solver.measure_precisions()
-        groundwork = Groundwork(builder, self._catalogue, list(self._keys), self._settings)
-        conversions = fit_conversions(log, groundwork, self._progress)
-
-        means = sum(centre(group, len(self._encoded.matches.ad)) for group in solver.groups)
-        builder.weights = self._fixed | conversions.weights
-        if self._blend:
-            means += self._blend.finish(builder, solver)
-        means += score_corrections(solver)[1]
-        correct_weights(solver)
-        position_scores = solver.position_scores(builder.position_count) + means
-        builder.weights[POSITION_PRIOR] = KeyedRows(POSITION_PRIOR.keys(), position_scores)
-        builder.link = Link(decay=solver.position_prior.decay)
-        if solver.rivalry.weights.any():
-            builder.weights[RIVALRY] = KeyedRows(RIVALRY.keys(), solver.rivalry.weights)
-        for family, keys in self._keys.items():
-            groups = [group for group in solver.groups if group.family == family]
-            prior_means = self._popularity.prior_means(family, solver.groups)
-            if groups or prior_means is not None:
-                builder.weights[family] = fitted_rows(
-                    family, keys, groups, prior_means, builder.position_count
-                )
+        self.refit()
+        conversions = fit_conversions(log, self.groundwork, self._progress)
+        builder.weights = self.weights(corrects_for_selection=True) | self.fixed_weights | conversions.weights
         click_feedback.keep_totals(builder)
         builder.remember_seen(log, self._encoded.ads, matches=False)
-        builder.statistics["matches"] = click_evidence(log, self._catalogue.keys)
+        builder.statistics["matches"] = click_evidence(*pair_counts(log, self._catalogue.keys))
         self._progress("Assembling", 1)
-        return builder.build(
-            log,
-            self._catalogue,
-            settings={
+        return builder.build(log, self._catalogue, **self.describe(), **conversions.described, **described)
+
+    def weights(self, corrects_for_selection: bool) -> dict[Family, KeyedRows]:
+        """The fit as it stands. It also gives the builder its link and its trees."""
+        solver = self.solver
+        builder = self._builder
+        solver.measure_precisions()
+        fitted = [group.weights.copy() for group in solver.groups]
+        weights: dict[Family, KeyedRows] = {}
+        means = sum(centre(group, len(self._encoded.matches.ad)) for group in solver.groups)
+        if self._blend:
+            weights |= self._blend.weights()
+            means += self._blend.finish(builder, solver)
+        if corrects_for_selection:
+            means += score_corrections(solver)[1]
+            correct_weights(solver)
+        position_scores = solver.position_scores(builder.position_count) + means
+        weights[POSITION_PRIOR] = KeyedRows(POSITION_PRIOR.keys(), position_scores)
+        builder.link = Link(decay=solver.position_prior.decay)
+        if solver.rivalry.weights.any():
+            weights[RIVALRY] = KeyedRows(RIVALRY.keys(), solver.rivalry.weights)
+        weights |= fitted_families(self._keys, solver.groups, self._popularity, builder.position_count)
+        for group, own in zip(solver.groups, fitted, strict=True):  # so that the sweeps can go on
+            group.weights = own
+        return weights
+
+    def describe(self) -> dict[str, Any]:
+        """Its part of the manifest."""
+        log = self._log
+        weighting = self._examples.weighting
+        return {
+            "settings": {
                 "preset": "default",
                 "seed": self._settings.seed,
                 "features": sorted(self._settings.features),
             },
-            has_click_rates=log.has_slot_clicks
+            "has_click_rates": log.has_slot_clicks
             or bool(np.isfinite(log.slot_clicks[log.lists.rank > 0]).any()),
-            half_life_days=self._examples.half_life_days,
-            prior_deviations={group.name: round(group.variance**0.5, 4) for group in solver.groups},
-            prior_variances=_prior_variances(solver.groups),
-            features=self._own_columns.describe(),
-            relevance=self._relevance._asdict(),
-            learning_curve=solver.learning_curve,
-            **conversions.described,
-            **described,
-        )
+            "half_life_days": weighting.stated_half_life,
+            "unusual_days": {
+                spell_time(day * DAY)[:10]: round(level, 2) for day, level in weighting.unusual_days
+            },
+            **describe_priors(self.solver.groups),
+            "features": self._own_columns.describe(),
+            "relevance": self._relevance._asdict(),
+            "learning_curve": self.solver.learning_curve,
+        }
+
+    @property
+    def groundwork(self) -> Groundwork:
+        return Groundwork(self._builder, self._catalogue, list(self._keys), self._settings)
 
     def _first_fit(self, rows: np.ndarray) -> None:
         """Crosses and trees join once the rest of the model shows what it still gets wrong."""
-        solver = self._solver
+        solver = self.solver
         sweeps = self._trial_sweeps
         if self._builder.schema.features:
             start_slopes(solver, self._examples.log, rows)
@@ -175,10 +187,26 @@ class DefaultFit:
         solver.fit(rows, sweeps, self._report)
 
     def _report(self) -> None:
-        done = len(self._solver.learning_curve) / (self._trial_sweeps + self._refit_sweeps)
+        done = len(self.solver.learning_curve) / (self._trial_sweeps + self._refit_sweeps)
         self._progress("Fitting", min(done, 1))
 
 
-def _prior_variances(groups: list[WeightGroup]) -> dict[str, float]:
-    """For each family, that of a weight which the model lacks. A new word is a rare one, which come first."""
-    return {group.family.name: group.variance for group in reversed(groups)}
+def describe_priors(groups: list[WeightGroup]) -> dict[str, dict[str, float]]:
+    """A family's variance is that of a weight which the model lacks. Such are rare, and those come first."""
+    return {
+        "prior_deviations": {group.name: round(group.variance**0.5, 4) for group in groups},
+        "prior_variances": {group.family.name: group.variance for group in reversed(groups)},
+    }
+
+
+def fitted_families(
+    keys: Mapping[Family, np.ndarray], groups: list[WeightGroup], popularity: Popularity, position_count: int
+) -> dict[Family, KeyedRows]:
+    """The rows of each family that the fit has kept. `keys` has those of its features."""
+    weights = {}
+    for family in keys:
+        own = [group for group in groups if group.family == family]
+        prior_means = popularity.prior_means(family, groups)
+        if own or prior_means is not None:
+            weights[family] = fitted_rows(family, keys[family], own, prior_means, position_count)
+    return weights

@@ -36,6 +36,8 @@ class Popularity:
         impressions = (log.impressions * ~examples.held_out)[log.lists.list_of_slot]
         self.features: dict[Family, FeatureMatrix] = {}
         self._by_key: dict[Family, tuple[Family, np.ndarray]] = {}
+        if examples.thinning:  # A count would then give away whether its lists had clicks.
+            return
         for family, (keys, matrix) in features.items():
             is_id = isinstance(family, Banded) or (len(family.fields) == 1 and family.fields[0] in IDS)
             if not is_id or family.target != Target.SLOT or len(keys) < LEAST_IDS:

@@ -136,12 +136,16 @@ def off_topic_weights(weights: RelevanceWeights, edges: dict[str, list[float]]) 
     return {OFF_TOPIC: KeyedRows(keys, penalty[kept].repeat(4))}
 
 
-def click_evidence(log: ClickLog, ad_keys: np.ndarray) -> KeyedRows:
-    """A statistic for each pair: the log odds that its clicks add to its relevance."""
+def pair_counts(log: ClickLog, ad_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each shown pair's key, its expected clicks and its clicks."""
     query, ad, clicks, expected = ShownPairs.of(log)
+    return keys_of(log.lists.queries)[query] ^ mix_all(ad_keys[ad]), expected, clicks
+
+
+def click_evidence(pairs: np.ndarray, expected: np.ndarray, clicks: np.ndarray) -> KeyedRows:
+    """A statistic for each pair: the log odds that its clicks add to its relevance."""
     # The ratio of two negative binomial likelihoods.
     ratio = (CLICK_SHAPE + expected) / (CLICK_SHAPE + IRRELEVANT_RATE * expected)
     evidence = -clicks * np.log(IRRELEVANT_RATE) - (clicks + CLICK_SHAPE) * np.log(ratio)
     evidence += SHOWN_BEFORE / (1 + expected)
-    keys = statistic_keys(SEEN_MATCH, keys_of(log.lists.queries)[query] ^ mix_all(ad_keys[ad]))
-    return KeyedRows(keys, evidence.clip(-SUREST_HISTORY, SUREST_HISTORY))
+    return KeyedRows(statistic_keys(SEEN_MATCH, pairs), evidence.clip(-SUREST_HISTORY, SUREST_HISTORY))

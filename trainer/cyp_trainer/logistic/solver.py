@@ -14,7 +14,7 @@ from cyp_model.features.fields import Stage
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import POSITION_BIAS, Refinement
-from cyp_trainer.logistic.likelihood import CURVATURE, CURVATURE_CAP, MEAN, Likelihood, take_steps
+from cyp_trainer.logistic.likelihood import CURVATURE, CURVATURE_CAP, DRAW, MEAN, Likelihood, take_steps
 from cyp_trainer.logistic.positions import PositionPrior
 from cyp_trainer.logistic.rivalry import LONGEST_STEP, Rivalry
 from cyp_trainer.logistic.weight_update import WeightGroup
@@ -23,7 +23,7 @@ WARM_UP_SWEEPS = 3  # before variances, multipliers and rivalry are learned
 PROBATION_SWEEPS = 8  # before an idle group is dropped
 MAX_SETTLING_SWEEPS = 100  # after the planned ones
 CAP_GROWTH = 1.5
-_NO_CAP = 1e30
+NO_CAP = 1e30
 # In a converged fit, the clicks that a sweep moves and those that the total misses are each under this share.
 TOLERANCE = 0.01
 NEGLIGIBLE_CLICKS = 0.1  # A share of a log with hardly a click would ask for the impossible.
@@ -54,20 +54,24 @@ class Solver:
         self._units[None] = np.arange(len(position))
         self._sizes[None] = len(position)
         self._position_bias = next(group for group in groups if group.family == POSITION_BIAS)
-        self._cap = CURVATURE_CAP
+        self.curvature_cap = CURVATURE_CAP
+        self._counts = log.impressions  # of the lists that are being fitted
         self._moved = np.inf  # clicks, by the last sweep
         self.groups = groups
         self.learning_curve: list[float] = []  # the RMSE of the fitted lists' yields after each sweep
 
         self.position_prior = PositionPrior.of(log)
         self.likelihood = Likelihood.of(log, examples.mean_weights, rng)
+        self._thinning = examples.thinning
+        self._plain_noise = self.likelihood.noise.copy()
         self.likelihood.own_scores[:, MEAN] = self.position_prior.scores(page_position)
         self.rivalry = Rivalry(self.likelihood, position, self._position_bias)
         self.rates = self.likelihood.rates()  # (slots,), held out or not
 
     def learn(self, rows: np.ndarray, sweeps: int, after_sweep: Callable[[], None]) -> None:
         """Goes on fitting, on the lists that the mask `rows` picks."""
-        self.likelihood.impressions[:] = self._log.impressions * rows
+        self._counts = self._log.impressions * rows
+        self._count_impressions()
         for _ in range(sweeps):
             self._moved = self._sweep(learns=len(self.learning_curve) >= WARM_UP_SWEEPS)
             after_sweep()
@@ -84,7 +88,7 @@ class Solver:
             if not np.isfinite(moved):
                 break
             if self._missed(clicks) > allowed:
-                self._cap *= CAP_GROWTH  # The largest rows need more of their true weight.
+                self.curvature_cap *= CAP_GROWTH  # The largest rows need more of their true weight.
             elif moved <= allowed:
                 return
             moved = self._sweep(learns=False)
@@ -96,7 +100,7 @@ class Solver:
 
     def slot_quadratics(self) -> np.ndarray:
         """(slots, 6): the likelihood around the current scores, with no cap. Held-out slots have zeros."""
-        return self.likelihood.quadratics(self._units[None], self._sizes[None], _NO_CAP)
+        return self.likelihood.quadratics(self._units[None], self._sizes[None], NO_CAP)
 
     def scores_from(self, groups: list[WeightGroup], weights: list[np.ndarray] | None = None) -> np.ndarray:
         """(slots,): what these groups add to each score, with their own weights or with these."""
@@ -108,7 +112,7 @@ class Solver:
 
     def measure_precisions(self) -> None:
         for level, units in self._units.items():
-            curvatures = self.likelihood.quadratics(units, self._sizes[level], _NO_CAP)[:, CURVATURE].copy()
+            curvatures = self.likelihood.quadratics(units, self._sizes[level], NO_CAP)[:, CURVATURE].copy()
             for group in self.groups:
                 if group.level == level:
                     group.measure_precisions(curvatures)
@@ -127,10 +131,10 @@ class Solver:
         warm = len(self.learning_curve) >= WARM_UP_SWEEPS
         for level, units in self._units.items():
             update = learns and level == Stage.SEARCH  # once a sweep
-            quadratics = likelihood.quadratics(units, self._sizes[level], self._cap, update)
+            quadratics = likelihood.quadratics(units, self._sizes[level], self.curvature_cap, update)
             total_curvature = float(quadratics[:, CURVATURE].sum())
             for group in [group for group in self.groups if group.level == level]:
-                if not warm and isinstance(group.family, Refinement):
+                if group.is_frozen or (not warm and isinstance(group.family, Refinement)):
                     continue
                 if learns and group.sweeps >= PROBATION_SWEEPS and group.is_idle(total_curvature):
                     group.withdraw(quadratics)
@@ -143,15 +147,25 @@ class Solver:
 
         if warm and self._learns_rivalry:
             self.rivalry.refresh()
-            quadratics = likelihood.quadratics(self._units[None], self._sizes[None], self._cap)
+            quadratics = likelihood.quadratics(self._units[None], self._sizes[None], self.curvature_cap)
             self.rivalry.update(quadratics, LONGEST_STEP if learns else 0)
 
         before = self.rates
         self.rates = likelihood.rates()
+        self._count_impressions()
         errors = np.add.reduceat(self.rates, likelihood.starts[:-1]) - self._log.click_yield
         rmse = np.sqrt(np.average(errors**2, weights=likelihood.impressions))
         self.learning_curve.append(round(float(rmse), 6))
         return float(self.shown() @ np.abs(self.rates - before))
+
+    def _count_impressions(self) -> None:
+        likelihood = self.likelihood
+        likelihood.impressions[:] = self._counts
+        if self._thinning:
+            draws = likelihood.own_scores[:, DRAW] + likelihood.rival_terms[:, DRAW]
+            likelihood.impressions[:], likelihood.noise[:] = self._thinning.given_kept(
+                likelihood.starts, self._counts, likelihood.rates(), self._plain_noise, draws
+            )
 
     def shown(self) -> np.ndarray:
         """(slots,): the impressions that are being fitted."""

@@ -69,6 +69,7 @@ class WeightGroup:
         self.weights = np.zeros((len(self.used), 2))
         self.precisions = np.zeros(len(self.used))  # from `measure_precisions`
         self.sweeps = 0
+        self.is_frozen = False  # Then the sweeps pass it over.
         self.made_up_weights = 1  # of the usual variance, which steady its own
         self._is_bias = family in (BIAS, POSITION_BIAS)
         self.variance = BIAS_VARIANCE if self._is_bias else USUAL_VARIANCE

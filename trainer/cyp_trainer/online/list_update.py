@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.features.terms import SLOT
-from cyp_model.jit import kernel
+from cyp_model.jit import kernel, leaf
 from cyp_trainer.online.gaussian_update import update_row
 from cyp_trainer.online.slots import DescribedSlots, ShownLists, score_shown
 
@@ -15,9 +15,10 @@ MOST_LOWERED = 3.0
 
 
 class SlotOutcomes(NamedTuple):
-    clicks: np.ndarray  # (slots,)
+    clicks: np.ndarray  # (slots,); NaN where only the list's total is known
     impressions: np.ndarray  # 0 where the clicks are late
     are_trusted: bool = False  # Then the limits above do not hold.
+    totals: np.ndarray = np.empty(0)  # (lists,), if any clicks are NaN
 
 
 @kernel
@@ -40,20 +41,28 @@ def learn_lists(
     changes = np.zeros(len(scorer.scores))
     for n in range(span[0], span[1]):
         first = lists.starts[n]
-        for slot in range(first, lists.starts[n + 1]):
-            change = 0.0
-            for feature in range(starts[slot], starts[slot + 1]):
-                change += slots.values[feature] * means[columns[feature]]
-            changes[slot - first] = change
-            slots.terms[slot, SLOT] += change
-        score_shown(scorer, lists, n, scores)
-        for slot in range(first, lists.starts[n + 1]):
+        last = lists.starts[n + 1]
+        for slot in range(first, last):
+            changes[slot - first] = _change(slots, columns, means, slot)
+            slots.terms[slot, SLOT] += changes[slot - first]
+        click_yield = score_shown(scorer, lists, n, scores)
+        for slot in range(first, last):
             clicks = outcomes.clicks[slot]
-            change = changes[slot - first]
+            if np.isnan(clicks):
+                clicks = outcomes.totals[n] * scorer.rates[slot - first] / click_yield
+            change = _change(slots, columns, means, slot)  # The slots above may have moved its weights.
             is_within_limits = change < MOST_RAISED if clicks else change > -MOST_LOWERED
             if is_within_limits or outcomes.are_trusted:
                 own = slice(starts[slot], starts[slot + 1])
+                score = scores[slot] + change - changes[slot - first]
                 impressions = outcomes.impressions[slot]
-                update_row(
-                    means, precisions, columns[own], slots.values[own], scores[slot], clicks, impressions
-                )
+                update_row(means, precisions, columns[own], slots.values[own], score, clicks, impressions)
+
+
+@leaf
+def _change(slots: DescribedSlots, columns: np.ndarray, means: np.ndarray, slot: int) -> float:
+    """What the weights add to the slot's score."""
+    change = 0.0
+    for feature in range(slots.feature_starts[slot], slots.feature_starts[slot + 1]):
+        change += slots.values[feature] * means[columns[feature]]
+    return change

@@ -93,14 +93,15 @@ def new_list_scorer(base: Any, records: np.ndarray, terms: np.ndarray) -> Any:
 
 
 @kernel
-def score_shown(scorer: Any, lists: ShownLists, n: int, scores: np.ndarray) -> None:
-    """Writes the log odds of list `n` to its slots' places in `scores`."""
+def score_shown(scorer: Any, lists: ShownLists, n: int, scores: np.ndarray) -> float:
+    """Writes the log odds of list `n` to its slots' places in `scores`, and returns its click yield."""
     first = lists.starts[n]
     last = lists.starts[n + 1]
     lay_out(scorer, lists.positions[first:last], lists.unlisted[n])
-    score_list(scorer, np.arange(first, last))
+    click_yield = score_list(scorer, np.arange(first, last))
     for slot in range(first, last):
         scores[slot] = scorer.scores[slot - first]
+    return click_yield
 
 
 @kernel

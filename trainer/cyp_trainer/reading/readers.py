@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,12 @@ from cyp_model.lists import NO_TIME, Lists
 from cyp_model.schema import Schema
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import bad_rows, to_score
-from cyp_trainer.reading.grouping import impressions
-from cyp_trainer.reading.grouping.requests import Grouping
-from cyp_trainer.reading.grouping.tidy_requests import tidy_lists
+from cyp_trainer.reading.grouping.lists import group_lists, make_view
 from cyp_trainer.reading.inputs import files
 from cyp_trainer.reading.inputs.files import Paths
-from cyp_trainer.reading.loading import arrays, features
+from cyp_trainer.reading.loading import features
 from cyp_trainer.reading.loading.ad_history import AdHistory
+from cyp_trainer.reading.loading.logs import LogDecoder, ignore, to_log
 from cyp_trainer.reading.names import DECISION, SPLIT
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import overlaps, rows
@@ -31,7 +31,6 @@ from cyp_trainer.reading.values import LATEST, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, number_files, open_workspace
 
 SEVERAL_CLICKS = 2  # for each impression of a list
-MAX_TIDY_ROWS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +80,39 @@ def read_log_and_ads(
 ) -> tuple[ClickLog, dict[str, Ad]]:
     """As `read_log` and `read_ads`, where `options.features` may name columns of either."""
     options = options or ReadOptions()
-    table, survey, source = _read_impressions(paths, options)
+    with open_workspace(options) as work:
+        survey = open_files(work, find_logs(work, paths))
+        table, faulty = group_lists(work, survey)
+        bad_rows.report(work, faulty)
+        source = describe_files(work) | rows.tally(work, survey)
+    log, described, _ = load_log_and_ads(table, survey, source, ads, options)
+    return log, described
+
+
+def find_logs(work: Workspace, paths: Paths) -> list[Path]:
+    found = files.in_window(files.find_files(paths, work.scratch), work.options)
+    return files.without_copies(found, work.options)
+
+
+def open_files(work: Workspace, paths: list[Path], extras: Collection[str] = ()) -> rows.Survey:
+    """Parses a click log's rows, and checks them as far as that can be done without grouping them."""
+    work.files = number_files(paths)
+    survey = rows.open_log(work, extras)
+    rows.check(work, survey)
+    rows.refuse_clicks_only(work, survey)
+    overlaps.count_once(work, survey)
+    return survey
+
+
+def describe_files(work: Workspace) -> dict[str, Any]:
+    return {"inputs": [files.fingerprint(file.path) for file in (*work.files.values(), *work.joined_files)]}
+
+
+def load_log_and_ads(
+    table: pa.Table, survey: rows.Survey, source: dict[str, Any], ads: Paths | None, options: ReadOptions
+) -> tuple[ClickLog, dict[str, Ad], LogDecoder]:
+    """From the table of a log's lists. `source` says what was read. The decoder is for more of the log."""
+    source = source | _latest_time(table)
     ads_file = read_ads_file(ads, options)
     of_ads = features.cells_by_ad(ads_file.table, options)
     unused = {*source["ignored_columns"], *ads_file.ignored_columns}
@@ -92,12 +123,21 @@ def read_log_and_ads(
         source["snapshot_columns"] = ads_file.dated_features
     if has_ads:
         source["ignored_ad_columns"] = sorted(ads_file.ignored_columns)
-    log = arrays.sum_by_period(_to_log(table, survey, source, of_ads, options))
+    decode = LogDecoder(
+        survey, of_ads, None if ads_file.changes is None else AdHistory(ads_file.changes), options
+    )
+    log = decode(table)
     if not options.trust_log and _looks_like_clicks_only(log):
         raise CypError(rows.CLICKS_ONLY)
-    if ads_file.changes is not None:
-        log = replace(log, lists=AdHistory(ads_file.changes).added_to(log.lists, log.lists.time))
-    return log, _to_ads(ads_file.table, of_ads, log.lists.schema, options)
+    described = _to_ads(ads_file.table, of_ads, log.lists.schema, options)
+    return replace(log, source=source | log.source), described, decode.like(log)
+
+
+def _latest_time(table: pa.Table) -> dict[str, Any]:
+    if not len(table):
+        raise CypError(rows.NOTHING_LEFT)
+    latest = pc.max(table["time"]).as_py()
+    return {"latest_log_time": None if latest is None else latest // MICROSECONDS}
 
 
 def _looks_like_clicks_only(log: ClickLog) -> bool:
@@ -110,9 +150,15 @@ def _looks_like_clicks_only(log: ClickLog) -> bool:
 def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
     """Single impressions, for the temporal click model and off-policy evaluation."""
     options = replace(options or ReadOptions(), trained_on=())  # The sums come first, with those notices.
-    table, survey, source = _read_impressions(paths, options, ("click_time", "propensity", *DECISION))
+    extras = ("click_time", "propensity", *DECISION)
+    with open_workspace(options) as work:
+        survey = open_files(work, find_logs(work, paths), extras)
+        bad_rows.report(work, make_view(work, survey, keeps_ids=True, extras=extras))
+        table = work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
+        source = describe_files(work) | rows.tally(work, survey) | _latest_time(table)
     features.require_named(options, survey.columns, source["ignored_columns"], "the log")
-    log = _to_log(table, survey, source, {}, options)
+    log = to_log(table, survey, {}, options)
+    log = replace(log, source=source | log.source)
     if log.impressions.max() != 1:
         raise CypError("The log holds counts, not single impressions. Give the log that they came from.")
     history = _history(options)
@@ -133,58 +179,8 @@ def read_events(paths: Paths, options: ReadOptions | None = None) -> Events:
 
 def _history(options: ReadOptions) -> AdHistory | None:
     """Its notices are left to the reading of the ads."""
-    changes = read_ads_file(None, replace(options, warn=lambda notice: None)).changes
+    changes = read_ads_file(None, replace(options, warn=ignore)).changes
     return None if changes is None else AdHistory(changes)
-
-
-def _read_impressions(
-    paths: Paths, options: ReadOptions, extras: Collection[str] = ()
-) -> tuple[pa.Table, rows.Survey, dict[str, Any]]:
-    """A row for each list, and a `ClickLog.source`. With `extras`, single impressions in order of time."""
-    with open_workspace(options) as work:
-        found = files.in_window(files.find_files(paths, work.scratch), options)
-        work.files = number_files(files.without_copies(found, options))
-        survey = rows.open_log(work, extras)
-        rows.check(work, survey)
-        rows.refuse_clicks_only(work, survey)
-        overlaps.count_once(work, survey)
-        table = _grouped(work, survey, extras)
-        inputs = [*work.files.values(), *work.joined_files]
-        source: dict[str, Any] = {"inputs": [files.fingerprint(file.path) for file in inputs]}
-        source |= rows.tally(work, survey)
-    if not len(table):
-        raise CypError(rows.NOTHING_LEFT)
-    latest = pc.max(table["time"]).as_py()
-    source |= {"latest_log_time": None if latest is None else latest // MICROSECONDS}
-    return table, survey, source
-
-
-def _grouped(work: Workspace, survey: rows.Survey, extras: Collection[str]) -> pa.Table:
-    # The short cut sums nothing, so it holds every request at once.
-    if not extras and not work.options.memory_limit and survey.counts["rows"] <= MAX_TIDY_ROWS:
-        tidy = tidy_lists(work, survey)
-        if tidy is not None:
-            return tidy
-    grouping = Grouping(impressions.window(work.options), keeps_ids=bool(extras))
-    bad_rows.report(work, impressions.gather(work, survey, grouping, extras))
-    impressions.cut(work, survey)
-    if extras:
-        return work.arrow("FROM impressions ORDER BY time, request_id, query, ads, clicks")
-    return work.arrow(f"SELECT {impressions.list_columns(work)} FROM impressions")
-
-
-def _to_log(
-    table: pa.Table,
-    survey: rows.Survey,
-    source: dict[str, Any],
-    of_ads: features.CellsByName,
-    options: ReadOptions,
-) -> ClickLog:
-    log = arrays.to_log(table)
-    logged = features.cells_by_slot(table, options)
-    lists = features.with_features(log.lists, log.impressions, logged, of_ads, survey, options)
-    log = replace(log, lists=lists, source=source)
-    return log if options.conversions is None else arrays.with_conversions(log, table)
 
 
 def read_lists(paths: Paths, options: ReadOptions | None = None) -> Lists:

@@ -71,6 +71,11 @@ class Workspace:
         """The columns that say what a list was shown for: the query and its context."""
         return ("query", *DEFAULT_SCHEMA.names("request"))
 
+    def limit_memory(self, limit: int) -> None:
+        """In bytes. The rest spills to the scratch folder."""
+        self.run(f"SET memory_limit = '{int((limit - PYTHON_BYTES) * DATABASE_SHARE)}B'")
+        self.run(f"SET threads = {max(min(pa.cpu_count(), limit // THREAD_BYTES), 1)}")
+
     def new_name(self, stem: str) -> str:
         return f"{stem}_{next(self._serial)}"
 
@@ -97,14 +102,14 @@ def open_workspace(options: ReadOptions, paths: Paths | None = None) -> Iterator
     check_renames(options.columns, options.own_columns)
     with tempfile.TemporaryDirectory(prefix="cyp-") as scratch:
         config: dict[str, Any] = {"temp_directory": f"{scratch}/spill", "autoinstall_known_extensions": False}
-        if options.memory_limit:
-            config["memory_limit"] = f"{int((options.memory_limit - PYTHON_BYTES) * DATABASE_SHARE)}B"
-            config["threads"] = max(min(pa.cpu_count(), options.memory_limit // THREAD_BYTES), 1)
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
             files = {} if paths is None else number_files(find_files(paths, Path(scratch)))
+            work = Workspace(options, database, Path(scratch), files)
+            if options.memory_limit:
+                work.limit_memory(options.memory_limit)
             try:
-                yield Workspace(options, database, Path(scratch), files)
+                yield work
             except duckdb.OutOfMemoryException as error:
                 raise CypError(
                     "Reading ran out of memory or of scratch space. Raise --memory-limit, "

@@ -8,6 +8,7 @@ from cyp_model import Ranker
 from cyp_model.features.own_columns import Scale
 from cyp_model.schema import DEFAULT_SCHEMA, Column
 from cyp_trainer.features.scales import learn_scale
+from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.fitting import DefaultFit
 from cyp_trainer.progress import quiet
 from cyp_trainer.settings import Feature, Settings
@@ -116,9 +117,10 @@ def test_trees_join_where_they_pay():
 def test_the_served_model_scores_as_the_fit_did(shop, monkeypatch):
     monkeypatch.setattr("cyp_trainer.logistic.selection.PESSIMISM", 0)
     log = shop.train.log
-    fitting = DefaultFit(log, shop.train_ads, Settings(), np.zeros(len(log), bool), quiet)
+    examples = make_examples(log, np.zeros(len(log), bool), Settings().features, seed=0)
+    fitting = DefaultFit(log, examples, shop.train_ads, Settings(), quiet)
     served = Ranker(fitting.final(), warm_options=False).score(fitting._examples.log.lists)
-    assert served.click_rates == pytest.approx(fitting._solver.rates, abs=2e-5)
+    assert served.click_rates == pytest.approx(fitting.solver.rates, abs=2e-5)
 
 
 def test_the_log_gives_the_stored_values_of_a_column_that_belongs_to_the_ad():

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from cyp_trainer.reading import ReadOptions, read_log, read_slots, readers, to_score
+from cyp_trainer.reading import ReadOptions, read_log, read_slots, to_score
+from cyp_trainer.reading.grouping import lists as grouped_lists
 from cyp_trainer.reading.grouping import tidy_requests
 from tests.trainer.reading.files import MIDNIGHT, per_ad, random_requests, write
 
@@ -80,7 +81,7 @@ def as_slots(path, options):
 
 
 @pytest.mark.parametrize("case", TIDY)
-@pytest.mark.parametrize(("module", "read"), [(readers, as_log), (to_score, as_slots)])
+@pytest.mark.parametrize(("module", "read"), [(grouped_lists, as_log), (to_score, as_slots)])
 def test_tidy_rows_give_what_the_grouping_does(tmp_path, monkeypatch, case, module, read):
     more, options = TIDY[case]
     path = write(tmp_path / "log.parquet", tidy_rows() + more)
@@ -99,6 +100,6 @@ def test_other_rows_are_left_to_the_grouping(tmp_path, monkeypatch, case):
     def gather(*_):
         raise LookupError("grouped")
 
-    monkeypatch.setattr(readers.impressions, "gather", gather)
+    monkeypatch.setattr(grouped_lists.impressions, "gather", gather)
     with pytest.raises(LookupError, match="grouped"):
         as_log(write(tmp_path / "log.parquet", tidy_rows() + more), options)

@@ -95,7 +95,7 @@ class LabelRegression:
             ) from None
         solver.measure_precisions()
         variances = {self._own(group.family).name: group.variance for group in reversed(solver.groups)}
-        return FittedLabel(self._weights(), variances, held_out, self._examples.half_life_days)
+        return FittedLabel(self._weights(), variances, held_out, self._examples.weighting.stated_half_life)
 
     def _own(self, family: Family) -> Family:
         """A family's name decides its keys, so these differ from the click model's."""

@@ -4,11 +4,15 @@ Trees on top of the finished fit find nothing, since it has taken the signal and
 two make different errors, so trees that are fitted in place of those families improve on them when mixed in.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import expit
 
+from cyp_model.features.families import Family
 from cyp_model.features.fields import column_of
 from cyp_model.features.terms import Target
+from cyp_model.features.trees import NO_TREES
 from cyp_trainer.builder import KeyedRows, ModelBuilder
 from cyp_trainer.coec import clicks_by_slot
 from cyp_trainer.features.matrices import EncodedLog
@@ -25,6 +29,12 @@ SHARE_DEVIATION = 0.2
 LEAST_GAIN = 1e-4  # as a share of the log loss. Trees cost time in every request.
 
 
+class FittedTrees(NamedTuple):
+    arrays: dict[str, np.ndarray]
+    changes: np.ndarray  # (slots,): how far they would move each score in place of the groups
+    mean: float  # of those groups' scores
+
+
 class Blend:
     def __init__(self, examples: Examples, encoded: EncodedLog, seed: int) -> None:
         log = examples.log
@@ -33,11 +43,13 @@ class Blend:
         self._of_slot = log.lists.list_of_slot
         self._shown = log.impressions[self._of_slot]
         self._clicks = clicks_by_slot(log)
+        self._trees = FittedTrees(NO_TREES, np.zeros(len(self._shown)), 0.0)
         self.share = 0.0
 
     def trial(self, solver: Solver) -> np.ndarray:
         """Sets `share` by the held-out lists, and returns each slot's rate under the blend."""
-        _, change, _ = self._fit(solver, ~self._held_out)
+        self._trees = self._fit(solver, ~self._held_out)
+        change = self._trees.changes
         held = self._held_out[self._of_slot]
         rates = solver.rates[held]
         shown = self._shown[held]
@@ -52,26 +64,32 @@ class Blend:
             self.share = share
         return expit(solver.likelihood.scores() + self.share * change)
 
+    def refit(self, solver: Solver) -> None:
+        """On every list."""
+        if self.share:
+            self._trees = self._fit(solver, np.ones(len(self._held_out), bool))
+
+    def weights(self) -> dict[Family, KeyedRows]:
+        return {TREES: KeyedRows(TREES.keys(), np.array([self.share]))} if self.share else {}
+
     def finish(self, builder: ModelBuilder, solver: Solver) -> float:
         """Gives the builder the trees, and takes their share from the groups. Returns the bias's shift."""
         if not self.share:
             return 0.0
-        builder.trees, change, mean = self._fit(solver, np.ones(len(self._held_out), bool))
-        builder.weights[TREES] = KeyedRows(TREES.keys(), np.array([self.share]))
+        builder.trees, change, mean = self._trees
         for group in self._replaced(solver):
             group.weights[:, MEAN] *= 1 - self.share
         rates = expit(solver.likelihood.scores() + self.share * change)
         level = self._shown @ (solver.rates - rates) / (self._shown @ (rates * (1 - rates)))
         return self.share * mean + level
 
-    def _fit(self, solver: Solver, lists: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray, float]:
-        """The trees, how far they would move each score in place of the groups, and those groups' mean."""
+    def _fit(self, solver: Solver, lists: np.ndarray) -> FittedTrees:
         replaced = solver.scores_from(self._replaced(solver))
         mean = float(replaced.mean())
         trees = self._booster.fit(solver.likelihood.scores() - replaced + mean, lists)
         if not len(trees["tree_leaves"]):
-            return trees, np.zeros(len(replaced)), 0.0
-        return trees, self._booster.scores(trees) + mean - replaced, mean
+            return FittedTrees(trees, np.zeros(len(replaced)), 0.0)
+        return FittedTrees(trees, self._booster.scores(trees) + mean - replaced, mean)
 
     def _replaced(self, solver: Solver) -> list[WeightGroup]:
         """The groups that trees could stand in for."""

@@ -14,6 +14,7 @@ from cyp_trainer.randomness import random_for
 
 DEPTH = 4
 FOLDS = 4
+LARGE_FOLD = 25_000  # slots. One such fold is enough to find the number of trees.
 MAX_TREES = 150
 PATIENCE = 15
 LEAST_FOLD = 250  # slots
@@ -81,6 +82,8 @@ class Booster:
         )
         if not self._count:
             splits = [(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(FOLDS)]
+            if len(splits[0][1]) >= LARGE_FOLD:
+                splits = splits[:1]
             stop = lightgbm.early_stopping(PATIENCE, verbose=False)
             losses = lightgbm.cv(self._settings, data, MAX_TREES, splits, callbacks=[stop])
             self._count = len(losses["valid cross_entropy-mean"])

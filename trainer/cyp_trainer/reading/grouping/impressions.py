@@ -100,7 +100,7 @@ def cut(work: Workspace, survey: Survey) -> None:
     limit = work.options.max_depth
     if max(survey.deepest["per_list"], survey.last_position) <= limit:
         return
-    work.run("CREATE TABLE uncut AS FROM impressions")
+    work.run("CREATE OR REPLACE TABLE uncut AS FROM impressions")
     is_total = "len(clicks) < len(ads)"
     # A total cannot say which clicks the slots that stay had. A plain 0 can, but is no fair sample of totals.
     has_totals = work.has_rows(f"FROM uncut WHERE {is_total} AND clicks[1] > 0")

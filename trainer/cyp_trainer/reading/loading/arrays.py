@@ -160,6 +160,7 @@ def sum_by_period(log: ClickLog) -> ClickLog:
         slot_clicks=np.bincount(slot, log.slot_clicks).astype(np.float64),
         last_time=np.maximum.reduceat(time[order], np.flatnonzero(is_first)),
         conversions=conversions,
+        part=None if log.part is None else np.maximum.reduceat(log.part[order], np.flatnonzero(is_first)),
     )
 
 

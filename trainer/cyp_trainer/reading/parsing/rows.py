@@ -87,6 +87,13 @@ class Survey:
         return spreading.first_position(self.counts["per_ad 0"], self.counts["per_ad 1"])
 
     @property
+    def slots(self) -> int:
+        """How many shown ads the rows hold, repeats included."""
+        per_ad = sum(rows for name, rows in self.counts.items() if name.startswith("per_ad "))
+        depths = range(self.deepest["per_list"] + 1)
+        return per_ad + sum(depth * self.counts[f"per_list {depth}"] for depth in depths)
+
+    @property
     def last_position(self) -> int:
         """Counted from 1, among the rows that have a request_id."""
         return max(self.deepest["listed"], self.deepest["per_ad"] + 1 - self.first_position, 1)

@@ -1,0 +1,21 @@
+"""A real Spark cluster on this machine, with two executor processes."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from cyp_trainer.aggregation import spark
+
+
+@contextmanager
+def local_cluster(folder, settings):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_HOME", str(Path(pyspark.__file__).parent))
+        patch.setenv("SPARK_SCALA_VERSION", "2.13")
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("SPARK_WORKER_DIR", str(folder))
+        patch.setattr(spark, "TASK_SETTINGS", spark.TASK_SETTINGS | {"spark.ui.enabled": "false"} | settings)
+        with spark.open_spark("local-cluster[2,1,1024]") as engine:
+            yield engine

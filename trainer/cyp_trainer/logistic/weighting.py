@@ -1,0 +1,91 @@
+"""How much each list counts: older ones less, and the clicks of a passing sale as those of a usual day."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from cyp_model.kernels.hashing import mix_all
+from cyp_model.kernels.index import number_keys
+from cyp_model.lists import NO_TIME
+from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
+from cyp_trainer.logistic.unusual_days import DAY, find_unusual_days
+from cyp_trainer.settings import Feature
+
+HALF_LIVES = (np.inf, 112, 56, 28, 14, 7, 3.5)  # days
+MIN_WEIGHT = 0.001
+STANDARD_ERRORS = 2.5
+
+
+class Weighting(NamedTuple):
+    newest: float = 0  # epoch seconds. The latest tenth of the lists are new, so a stray date ages nothing.
+    oldest: int = 0  # A list with no time counts as this old.
+    half_life_days: float = np.inf
+    unusual_days: tuple[tuple[int, float], ...] = ()  # each with its click rate over the usual one
+
+    @property
+    def stated_half_life(self) -> float | None:
+        """For the manifest, which has no infinity."""
+        return self.half_life_days if self.half_life_days < np.inf else None
+
+    def by_age(self, times: np.ndarray) -> np.ndarray:
+        """The weight of the lists at these times."""
+        age = np.maximum(self.newest - np.where(times == NO_TIME, self.oldest, times), 0) / DAY
+        return np.maximum(0.5 ** (age / self.half_life_days), MIN_WEIGHT)
+
+    def of_clicks(self, times: np.ndarray) -> np.ndarray:
+        """The same for their clicks."""
+        weights = self.by_age(times)
+        days = times // DAY
+        for day, level in self.unusual_days:
+            weights[days == day] /= level
+        return weights
+
+
+def learn_weighting(log: ClickLog, held_out: np.ndarray, features: Collection[Feature]) -> Weighting:
+    """`held_out` is a mask of the latest lists."""
+    times = log.lists.time
+    known = times != NO_TIME
+    if not known.any() or Feature.RECENCY not in features:
+        return Weighting()
+    oldest = int(times[known].min())
+    newest = float(np.quantile(np.where(known, times, oldest), 0.9))
+    weighting = Weighting(newest, oldest, unusual_days=tuple(find_unusual_days(log).items()))
+    if not held_out.any():
+        return weighting
+    return weighting._replace(half_life_days=_best_half_life(log, held_out, weighting))
+
+
+def _best_half_life(log: ClickLog, held_out: np.ndarray, weighting: Weighting) -> float:
+    """Tries each on a model that costs nothing: the COEC of each query, times that of each ad under it."""
+    lists = log.lists
+    row = lists.list_of_slot
+    query = lists.query[row]
+    match, _ = number_keys(mix_all(query.astype(np.uint64) << np.uint64(32) | lists.ad.astype(np.uint64)))
+    later = held_out[row]
+    clicks = clicks_by_slot(log) * weighting.of_clicks(lists.time)[row]
+    expected = log.impressions[row] * reference_rates(log)
+
+    def losses_by_query(weights: np.ndarray | float) -> np.ndarray:
+        weight = ~later * weights
+        predicted = expected
+        for group in (query, match):
+            lift = coec(np.bincount(group, weight * clicks), np.bincount(group, weight * predicted))
+            predicted = predicted * lift[group]
+        mean = predicted[later]
+        mean *= (clicks[later].sum() + 1) / (mean.sum() + 1)  # A shift of the whole level changes no choice.
+        return np.bincount(query[later], mean - clicks[later] * np.log(mean))
+
+    unweighted = losses_by_query(1.0)
+
+    def gains_by_query(half_life: float) -> np.ndarray:
+        """Lighter weights also curb this model's noise, so forgetting must beat even ones as light."""
+        weights = weighting._replace(half_life_days=half_life).by_age(lists.time)[row]
+        as_light = losses_by_query(float(np.average(weights, weights=expected * ~later)))
+        return min(unweighted, as_light, key=np.sum) - losses_by_query(weights)
+
+    gains = np.array([np.zeros(len(unweighted)), *map(gains_by_query, HALF_LIVES[1:])])
+    # Forgetting must gain several standard errors, taken over the queries, as the best of six is lucky.
+    standard_errors = np.sqrt((gains**2).sum(1))
+    return HALF_LIVES[int(np.argmax(gains.sum(1) - STANDARD_ERRORS * standard_errors))]
