@@ -111,13 +111,14 @@ def test_the_services_rows_give_clicks_revenue_and_conversions(evaluate, tmp_pat
 
 
 def test_a_row_per_ad_with_its_own_names_and_three_arms(evaluate, tmp_path):
-    lines = ["request_id,query,position,ad_id,clicks,bid,variant,user"]
+    lines = ["request_id,query,position,ad_id,clicks,cpc,variant,user"]
     for n in range(300):
         arm = ("new", "Control", "newer")[n % 3]
         lines.append(f"{n},q,1,a,{int(n % 3 == 2)},4,{arm},u{n % 150}")
         lines.append(f"{n},q,7,b,{n % 2},1,{arm},u{n % 150}")
     (tmp_path / "log.csv").write_text("\n".join(lines))
-    found = evaluate(tmp_path / "log.csv", "--column", "arm=variant", "--column", "bucket_key=user")
+    mappings = ["--column=arm=variant", "--column=bucket_key=user", "--column=bid=cpc"]
+    found = evaluate(tmp_path / "log.csv", *mappings)
     arms = found["ab_test"]["arms"]
     assert {name: arm["revenue"]["value"] for name, arm in arms.items()} == {
         "Control": 0.5,

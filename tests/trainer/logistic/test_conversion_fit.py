@@ -105,6 +105,13 @@ def half_life_of(searches, converted, times):
     return train(log, {}, SETTINGS).manifest["conversions"]["half_life_days"]
 
 
+def test_old_clicks_are_not_forgotten_by_luck():
+    """Nothing drifts here, and yet a half-life of 3.5 days gains over a standard error."""
+    rng = np.random.default_rng(16)
+    rows = [((f"q{rng.integers(300)}", f"a{rng.integers(500)}"), rng.random() < 0.3) for _ in range(1000)]
+    assert half_life_of(*zip(*rows, strict=True), np.sort(rng.integers(0, 200 * DAY, 1000))) is None
+
+
 def test_old_clicks_are_forgotten_when_other_ads_begin_to_convert():
     rng = np.random.default_rng(0)
     times = np.sort(rng.integers(0, 100 * DAY, 3000))

@@ -11,8 +11,9 @@ from cyp_trainer.evaluation.bootstrap import Bootstrap, Estimate
 from cyp_trainer.evaluation.result_table import Table
 from cyp_trainer.evaluation.traffic_split import Assignment, SplitCheck, check_split
 from cyp_trainer.reading import Events
+from cyp_trainer.reading.names import PRICES
 
-PRICE_COLUMNS = (Column("prices", "slot", "number"), Column("bid", "slot", "number"))  # the first wins
+PRICE_COLUMNS = tuple(Column(name, "slot", "number") for name in PRICES)
 LEAST_LIFT = 0.01  # No test is sized to find a smaller change.
 LEAST_EVENTS = 20  # With fewer clicks or conversions in an arm, resampling understates the noise.
 _STANDARD_ERRORS_TO_DECIDE = 2.8  # for a 95% interval that leaves out zero four times in five

@@ -14,6 +14,7 @@ SPLIT = ("arm", "bucket_key", "candidate_share")
 DECISION = ("model_version", *OFFER, "bids", "objective", "constraints", "auction", "ad_propensities", *SPLIT)
 LOG_COLUMNS = (*SHOWN, "clicks", "impressions", "click_time", "propensity", *DECISION)
 CONVERSIONS = ("conversions", "conversion_value", "conversion_time")
+PRICES = ("prices", "bid")  # of a click, read only for an A/B test. The first wins.
 SNAPSHOT_DATE = "snapshot_date"  # of a row of the catalogue
 NESTED = ("features", "ad_features")  # where a response's log row has the own columns
 OUTCOMES = ("clicks", "impressions", "click_time", *CONVERSIONS)
@@ -71,7 +72,7 @@ def own_columns(schema: Schema, features: Iterable[str], renames: Renames) -> li
 
 def check_renames(renames: Iterable[str], own: Iterable[OwnColumn]) -> None:
     """Refuses a `--column OURS=THEIRS` whose OURS is no column that is read."""
-    known = [*LOG_COLUMNS, *DEFAULT_COLUMNS, *CONVERSIONS, *NESTED, SNAPSHOT_DATE]
+    known = [*LOG_COLUMNS, *DEFAULT_COLUMNS, *CONVERSIONS, *PRICES, *NESTED, SNAPSHOT_DATE]
     known += [column.name for column in own]
     for ours in renames:
         if ours not in known:
