@@ -1,4 +1,4 @@
-# make bench ARGS="--only rank,cold --peer path/to/peer.py"; docs/speed.md has the options.
+# make bench ARGS="--only compose,rank --peer path/to/peer.py"; docs/speed.md has the options.
 .PHONY: bench
 
 bench: .venv/installed-dev

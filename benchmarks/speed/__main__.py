@@ -1,22 +1,24 @@
 import argparse
+import signal
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from benchmarks.speed import cold, footprint, offline, rank, reloads, report, results
+from benchmarks.speed import footprint, latency, report, results, throughput, training
 from benchmarks.speed.bench import FULL, QUICK, ROOT, Bench, say
 
 PARTS = {
-    "rank": rank.measure,
-    "reloads": reloads.measure,
-    "cold": cold.measure,
-    "compose": offline.compose,
-    "train": offline.train,
-    "warp": offline.warp,
-    "score": offline.score,
+    "compose": throughput.compose,
+    "rank": throughput.rank,
+    "new": throughput.new_ads,
+    "reloads": latency.reloads,
+    "live": latency.live,
+    "workers": footprint.four_workers,
     "footprint": footprint.usual_size,
-    "footprint10": footprint.ten_times,
+    "train": training.train,
+    "warp": training.warp,
 }
+PART_SECONDS = 900  # The longest that a part may take, with room to install, compile and fit.
 
 
 def arguments() -> argparse.Namespace:
@@ -30,7 +32,8 @@ def arguments() -> argparse.Namespace:
     add("--keep-models", action="store_true", help="reuse models although the source has changed")
     options = parser.parse_args()
     options.only = [name for name in options.only.split(",") if name != "report"]
-    if unknown := set(options.only) - set(PARTS):
+    unknown = set(options.only) - set(PARTS)
+    if unknown:
         parser.error(f"there is no part named {min(unknown)!r}; choose from {', '.join(PARTS)}")
     if options.peer and not options.peer.is_file():
         parser.error(f"{options.peer} is not a file")
@@ -44,12 +47,15 @@ def main() -> None:
     bench = Bench(options.work.resolve(), size, options.peer and options.peer.resolve(), options.keep_models)
     path = bench.work / "quick.json" if options.quick else ROOT / "benchmarks/speed/results.json"
     parts = results.read(path)
+    for kind in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):  # Exiting stops every server on its way.
+        signal.signal(kind, lambda number, _: sys.exit(f"stopped by {signal.Signals(number).name}"))
     for name in options.only:
         say(f"== {name}")
+        signal.alarm(PART_SECONDS)
         with bench.log.open("a") as log, redirect_stdout(log):
             parts[name] = PARTS[name](bench)
+        parts = {name: parts[name] for name in PARTS if name in parts}
         results.write(path, parts)
-    parts = {name: parts[name] for name in PARTS if name in parts}
     if not parts:
         sys.exit(f"{path} has no results yet; run a part first")
     print(report.publish(parts, bench.work if options.quick else ROOT / "docs"))

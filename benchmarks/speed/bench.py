@@ -17,13 +17,12 @@ _STARTED = time.monotonic()
 class Size(NamedTuple):
     queries: int
     bodies: int
-    lists_to_score: int
     seconds: int  # of one run under load
     rounds: int
 
 
-FULL = Size(queries=49_500, bodies=2_000, lists_to_score=1_000_000, seconds=3, rounds=3)
-QUICK = Size(queries=1_000, bodies=100, lists_to_score=20_000, seconds=1, rounds=1)
+FULL = Size(queries=49_500, bodies=2_000, seconds=2, rounds=3)
+QUICK = Size(queries=1_000, bodies=100, seconds=1, rounds=1)
 
 
 def say(text: str) -> None:
@@ -47,13 +46,15 @@ class Bench:
         return self._install("libraries")
 
     @cached_property
-    def mlserver_python(self) -> Path:
-        return self._install("mlserver")
+    def trees_python(self) -> Path:
+        return self._install("trees")
 
     def _install(self, name: str) -> Path:
         """An environment with the pinned peers, which falls back on the project's for other imports."""
-        folder, pins = self.work / name, Path(__file__).parent / f"peers/{name}.txt"
-        python, installed = folder / "bin/python", folder / "installed.txt"
+        folder = self.work / name
+        pins = Path(__file__).parent / f"peers/{name}.txt"
+        python = folder / "bin/python"
+        installed = folder / "installed.txt"
         if not installed.exists() or installed.read_text() != pins.read_text():
             say(f"installing {pins.name}")
             venv.create(folder, clear=True, symlinks=True, with_pip=True)

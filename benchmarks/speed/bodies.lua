@@ -25,8 +25,8 @@ local only_thread
 
 function setup(thread) only_thread = thread end
 
-function done(summary, latency)
+function done(summary)
   local errors = summary.errors
   local failed = only_thread:get("refused") + errors.connect + errors.read + errors.write + errors.timeout
-  print(summary.requests, summary.duration, latency:percentile(99), failed)
+  print(summary.requests, summary.duration, failed)
 end

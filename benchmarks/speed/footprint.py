@@ -1,71 +1,79 @@
-"""What a model costs to fit, store, start and hold, at the usual size and at ten times it."""
+"""What a model costs to fit, store, start and hold, and how much of it the workers share."""
 
 import re
 import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from benchmarks.speed.bench import Bench, say
+import numpy as np
+
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.latency import twin_of
 from benchmarks.speed.load import Target, saturate
 from benchmarks.speed.processes import cyp, megabytes
-from benchmarks.speed.reloads import twin_of
-from benchmarks.speed.results import Part
+from benchmarks.speed.results import Comparison, Part
 from benchmarks.speed.workload import Workload
+from cyp_model.format.model import Model
 from cyp_model.stores import Store, open_store
 from tests.processes.redis_server import RedisServer
 from tests.processes.service import Service
 
+SIZE = "The model's file, MB"
 START = "Start-up to ready, s"
 RESIDENT = "Resident memory under load, MB"
 HELP = "`cyp --help`, s"
-AIMS = {START: 3, RESIDENT: 300, HELP: 0.3}
+AIMS = {SIZE: 30, START: 3, RESIDENT: 300, HELP: 0.3}
 _LISTS = 100
 
 Figures = dict[str, list[float]]
 
 
 def usual_size(bench: Bench) -> Part:
-    return _measure(bench, Workload(bench), "Usual size")
-
-
-def ten_times(bench: Bench) -> Part:
-    return _measure(bench, Workload(bench, times=10), "Ten times")
-
-
-def _measure(bench: Bench, workload: Workload, title: str) -> Part:
+    workload = Workload(bench)
     model = workload.model
     cost = workload.training_cost
-    bodies = workload.bodies(_LISTS)
+    bodies = workload.bodies("rank", _LISTS)
     lists = model.manifest["data"]["lists"]
     figures: Figures = defaultdict(list)
     figures["Distinct lists in the log"] = [lists]
     figures["Fit, s for a million lists"] = [cost.seconds / lists * 1e6]
     figures["Fit's peak memory, MB"] = [cost.peak_megabytes]
     figures["The same for a million lists, MB"] = [cost.peak_megabytes / lists * 1e6]
+    figures[SIZE] = [len(model.blob) / 1e6]
     with RedisServer() as redis:
         store = open_store(redis.url)
-        empty = redis.client.info("memory")["used_memory"]
-        versions = [store.publish(model).version]
-        figures["Model in Redis, MB"] = [(redis.client.info("memory")["used_memory"] - empty) / 1e6]
-        versions.append(store.publish(twin_of(model)).version)
-
+        versions = [store.publish(version).version for version in (model, twin_of(model))]
         with Service(redis.url):  # Compiles, if need be, which leaves a process larger.
             pass
-        for _ in range(bench.size.rounds):
+        for turn in range(bench.size.rounds):
             started = time.perf_counter()
-            with Service(redis.url):
+            with Service(redis.url) as service:
                 figures[START].append(time.perf_counter() - started)
-
-        with Service(redis.url) as one:
-            for turn in range(bench.size.rounds):
-                saturate(_target(one), bodies, 1)
-                figures[RESIDENT].append(service_megabytes(one))
-                _measure_reload(one, store, versions[turn % 2], figures)
-            with Service(redis.url, workers=2) as two:
-                _measure_second_worker(bench, one, two, bodies, figures)
+                saturate(_target(service), bodies, 1)
+                figures[RESIDENT].append(service_megabytes(service))
+                _measure_reload(service, store, versions[turn % 2], figures)
     figures[HELP] = [cyp("--help").seconds for _ in range(5)]
-    return Part(title=title, footprint=dict(figures))
+    return Part(footprint=dict(figures))
+
+
+def four_workers(bench: Bench) -> Part:
+    """The model is padded to ten times its size with weights that nothing reads."""
+    workload = Workload(bench)
+    model = workload.model
+    weights = model.arrays["weights"]
+    padding = np.ones(9 * len(model.blob) // weights.itemsize, weights.dtype)
+    padded = Model(model.arrays | {"weights": np.append(weights, padding)}, model.manifest)
+    row = Comparison("Memory of four workers, ten times the model", "one worker", "MB", 1 / 1.5)
+    with TemporaryDirectory(dir=bench.work) as store:
+        open_store(store).publish(padded)
+        for workers, side in ((1, row.theirs), (4, row.ours)):
+            with Service(store, workers=workers) as service:
+                for _ in range(bench.size.rounds):
+                    saturate(_target(service), workload.bodies("rank", _LISTS), 1)
+                    side.append(service_megabytes(service))
+    return Part([row])
 
 
 def _measure_reload(service: Service, store: Store, version: str, figures: Figures) -> None:
@@ -82,18 +90,6 @@ def _measure_reload(service: Service, store: Store, version: str, figures: Figur
     figures["Activation to serving, s"].append(time.perf_counter() - started)
     figures["A worker's CPU for a reload, ms"].append((_exact_cpu_seconds(worker) - worker_seconds) * 1e3)
     figures["Peak during a reload, MB"].append(peak)
-
-
-def _measure_second_worker(bench: Bench, one: Service, two: Service, bodies: Path, figures: Figures) -> None:
-    for service in (one, two):
-        saturate(_target(service), bodies, 1, pin=False)
-    for _ in range(bench.size.rounds):
-        single = saturate(_target(one), bodies, bench.size.seconds, pin=False).rate
-        double = saturate(_target(two), bodies, bench.size.seconds, pin=False).rate
-        figures[f"Requests/s of one worker, {_LISTS} lists"].append(single)
-        figures["Two workers, times one"].append(double / single)
-        figures["Memory with two workers, MB"].append(service_megabytes(two))
-        say(f"workers: {single:,.0f} and {double:,.0f} requests/s")
 
 
 def service_megabytes(service: Service) -> float:

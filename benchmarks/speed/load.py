@@ -23,36 +23,38 @@ _PATIENCE_SECONDS = 10
 class Target(NamedTuple):
     port: int
     pid: int
-    path: str = "/v1/rank"
 
 
 class Saturated(NamedTuple):
     rate: float
-    p99_seconds: float
     cpu_seconds: float  # the server's, for one request
 
 
-def saturate(target: Target, bodies: Path, seconds: int, *extra: int, pin: bool = True) -> Saturated:
-    connections = CONNECTIONS if pin else 4 * CONNECTIONS  # More of them spread more evenly over workers.
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", f"--timeout={_PATIENCE_SECONDS}", "-s"]
-    command += [Path(__file__).with_name("bodies.lua"), f"http://127.0.0.1:{target.port}{target.path}"]
+def route_of(bodies: Path) -> str:
+    """A file of bodies is named after its route, as rank-10.jsonl is."""
+    return f"/v1/{bodies.name.partition('-')[0]}"
+
+
+def saturate(target: Target, bodies: Path, seconds: int, *extra: int) -> Saturated:
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", f"--timeout={_PATIENCE_SECONDS}", "-s"]
+    command += [Path(__file__).with_name("bodies.lua"), f"http://127.0.0.1:{target.port}{route_of(bodies)}"]
     before = cpu_seconds(target.pid)
-    with pinned(LOAD_CORE) if pin else ExitStack():
+    with pinned(LOAD_CORE):
         output = subprocess.check_output([*command, "--", bodies, *map(str, extra)], text=True)
     cpu = _cpu_seconds_once_idle(target.pid) - before
-    requests, microseconds, p99, failed = map(float, output.splitlines()[-1].split())
+    requests, microseconds, failed = map(float, output.splitlines()[-1].split())
     if failed or not requests:
         sys.exit(f"{failed:.0f} of {requests:.0f} requests from {bodies.name} failed:\n{output}")
-    return Saturated(requests / microseconds * 1e6, p99 / 1e6, cpu / requests)
+    return Saturated(requests / microseconds * 1e6, cpu / requests)
 
 
 def _cpu_seconds_once_idle(pid: int) -> float:
     """The requests that wrk left behind must not slow the next server down."""
     before = -1.0
-    while (now := cpu_seconds(pid)) > before:
-        before = now
+    while cpu_seconds(pid) > before:
+        before = cpu_seconds(pid)
         time.sleep(0.05)
-    return now
+    return before
 
 
 class _Connection:
@@ -60,7 +62,8 @@ class _Connection:
         self.socket = socket.create_connection(("127.0.0.1", port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._parser = httptools.HttpResponseParser(self)
-        self.due, self._complete = 0.0, False
+        self._complete = False
+        self.due = 0.0
 
     def fileno(self) -> int:
         return self.socket.fileno()
@@ -71,7 +74,8 @@ class _Connection:
     def read_answer(self) -> bool:
         """Whether the answer is now whole."""
         self._complete = False
-        if not (data := self.socket.recv(1 << 16)):
+        data = self.socket.recv(1 << 16)
+        if not data:
             sys.exit("the server closed a connection under load")
         self._parser.feed_data(data)
         if self._complete and self._parser.get_status_code() != 200:
@@ -81,7 +85,8 @@ class _Connection:
 
 def at_fixed_rate(target: Target, bodies: Path, rate: float, seconds: float) -> list[float]:
     """Each request's latency, counted from when it was due, whether or not earlier ones were answered."""
-    head = f"POST {target.path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n".encode()
+    head = f"POST {route_of(bodies)} HTTP/1.1\r\nHost: 127.0.0.1\r\n".encode()
+    head += b"Content-Type: application/json\r\n"
     lines = bodies.read_bytes().splitlines()
     requests = [head + b"Content-Length: %d\r\n\r\n" % len(body) + body for body in lines]
     with ExitStack() as stack, pinned(LOAD_CORE):
@@ -90,7 +95,10 @@ def at_fixed_rate(target: Target, bodies: Path, rate: float, seconds: float) -> 
             stack.enter_context(connection.socket)
         gc.disable()
         stack.callback(gc.enable)
-        busy, latencies, sent, total = set(), [], 0, round(rate * seconds)
+        busy = set()
+        latencies = []
+        sent = 0
+        total = round(rate * seconds)
         start = time.perf_counter() + 0.2  # The server accepts the connections meanwhile.
         while len(latencies) < total:
             wait = start + sent / rate - time.perf_counter()

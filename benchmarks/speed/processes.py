@@ -47,6 +47,16 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+@contextmanager
+def running(*command: Any, **options: Any) -> Iterator[subprocess.Popen]:
+    """A process that does not outlive the block."""
+    with subprocess.Popen([str(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 class Cost(NamedTuple):
     seconds: float
     peak_megabytes: float
@@ -55,13 +65,14 @@ class Cost(NamedTuple):
 def run(*command: Any, stdout: Any = subprocess.DEVNULL, **options: Any) -> Cost:
     """Runs a command to its end, and stops the benchmark if it fails."""
     with TemporaryFile("w+") as stderr:
-        started, peak = time.perf_counter(), 0.0
-        process = subprocess.Popen([str(word) for word in command], stdout=stdout, stderr=stderr, **options)
-        # getrusage would report this process's own peak, which a child inherits.
-        while process.poll() is None:
-            with suppress(OSError):
-                peak = max(peak, megabytes(process.pid, "VmHWM"))
-            time.sleep(max(0.002, min(0.02, (time.perf_counter() - started) / 200)))
+        started = time.perf_counter()
+        peak = 0.0
+        with running(*command, stdout=stdout, stderr=stderr, **options) as process:
+            # getrusage would report this process's own peak, which a child inherits.
+            while process.poll() is None:
+                with suppress(OSError):
+                    peak = max(peak, megabytes(process.pid, "VmHWM"))
+                time.sleep(max(0.002, min(0.02, (time.perf_counter() - started) / 200)))
         seconds = time.perf_counter() - started
         if process.returncode:
             stderr.seek(0)

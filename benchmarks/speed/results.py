@@ -15,8 +15,8 @@ class Comparison(msgspec.Struct):
 
     work: str
     peer: str
-    unit: str  # A rate ends in "/s". Any other unit is a time.
-    target: float  # The least speed, as a multiple of the peer's.
+    unit: str  # A rate ends in "/s". Of any other unit, less is better.
+    target: float | None  # The least speed, as a multiple of the peer's.
     ours: list[float] = []
     theirs: list[float] = []
     note: str = ""
@@ -27,6 +27,10 @@ class Comparison(msgspec.Struct):
     @property
     def ratio(self) -> float:
         return self._speed(median(self.ours), median(self.theirs))
+
+    @property
+    def is_missed(self) -> bool:
+        return self.ratio < (self.target or 0)
 
     @property
     def ratios(self) -> list[float]:
@@ -41,8 +45,6 @@ def _circumstances() -> str:
 
 class Part(msgspec.Struct):
     comparisons: list[Comparison] = []
-    title: str = ""
-    details: str = ""  # Markdown
     footprint: dict[str, list[float]] = {}
     circumstances: str = msgspec.field(default_factory=_circumstances)
 
@@ -62,5 +64,6 @@ def figure(value: float) -> str:
 
 def spread(values: list[float], middle: float | None = None) -> str:
     """The median and the range."""
-    low, high = figure(min(values)), figure(max(values))
+    low = figure(min(values))
+    high = figure(max(values))
     return low if low == high else f"{figure(middle or median(values))} ({low} to {high})"

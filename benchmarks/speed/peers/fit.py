@@ -1,4 +1,4 @@
-"""LOG ADS OUTPUT: fits the LightGBM peer. It is built to be timed; its quality is not measured here."""
+"""LOG ADS FOLDER: fits and compiles the peer. It is built to be timed; its quality is not measured here."""
 
 import pickle
 import sys
@@ -9,53 +9,104 @@ import lightgbm
 import numpy as np
 import polars as pl
 
-from benchmarks.speed.peers.trees import Request, Trees, words_of
+from benchmarks.speed.peers.trees import (
+    DEPTH,
+    FEATURES,
+    AdNumbers,
+    SentAd,
+    Trees,
+    TreesRequest,
+    compiled,
+    words_of,
+)
 
-TREES, FEATURES = 200, 40
+TREES = 200
+LEAVES = 31
+_NUMBERS = list(AdNumbers.__struct_fields__)
 
 
-def histories(slots: pl.DataFrame, *keys: str) -> dict:
-    clicks, expected = pl.col("clicks").sum(), pl.col("expected").sum()
-    rows = slots.group_by(keys).agg(ratio=(clicks + 2) / (expected + 2), expected=expected).iter_rows()
-    if len(keys) == 1:
-        return {row[0]: row[1:] for row in rows}
-    nested = defaultdict(dict)
-    for row in rows:
-        nested[row[0]][row[1]] = row[2:]
-    return dict(nested)
-
-
-def main(log_path: str, ads_path: str, output: str) -> None:
-    ads = {ad["ad_id"]: ad for ad in pl.read_csv(ads_path, infer_schema=False).iter_rows(named=True)}
-    log = pl.read_csv(log_path, schema_overrides={"clicks": pl.String}).with_columns(
-        pl.col("ads").str.split("|"), pl.col("clicks").str.split("|").cast(pl.List(pl.Int64))
+def read_slots(path: str) -> pl.DataFrame:
+    """A row for each of a list's first DEPTH ads, from a log of lists or one of single requests."""
+    log = pl.read_csv(path, infer_schema=False)
+    if "ads" in log.columns:
+        log = log.with_row_index("request_id").with_columns(pl.col("ads", "clicks").str.split("|"))
+        log = log.explode("ads", "clicks").rename({"ads": "ad_id"})
+    else:
+        log = log.with_columns(pl.col(_NUMBERS).cast(float).fill_null(0), impressions=pl.lit(1))
+    log = log.with_columns(
+        pl.col("clicks", "impressions").cast(int),
+        rank=pl.int_range(pl.len()).over("request_id"),
+        half=pl.col("request_id").rank("dense") % 2,
     )
-    # Histories come from half of the lists, or the trees would only read their own labels back.
-    slots = log.gather_every(2).with_columns(position=pl.int_ranges(pl.col("ads").list.len()))
-    rate = (pl.col("clicks").sum() / pl.col("impressions").sum()).over("position")
-    slots = slots.explode("ads", "clicks", "position").with_columns(
-        rate=rate,
-        expected=rate * pl.col("impressions"),
-        domain=pl.col("ads").replace_strict({ad_id: ad["domain"] for ad_id, ad in ads.items()}),
-    )
-    words = pl.DataFrame({"ads": list(ads), "word": [list(words_of(ad)) for ad in ads.values()]})
-    by_word = histories(slots.select("ads", "clicks", "expected").join(words, "ads").explode("word"), "word")
-    levels = (["query"], ["ads"], ["domain"], ["query", "ads"], ["query", "domain"])
+    rate = (pl.col("clicks").sum() / pl.col("impressions").sum()).over("rank")
+    return log.filter(pl.col("rank") < DEPTH).with_columns(rate=rate, expected=rate * pl.col("impressions"))
+
+
+def histories(slots: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    expected = pl.col("expected").sum()
+    return slots.group_by(keys).agg(lift=(pl.col("clicks").sum() + 2) / (expected + 2), expected=expected)
+
+
+def history_by(slots: pl.DataFrame, key: str) -> dict[str, tuple]:
+    return {row[0]: row[1:] for row in histories(slots, key).iter_rows()}
+
+
+def tables(slots: pl.DataFrame, ads: dict[str, SentAd]) -> Trees:
+    domains = {ad_id: ad.domain for ad_id, ad in ads.items()}
+    words = pl.DataFrame({"ad_id": list(ads), "word": [list(words_of(ad)) for ad in ads.values()]})
+    by_query = defaultdict(dict)
+    for query, ad_id, lift, _ in histories(slots, "query", "ad_id").iter_rows():
+        by_query[query][ad_id] = lift
     trees = Trees(
-        slots.unique("position").sort("position")["rate"].to_numpy().astype(np.float32),
-        *(histories(slots, *keys) for keys in levels),
-        {word: ratio for word, (ratio, _) in by_word.items()},
+        position_rates=slots.unique("rank").sort("rank")["rate"].to_numpy().astype(np.float32),
+        query_history=history_by(slots, "query"),
+        ad_history=history_by(slots, "ad_id"),
+        domain_history=history_by(slots.with_columns(pl.col("ad_id").replace_strict(domains)), "ad_id"),
+        word_history=history_by(slots.join(words, "ad_id").explode("word"), "word"),
+        query_ad_lift=dict(by_query),
+        table=np.zeros((2 * len(ads), FEATURES), np.float32),
+        bits=np.zeros(2 * len(ads), np.uint64),
     )
-    trees.ads = {ad_id: trees.describe(ad_id, ad) for ad_id, ad in ads.items()}
+    for ad_id, ad in ads.items():
+        trees.add(ad_id, ad)
+    return trees
 
-    rest = log.gather_every(2, offset=1)
-    rows = np.vstack([trees.features(Request(q, [ids])) for q, ids in rest.select("query", "ads").rows()])
-    shown = rest["impressions"].to_numpy()
-    data = lightgbm.Dataset(rows, rest["clicks"].list.sum().to_numpy() / shown, weight=shown)
-    trees.booster = lightgbm.train({"learning_rate": 0.05, "verbose": -1, "num_threads": 1}, data, TREES)
-    assert (trees.booster.num_trees(), trees.booster.num_feature()) == (TREES, FEATURES)
-    Path(output).write_bytes(pickle.dumps(trees))
+
+def request_of(shown: dict) -> TreesRequest:
+    request = TreesRequest(shown["query"][0], [shown["ad_id"]])
+    if _NUMBERS[0] in shown:
+        for ad_id, *numbers in zip(shown["ad_id"], *(shown[name] for name in _NUMBERS), strict=True):
+            request.ads[ad_id] = SentAd(features=AdNumbers(*numbers))
+    return request
+
+
+def fit(folder: Path, name: str, objective: str, rows: list[np.ndarray], counts: pl.DataFrame) -> None:
+    shown = counts["impressions"].to_numpy()
+    data = lightgbm.Dataset(np.vstack(rows), counts["clicks"].to_numpy() / shown, weight=shown)
+    settings = {"objective": objective, "num_leaves": LEAVES, "learning_rate": 0.05, "verbose": -1}
+    booster = lightgbm.train(settings | {"num_threads": 1}, data, TREES)
+    assert (booster.num_trees(), booster.num_feature()) == (TREES, FEATURES)
+    booster.save_model(folder / f"{name}.txt")
+    compiled(folder, name)
+
+
+def main(log_path: str, ads_path: str, folder: Path) -> None:
+    texts = pl.read_csv(ads_path, infer_schema=False).select("ad_id", "title", "body", "domain").fill_null("")
+    slots = read_slots(log_path)
+    # Histories come from half of the lists, or the trees would only read their own labels back.
+    trees = tables(slots.filter(half=0), {ad_id: SentAd(*text) for ad_id, *text in texts.iter_rows()})
+    folder.mkdir()
+    (folder / "tables.pickle").write_bytes(pickle.dumps(trees))
+
+    lists = slots.filter(half=1).group_by("request_id", maintain_order=True).all()
+    requests = list(map(request_of, lists.iter_rows(named=True)))
+    counts = lists.select(pl.col("clicks").list.sum(), pl.col("impressions").list.first())
+    fit(folder, "lists", "regression", list(map(trees.list_rows, requests)), counts)
+    if _NUMBERS[0] in slots.columns:
+        rows = [trees.candidate_rows(request, request.lists[0]) for request in requests]
+        counts = lists.select("clicks", "impressions").explode("clicks", "impressions")
+        fit(folder, "candidates", "binary", rows, counts)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
