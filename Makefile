@@ -21,16 +21,19 @@ check-release: .venv/installed-dev
 
 include benchmarks/bench.mk
 
-lock: | $(BIN)/pip
-	$(BIN)/pip install --quiet uv
+lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --all-extras --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml -o requirements.lock
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml requirements.lock | $(BIN)/pip
-	$(BIN)/pip install --quiet -c requirements.lock -e .
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
+# uv installs several times as fast as pip does.
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip

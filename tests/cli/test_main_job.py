@@ -8,6 +8,7 @@ import subprocess
 import httpx
 import pytest
 
+from cyp_cli.commands.demo import compile_scoring
 from cyp_model import Ranker
 from cyp_trainer.reading import read_ads
 from cyp_trainer.simulator import write_market
@@ -90,6 +91,7 @@ def test_a_mistake_is_one_line(arguments, cause):
 
 
 def test_the_demo_prints_a_request_that_works():
+    compile_scoring()  # The demo would hide its failure, and only be slower.
     port = free_port()
     with subprocess.Popen([*CYP, "demo", "--port", str(port)], stdout=subprocess.PIPE, text=True) as demo:
         try:

@@ -15,6 +15,7 @@ from cyp_cli.training import progress_bar, summary_lines
 app = typer.Typer()
 
 NAME = "demo"
+DEPTH = 4
 WAIT_SECONDS = 2  # for an impression's clicks
 
 
@@ -41,10 +42,13 @@ def demo(
         playground_values={"segment": list(filter(None, SEGMENTS)), "interests": list(STYLES)},
     )
     models = open_store(store, NAME)
-    shop = Marketplace(queries=500, requests=20_000, max_depth=4)
+    script = f"import gc, {__name__} as demo; gc.disable(); demo.compile_scoring()"
     with progress_bar() as progress:
         progress("Training on a simulated marketplace (a first run also compiles the kernels)", 0)
-        model = train(shop.train.log, shop.train_ads, progress=progress)
+        # Should it fail, this process compiles the same kernels, and says why.
+        with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL):
+            shop = Marketplace(queries=500, requests=20_000, max_depth=DEPTH)
+            model = train(shop.train.log, shop.train_ads, progress=progress)
         models.activate(models.publish(model).version, check=Ranker)
 
     query = shop.queries[0]
@@ -72,3 +76,20 @@ def demo(
             serve(settings)
         finally:
             learner.terminate()
+
+
+def compile_scoring() -> None:
+    """Fills the cache with the service's kernels, on a second core, while training compiles its own."""
+    from cyp_model import Ranker
+    from cyp_model.features.records import new_records
+    from cyp_model.format.model import Model
+    from cyp_model.format.stored_ads import ad_arrays
+    from cyp_trainer.builder import ModelBuilder
+
+    # A model with no ads, since encoding them takes a kernel that training is compiling meanwhile.
+    builder = ModelBuilder(DEPTH)
+    draft = builder.draft()
+    layout = builder.arrays().layout
+    arrays = draft.arrays | ad_arrays(layout, new_records(layout, 1), [], [])
+    manifest = draft.manifest | {"probes": [], "has_click_rates": True, "cell_shares": []}
+    Ranker(Model(arrays, manifest), verify=False)
