@@ -16,6 +16,7 @@ from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.logistic.weight_update import WeightGroup
 
 PESSIMISM = 1.0  # log odds for each unit of variance
+MOST_PENALTY = 0.08  # in log odds. Where ads differ widely, more misjudges the small advertisers of real logs.
 _OF_THE_AD = {"ad.id", *(f"ad[{name}]" for name in RECORDED_NAMES)}
 
 
@@ -26,14 +27,15 @@ def score_corrections(solver: Solver) -> tuple[np.ndarray, float]:
     """
     solver.measure_precisions()
     groups = _groups(solver)
-    added = solver.scores_from(groups, list(map(_bonus, groups)))
+    added = solver.scores_from(groups, _bonuses(groups))
     shift = -float(np.average(added, weights=solver.shown() * solver.rates * (1 - solver.rates) + 1e-30))
     return added + shift, shift
 
 
 def correct_weights(solver: Solver) -> None:
-    for group in _groups(solver):
-        group.weights[:, MEAN] += _bonus(group)
+    groups = _groups(solver)
+    for group, bonus in zip(groups, _bonuses(groups), strict=True):
+        group.weights[:, MEAN] += bonus
 
 
 def _groups(solver: Solver) -> list[WeightGroup]:
@@ -47,6 +49,8 @@ def _groups(solver: Solver) -> list[WeightGroup]:
     ]
 
 
-def _bonus(group: WeightGroup) -> np.ndarray:
+def _bonuses(groups: list[WeightGroup]) -> list[np.ndarray]:
     """A weight that the model lacks has its prior's variance, so a stored one gains by what it has less."""
-    return PESSIMISM * (group.variance - 1 / group.precisions)
+    of_unknown_ad = sum(group.variance for group in groups)
+    pessimism = min(PESSIMISM, MOST_PENALTY / of_unknown_ad) if groups else 0
+    return [pessimism * (group.variance - 1 / group.precisions) for group in groups]
