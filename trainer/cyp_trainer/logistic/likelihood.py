@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from cyp_model.jit import kernel, leaf
+from cyp_model.limits import MAX_DEPTH
 from cyp_trainer.clicklog import ClickLog
 
 # The columns of weights and scores: the fitted value, and a draw of its error (see `weight_update`).
@@ -22,6 +23,8 @@ MEAN, DRAW = range(2)
 SLOPE, CURVATURE, DRAW_SLOPE, STEP, DRAW_STEP, NOISE = range(6)
 _WIDTH = 6
 
+ABOVE, BELOW = range(2)
+NO_RIVALRY = np.zeros(2)
 CURVATURE_CAP = 4.0
 LONGEST_STEP = 1.5  # In log odds. Further than this, the quadratic is not to be trusted.
 
@@ -53,10 +56,15 @@ class Likelihood(NamedTuple):
         """Each slot's click rate, held out or not."""
         return expit(self.scores())
 
-    def quadratics(self, units: np.ndarray, size: int, cap: float, update: bool = False) -> np.ndarray:
-        """The slots' quadratics, summed by `units` to (size, 6). `update` first steps the multipliers."""
+    def quadratics(
+        self, units: np.ndarray, size: int, cap: float, update: bool = False, rivalry: np.ndarray = NO_RIVALRY
+    ) -> np.ndarray:
+        """The slots' quadratics, summed by `units` to (size, 6). `update` first steps the multipliers.
+
+        With the weights of `rivalry`, a score also answers for what it does to the list's other slots.
+        """
         sums = np.zeros((size, _WIDTH), np.float32)
-        _add_quadratics(self, cap, update, units, sums)
+        _add_quadratics(self, cap, update, rivalry, units, sums, np.zeros((MAX_DEPTH, 3)))
         return sums
 
 
@@ -87,7 +95,16 @@ def _capped(fit: Likelihood, slot: int, column: int, slope: float, share: float,
 
 
 @leaf
-def _add_quadratics(fit: Likelihood, cap: float, update: bool, units: np.ndarray, sums: np.ndarray) -> None:
+def _add_quadratics(
+    fit: Likelihood,
+    cap: float,
+    update: bool,
+    rivalry: np.ndarray,
+    units: np.ndarray,
+    sums: np.ndarray,
+    of_list: np.ndarray,
+) -> None:
+    """`of_list` has room for the first three columns of one list's quadratics."""
     for row in range(len(fit.clicks)):
         shown = fit.impressions[row]
         if shown == 0:
@@ -119,8 +136,27 @@ def _add_quadratics(fit: Likelihood, cap: float, update: bool, units: np.ndarray
 
             curvature = max(curvature, abs(slope) / LONGEST_STEP)
             share = cap / (cap + curvature)
-            unit = units[slot]
-            sums[unit, SLOPE] += _capped(fit, slot, MEAN, slope, share, update)
-            sums[unit, CURVATURE] += share * curvature
-            sums[unit, DRAW_SLOPE] += _capped(fit, slot, DRAW, draw_slope, share, update)
-            sums[unit, NOISE] += noise
+            own = of_list[slot - first]
+            own[SLOPE] = _capped(fit, slot, MEAN, slope, share, update)
+            own[CURVATURE] = share * curvature
+            own[DRAW_SLOPE] = _capped(fit, slot, DRAW, draw_slope, share, update)
+            for column in (SLOPE, CURVATURE, DRAW_SLOPE):
+                sums[units[slot], column] += own[column]
+            sums[units[slot], NOISE] += noise
+        if rivalry[ABOVE] or rivalry[BELOW]:
+            _add_effects_on_rivals(fit, first, of_list[: len(slots)], rivalry, units, sums)
+
+
+@leaf
+def _add_effects_on_rivals(
+    fit: Likelihood, first: int, of_list: np.ndarray, rivalry: np.ndarray, units: np.ndarray, sums: np.ndarray
+) -> None:
+    for rank in range(len(of_list)):
+        alone = 1 / (1 + np.exp(-fit.own_scores[first + rank, MEAN]))
+        unit = sums[units[first + rank]]
+        for other in range(len(of_list)):
+            if other != rank:
+                effect = alone * (1 - alone) * rivalry[ABOVE if rank < other else BELOW]
+                unit[SLOPE] += effect * of_list[other, SLOPE]
+                unit[CURVATURE] += effect**2 * of_list[other, CURVATURE]
+                unit[DRAW_SLOPE] += effect * of_list[other, DRAW_SLOPE]

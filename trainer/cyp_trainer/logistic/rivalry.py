@@ -1,8 +1,8 @@
 """Fits how much a slot loses to the click rates of the ads above it, and to those of the ads below it.
 
-The rivals' term is a fixed offset while the weights are updated, so an ad's weights answer to its own clicks
-alone. Where users click one result at most, an ad's click and its rivals' lack of one are the same fact, and
-to count both would fit noise.
+An ad's weights answer to its own clicks, and to its rivals' only as far as a list's clicks are independent.
+Where users click one result at most, an ad's click and its rivals' lack of one are the same fact, and to
+count both would fit noise.
 """
 
 from typing import NamedTuple
@@ -10,10 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from cyp_model.jit import kernel
-from cyp_trainer.logistic.likelihood import CURVATURE, DRAW, DRAW_SLOPE, MEAN, NOISE, SLOPE, Likelihood
+from cyp_trainer.logistic.likelihood import (
+    ABOVE,
+    BELOW,
+    CURVATURE,
+    DRAW,
+    DRAW_SLOPE,
+    MEAN,
+    NOISE,
+    SLOPE,
+    Likelihood,
+)
 from cyp_trainer.logistic.weight_update import WeightGroup
 
-ABOVE, BELOW = range(2)
 # Users read from the top, so the ads below need more evidence before they count.
 PRIOR_PRECISION = np.array([1.0, 100.0])
 LONGEST_STEP = 0.3
@@ -37,6 +46,7 @@ class Rivalry:
 
     def __init__(self, likelihood: Likelihood, position: np.ndarray, position_bias: WeightGroup) -> None:
         self.weights = np.zeros(2)
+        self.independence = 0.0  # From 0, where a list gets one click at most, to 1.
         self._likelihood = likelihood
         self._position = np.searchsorted(position_bias.used, position)  # A page may have gaps.
         self._position_bias = position_bias
@@ -48,6 +58,24 @@ class Rivalry:
         _sum_rivals(likelihood.starts, likelihood.own_scores, self._rivals)
         likelihood.rival_terms[:, MEAN] = self.weights @ self._rivals.rates
         likelihood.rival_terms[:, DRAW] = self.weights @ self._rivals.rate_draws
+
+    def measure_independence(self) -> None:
+        """Where clicks exclude each other, two slots' covariance is -impressions * rate * rate."""
+        likelihood = self._likelihood
+        first = likelihood.starts[:-1]
+        shown = likelihood.impressions
+        rates = likelihood.rates()
+        residuals = likelihood.slot_clicks - np.repeat(shown, np.diff(likelihood.starts)) * rates
+
+        def over_pairs(values: np.ndarray) -> np.ndarray:
+            return np.add.reduceat(values, first) ** 2 - np.add.reduceat(values**2, first)
+
+        covariances = over_pairs(residuals)
+        # A large sum's residuals are mostly the model's own errors, so it counts for little.
+        weights = ((shown > 0) & ~np.isnan(covariances)) / np.maximum(shown, 1) ** 2
+        if_exclusive = weights @ (shown * over_pairs(rates))
+        if if_exclusive > 0:
+            self.independence = float(np.clip(1 + weights @ np.nan_to_num(covariances) / if_exclusive, 0, 1))
 
     def update(self, quadratics: np.ndarray, longest_step: float) -> None:
         """A Newton step on the slots' `quadratics`, with the position biases, which would undo it."""

@@ -129,9 +129,10 @@ class Solver:
         """Steps every weight once, and all else too if it `learns`. Returns the clicks that moved."""
         likelihood = self.likelihood
         warm = len(self.learning_curve) >= WARM_UP_SWEEPS
+        rivalry = self.rivalry.weights * self.rivalry.independence
         for level, units in self._units.items():
             update = learns and level == Stage.SEARCH  # once a sweep
-            quadratics = likelihood.quadratics(units, self._sizes[level], self.curvature_cap, update)
+            quadratics = likelihood.quadratics(units, self._sizes[level], self.curvature_cap, update, rivalry)
             total_curvature = float(quadratics[:, CURVATURE].sum())
             for group in [group for group in self.groups if group.level == level]:
                 if group.is_frozen or (not warm and isinstance(group.family, Refinement)):
@@ -144,9 +145,13 @@ class Solver:
                 if learns:
                     group.update_variance()
             take_steps(quadratics, units, likelihood.own_scores)
+            if rivalry.any():
+                self.rivalry.refresh()
 
         if warm and self._learns_rivalry:
             self.rivalry.refresh()
+            if learns:
+                self.rivalry.measure_independence()
             quadratics = likelihood.quadratics(self._units[None], self._sizes[None], self.curvature_cap)
             self.rivalry.update(quadratics, LONGEST_STEP if learns else 0)
 

@@ -35,7 +35,7 @@ from cyp_trainer.randomness import random_for
 from cyp_trainer.streaming.keyed_sums import KeyedSums
 
 PRECISION, PRECISION_TIMES_MEAN = range(2)
-BATCH_SLOTS = 40_000
+BATCH_SLOTS = 80_000
 
 
 @dataclass(frozen=True)
