@@ -48,7 +48,7 @@ ARMS = {
     "live": Habits(is_live=True),
     "nightly+live": Habits(retrains=True, is_live=True),
     "live+explore": Habits(is_live=True, explore=Explore()),
-    "live+optimism": Habits(is_live=True, explore=Explore(rate=0, optimism=2)),
+    "live+optimism": Habits(is_live=True, explore=Explore(rate=0, optimism=1.5)),
 }
 
 

@@ -66,6 +66,17 @@ def test_the_doubt_about_a_new_ad_falls_as_it_is_shown(audience, ranker):
     assert 1 / tried - 1 / untried == pytest.approx(expected_clicks, rel=0.4)
 
 
+@pytest.mark.parametrize(("deviation", "least", "most"), [(0, 1, 1), (0.8, 1.5, 5)])
+def test_new_ads_are_doubted_more_where_they_prove_to_differ(audience, ranker, deviation, least, most):
+    fitted = Fitted(ranker)
+    at_first = fitted.fit.weights.new_ad_variance
+    query, _ = audience.searches[0]
+    for n, odds in enumerate(np.random.default_rng(0).lognormal(0, deviation, (12, 3))):
+        search = (query, [f"new {n} {rank}" for rank in range(3)])
+        fitted.learn(audience.traffic(200, odds, searches=[search]))
+    assert least <= fitted.fit.weights.new_ad_variance / at_first <= most
+
+
 def test_a_sale_is_followed_and_then_forgotten(audience, ranker, monkeypatch):
     fitted = Fitted(ranker).learn(audience.traffic(4000, odds=1.6, hours=6))
     assert fitted.fit.guard.log_losses["live"] < fitted.fit.guard.log_losses["base"]

@@ -22,7 +22,7 @@ class OverlayWeights:
         self.beliefs = np.empty(0, BELIEF)
         self.have_all_changed = False
         self._limit = limit
-        self._new_ad_variance = new_ad_variance
+        self.new_ad_variance = new_ad_variance
         self._keys = np.empty(0, np.uint64)  # Sorted.
         self._changed = np.empty(0, bool)
 
@@ -96,10 +96,10 @@ class OverlayWeights:
         new_ads = picked[self.beliefs["is_new_ad"][picked]]
         learned = self.beliefs["precision"][new_ads] - self.beliefs["prior_precision"][new_ads]
         keys = np.append(self._keys[picked], variance_keys(self._keys[new_ads]))
-        values = np.append(self.beliefs["mean"][picked], 1 / (1 / self._new_ad_variance + learned.clip(0)))
+        values = np.append(self.beliefs["mean"][picked], 1 / (1 / self.new_ad_variance + learned.clip(0)))
         if whole:
             keys = np.append(keys, UNTRIED)
-            values = np.append(values, np.float32(self._new_ad_variance))
+            values = np.append(values, np.float32(self.new_ad_variance))
         order = np.argsort(keys, kind="stable")  # That sort is quick on keys that are nearly in order.
         return Delta(keys[order], values[order])
 

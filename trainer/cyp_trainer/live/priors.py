@@ -28,6 +28,9 @@ PASSING = {
 }
 # At least, over all its weights. The base's priors are from older ads, whose past click rates say more.
 NEW_AD_VARIANCE = 0.1
+# Feedback may raise that as far as this. It counts as so many well-tried ads, so a few floods do little.
+MOST_NEW_AD_VARIANCE = 0.5
+MADE_UP_ADS = 20
 # The base measures each precision as if all other weights were known. But several families explain each
 # click, and all move at once, so a slot's score would move about this many times too far.
 OVERLAP = 3
@@ -47,9 +50,9 @@ class OverlayPriors:
         by_family = {family: variances[family.name] for family in lasting if variances.get(family.name)}
         if is_clicks:  # The base may have dropped this family, which new ads need.
             by_family.setdefault(OWN_EFFECT, 1 / _MOST_PRECISE)
-        of_ads = sum(variance for family, variance in by_family.items() if "ad.id" in family.fields)
-        self.new_ad_variance = max(of_ads, NEW_AD_VARIANCE)
-        self._new_ad_surplus = self.new_ad_variance - of_ads
+        self._ad_variance = sum(own for family, own in by_family.items() if "ad.id" in family.fields)
+        self._least_variance = max(self._ad_variance, NEW_AD_VARIANCE)
+        self.new_ad_variance = self._least_variance
         self.families = [*by_family, *passing]
         self._beliefs = np.zeros(len(self.families), BELIEF)
         self._beliefs["precision"] = 1 / np.array([*by_family.values(), *passing.values()])
@@ -72,9 +75,20 @@ class OverlayPriors:
         beliefs = self.of(keys, families)
         is_new = np.isin(keys, OWN_EFFECT.keys(records["key"][is_new_ad(records)]))
         beliefs["is_new_ad"] = is_new
-        beliefs["precision"][is_new] = 1 / (1 / beliefs["precision"][is_new] + self._new_ad_surplus)
+        surplus = self.new_ad_variance - self._ad_variance
+        beliefs["precision"][is_new] = 1 / (1 / beliefs["precision"][is_new] + surplus)
         beliefs["prior_precision"] = beliefs["precision"]
         return beliefs
+
+    def fit_new_ad_variance(self, beliefs: np.ndarray) -> None:
+        """By the method of moments: how much more the new ads among `beliefs` differ than chance explains."""
+        ads = beliefs[beliefs["is_new_ad"]]
+        curvatures = (ads["precision"] - ads["prior_precision"]).clip(0)
+        slopes = ads["mean"] * ads["precision"]  # about the clicks, less those that the base expected
+        weights = (curvatures + 1 / self.new_ad_variance) ** -2
+        excess = weights @ (slopes**2 - curvatures) + MADE_UP_ADS * self._least_variance
+        variance = float(excess / (weights @ curvatures**2 + MADE_UP_ADS))
+        self.new_ad_variance = max(min(variance, MOST_NEW_AD_VARIANCE), self._least_variance)
 
 
 def _is_lasting(family: Family, model: Model) -> bool:
