@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.bag import MAX_CROSSED, cross
+from cyp_model.features.bag import MAX_CROSSED, Bag, cross
 from cyp_model.features.match import describe_match
 from cyp_model.features.records import RECORD
 from cyp_model.features.scratch import new_scratch
 from cyp_model.features.search import describe_search
-from cyp_model.jit import ZERO, kernel
+from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.kernels.hashing import Strings
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.ads import add_up_terms, find_records
@@ -49,9 +49,10 @@ def describe_slots(base: Any, overlaid: Any, lists: ShownLists) -> DescribedSlot
     records = np.empty(count, RECORD)
     terms = np.empty((count, model.layout.term_count), np.float32)
     feature_starts = np.zeros(count + 1, np.int64)
-    keys = np.empty(0, np.uint64)
-    values = np.empty(0, np.float32)
-    families = np.empty(0, np.int32)
+    most_of_a_slot = len(live.overlay_families) * MAX_CROSSED
+    keys = np.empty(count * len(live.overlay_families) + MAX_DEPTH * most_of_a_slot, np.uint64)
+    values = np.empty(len(keys), np.float32)
+    families = np.empty(len(keys), np.int32)
     scratch = new_scratch(len(model.wanted))
     at = 0
     for n in range(len(lists.times)):
@@ -63,21 +64,16 @@ def describe_slots(base: Any, overlaid: Any, lists: ShownLists) -> DescribedSlot
         ad_values = lists.ad_values[first:last]
         own_terms, _ = add_up_terms(model, text, lists.times[n], lists.request_values[n], ads, ad_values)
         describe_search(live, scratch, text, lists.times[n], lists.request_values[n])
+        if at + (last - first) * most_of_a_slot > len(keys):
+            keys = _doubled(keys)
+            values = _doubled(values)
+            families = _doubled(families)
         for row in range(last - first):
             records[first + row] = ads.records[row]
             for k in range(terms.shape[1]):
                 terms[first + row, k] = own_terms[row, k]
             describe_match(live, scratch, ads, row, ad_values[row], ZERO)
-            for place, family in enumerate(live.overlay_families):
-                if at + MAX_CROSSED > len(keys):
-                    keys = _grown(keys)
-                    values = _grown(values)
-                    families = _grown(families)
-                for entry in cross(scratch.bag, family.salt, family.fields):
-                    keys[at] = scratch.bag.keys[entry]
-                    values[at] = scratch.bag.values[entry]
-                    families[at] = place
-                    at += 1
+            at = _write_features(live.overlay_families, scratch.bag, keys, values, families, at)
             feature_starts[first + row + 1] = at
 
     scores = np.empty(count)
@@ -104,9 +100,23 @@ def score_shown(scorer: Any, lists: ShownLists, n: int, scores: np.ndarray) -> f
     return click_yield
 
 
+@leaf
+def _write_features(
+    crossed: np.ndarray, bag: Bag, keys: np.ndarray, values: np.ndarray, families: np.ndarray, at: int
+) -> int:
+    """Writes the features of the `crossed` families from `at` on, and returns where they end."""
+    for place, family in enumerate(crossed):
+        for entry in cross(bag, family.salt, family.fields):
+            keys[at] = bag.keys[entry]
+            values[at] = bag.values[entry]
+            families[at] = place
+            at += 1
+    return at
+
+
 @kernel
-def _grown(array: np.ndarray) -> np.ndarray:
-    larger = np.empty(2 * len(array) + MAX_CROSSED, array.dtype)
+def _doubled(array: np.ndarray) -> np.ndarray:
+    larger = np.empty(2 * len(array), array.dtype)
     for n in range(len(array)):
         larger[n] = array[n]
     return larger
