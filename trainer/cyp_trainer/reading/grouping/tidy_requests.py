@@ -1,6 +1,6 @@
 """A short cut for the usual export, in which each request's rows come together, once, and from the top down.
 
-Such rows need no grouping: a list ends where the id changes. That takes a third of the time. At the first row
+Such rows need no grouping: a list ends where the id changes. That takes half of the time. At the first row
 that is not so tidy this gives up, and `requests` does the work, with the same result where both apply.
 """
 
@@ -42,10 +42,12 @@ def tidy_lists(work: Workspace, survey: Survey) -> pa.Table | None:
             return None
         last_row = batch["input_rows"][-1].as_py()
         parts.append(_as_lists(batch, starts, of_request, values))
+        if len(parts) == 1 and _has_an_id_twice(parts[0]):  # Shuffled rows show here, before more is read.
+            return None
     if not parts:
         return None
     lists = pa.Table.from_batches(parts)
-    if pc.count_distinct(lists["request_id"]).as_py() < len(lists) or _has_stray_click(lists):
+    if _has_an_id_twice(lists) or _has_stray_click(lists):
         return None
     if work.options.has_window:
         return work.database.from_arrow(lists).filter(window(work.options)).to_arrow_table()
@@ -93,6 +95,10 @@ def _as_lists(
     for name, column in by_slot.items():
         lists[name] = pa.ListArray.from_arrays(starts, batch[column])
     return pa.record_batch(lists)
+
+
+def _has_an_id_twice(lists: pa.Table | pa.RecordBatch) -> bool:
+    return bool(pc.count_distinct(lists["request_id"]).as_py() < len(lists))
 
 
 def _has_stray_click(lists: pa.Table) -> bool:
