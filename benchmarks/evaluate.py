@@ -1,6 +1,6 @@
 """The CPU time of `cyp evaluate` on a million simulated single requests, with a row per shown ad in Parquet.
 
-    python benchmarks/evaluate.py FOLDER [--requests 1000000]
+    python -m benchmarks.evaluate FOLDER [--requests 1000000]
 
 The logs and the models are written to FOLDER once, and used again.
 """

@@ -13,6 +13,7 @@ from cyp_model import Ranker
 from cyp_trainer.reading import read_ads
 from cyp_trainer.simulator import write_market
 from tests.processes.basics import CYP, free_port, is_listening, wait_for
+from tests.processes.command import run_cyp
 from tests.processes.redis_server import RedisServer
 from tests.processes.service import COMPILE_SECONDS, Service
 
@@ -25,9 +26,9 @@ def folder(tmp_path, market, monkeypatch):
     return tmp_path
 
 
-def cyp(*arguments, code=0):
+def cyp(*arguments):
     result = subprocess.run([*CYP, *arguments], capture_output=True, text=True, check=False)
-    assert result.returncode == code, result.stderr
+    assert result.returncode == 0, result.stderr
     return result
 
 
@@ -60,17 +61,17 @@ def test_train_to_redis_then_score_the_same_on_every_interface(market):
 
 
 def test_a_truncated_log_has_its_own_exit_code_and_changes_nothing(folder):
-    assert "Held out" in cyp("train", "train.csv").stdout
+    assert "Held out" in run_cyp("train", "train.csv").stdout
     version = Ranker.load().version
     (folder / "cut.csv").write_text("".join((folder / "train.csv").read_text().splitlines(True)[:20]))
-    assert "looks truncated" in cyp("train", "cut.csv", code=3).stderr
+    assert "looks truncated" in run_cyp("train", "cut.csv", code=3).stderr
     assert Ranker.load().version == version
-    assert "Warning" in cyp("train", "cut.csv", "--force").stdout
+    assert "Warning" in run_cyp("train", "cut.csv", "--force").stdout
     assert Ranker.load().version != version
 
 
 def test_a_loss_implies_the_paper_preset():
-    trained = json.loads(cyp("train", "train.csv", "--loss", "huber", "--epochs", "2", "--json").stdout)
+    trained = json.loads(run_cyp("train", "train.csv", "--loss", "huber", "--epochs", "2", "--json").stdout)
     assert (trained["settings"]["preset"], trained["settings"]["loss"]) == ("paper", "huber")
     assert trained["quality"]["held_out_lists"] > 0
 
@@ -85,7 +86,7 @@ def test_a_loss_implies_the_paper_preset():
     ],
 )
 def test_a_mistake_is_one_line(arguments, cause):
-    result = cyp(*arguments, code=1)
+    result = run_cyp(*arguments, code=1)
     assert cause in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr and not result.stdout
 

@@ -16,6 +16,8 @@ def local_cluster(folder, settings):
         patch.setenv("SPARK_SCALA_VERSION", "2.13")
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_WORKER_DIR", str(folder))
+        # These JVMs live for a minute, which is too short for the optimising compiler to pay.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         patch.setattr(spark, "TASK_SETTINGS", spark.TASK_SETTINGS | {"spark.ui.enabled": "false"} | settings)
         with spark.open_spark("local-cluster[2,1,1024]") as engine:
             yield engine

@@ -1,14 +1,13 @@
 """A Redis that is full, evicts, denies a command or has lost a shard."""
 
 import signal
-import subprocess
 
 import pytest
 from redis.crc import key_slot
 
 from cyp_model.stores import StoreError, open_store
 from tests.model.stores.made_up import made_up_model
-from tests.processes.basics import CYP
+from tests.processes.command import run_cyp
 from tests.processes.redis_server import CLUSTER_SLOTS, RedisServer, redis_cluster
 
 A = made_up_model(0)
@@ -76,7 +75,7 @@ def test_training_publishes_over_an_evicted_model_with_or_without_force(server, 
     for options in ([], ["--force"]):
         state = server.store.state()
         server.client.delete(f"cyp:{{default}}:chunk:{state.versions[state.active].upload}:0")
-        subprocess.run([*CYP, "train", log, "--store", server.url, *options], check=True, cwd=tmp_path)
+        run_cyp("train", log, "--store", server.url, *options)
         assert server.store.load().version not in (A.version, B.version)
 
 

@@ -2,11 +2,15 @@
 
 import dataclasses
 import gzip
+from datetime import UTC
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from cyp_model.errors import CypError
+from cyp_model.lists import PERIOD_SECONDS
+from cyp_model.schema.text import normalise
 from cyp_trainer.aggregation import aggregate
 from cyp_trainer.reading import read_log
 from tests.trainer.reading.files import MIDNIGHT, contents, random_requests
@@ -42,6 +46,19 @@ def run(out, *paths, **options):
 
 def stored(out):
     return contents(read_log(out))
+
+
+def in_days(out):
+    """As `stored`, straight from a folder's dated files. That is quicker, for tests that look many times."""
+    found = {}
+    for path in out.glob("*.parquet"):
+        for row in pq.read_table(path).to_pylist():
+            seconds = int(row["time"].replace(tzinfo=UTC).timestamp())
+            period = seconds - seconds % PERIOD_SECONDS
+            key = (normalise(row["query"]), "|".join(row["ads"]), period, row["device"])
+            clicks, impressions = found.get(key, (0, 0))
+            found[key] = (np.add(clicks, row["clicks"]).tolist(), impressions + row["impressions"])
+    return found
 
 
 def assert_same_log(raw, outputs, options):

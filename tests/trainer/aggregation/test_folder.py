@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.trainer.aggregation.logs import one_day, run, stored
+from tests.trainer.aggregation.logs import in_days, one_day, run
 from tests.trainer.reading.files import reference, write
 
 
@@ -14,7 +14,7 @@ def test_runs_at_once_take_turns(tmp_path):
     logs = [write(tmp_path / f"{number}.csv", shard) for number, shard in enumerate(shards)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda log: run(tmp_path / "out", log), [*logs, logs[0]]))
-    assert stored(tmp_path / "out") == reference(itertools.chain(*shards))
+    assert in_days(tmp_path / "out") == reference(itertools.chain(*shards))
 
 
 def test_a_run_that_is_killed_at_any_step_happens_whole_or_not_at_all(tmp_path, monkeypatch):
@@ -44,7 +44,7 @@ def test_a_run_that_is_killed_at_any_step_happens_whole_or_not_at_all(tmp_path, 
     assert len(killed) > 10
     for number in (0, 1, 7, len(killed) - 1):
         run(killed[number], log)
-        assert stored(killed[number]) == reference((new if number else old) + other)
+        assert in_days(killed[number]) == reference((new if number else old) + other)
 
 
 @pytest.mark.parametrize("deleted", ["2024-01-01.parquet", "_state/2024-01-01.*"])
@@ -58,7 +58,7 @@ def test_deleting_a_day_drops_it_and_deleting_its_state_does_not(tmp_path, delet
     late = one_day(3, seed=2)
     run(out, write(tmp_path / "late.csv", late), add=True)
     kept = first if deleted.startswith("_state") else []
-    assert stored(out) == reference(kept + late + second)
+    assert in_days(out) == reference(kept + late + second)
 
 
 def test_a_day_that_has_lost_some_of_its_state_keeps_its_sums(tmp_path):
@@ -70,4 +70,4 @@ def test_a_day_that_has_lost_some_of_its_state_keeps_its_sums(tmp_path):
     for path in oldest:
         path.unlink()
     run(out, write(tmp_path / "2.csv", shards[2]), add=True)
-    assert stored(out) == reference(itertools.chain(*shards))
+    assert in_days(out) == reference(itertools.chain(*shards))

@@ -1,12 +1,11 @@
 import json
-import subprocess
-import sys
 
 import pyarrow.parquet as pq
 import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_log
+from tests.processes.command import run_cyp
 from tests.trainer.aggregation.logs import DAY, NEXT, assert_refused, one_day, run, stored
 from tests.trainer.reading.files import contents, per_ad, random_requests, reference, write
 
@@ -89,17 +88,13 @@ def test_rows_that_are_appended_during_a_run_count_in_the_next(tmp_path, monkeyp
     assert stored(tmp_path / "out") == reference(requests)
 
 
-def cyp_aggregate(folder, arguments):
-    command = [sys.executable, "-m", "cyp_cli", "aggregate", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
-
-
-def test_the_command(tmp_path):
+def test_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     requests = random_requests(200, days=3)
     renamed = [{"Keyword" if name == "query" else name: row[name] for name in row} for row in requests]
     write(tmp_path / "log.csv", renamed)
     arguments = "log.csv --column query=Keyword --since 2024-01-02 --until 2024-01-02 --memory-limit 1GB"
-    result = cyp_aggregate(tmp_path, [*arguments.split(), "--late-hours", "2", "--json"])
+    result = run_cyp("aggregate", *arguments.split(), "--late-hours", "2", "--json")
     assert "--late-hours has no effect" in result.stderr
     (file,) = json.loads(result.stdout)["files"]
     assert file["path"] == "cyp-days/2024-01-02.parquet"
@@ -107,13 +102,13 @@ def test_the_command(tmp_path):
     assert pq.read_table(tmp_path / file["path"]).num_rows == file["lists"]
 
 
-def test_the_output_may_be_a_file_url_but_no_other(tmp_path):
+def test_the_output_may_be_a_file_url_but_no_other(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     requests = random_requests(20)
     write(tmp_path / "log.csv", requests)
-    cyp_aggregate(tmp_path, ["log.csv", "--out", (tmp_path / "my days").as_uri()]).check_returncode()
+    run_cyp("aggregate", "log.csv", "--out", (tmp_path / "my days").as_uri())
     assert stored(tmp_path / "my days") == reference(requests)
-    refused = cyp_aggregate(tmp_path, ["log.csv", "--out", "hdfs:///days"])
-    assert refused.returncode == 1
+    refused = run_cyp("aggregate", "log.csv", "--out", "hdfs:///days", code=1)
     assert "Give a path" in refused.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["log.csv", "my days"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions, read_log
-from tests.trainer.aggregation.logs import DAY, NEXT, assert_refused, gzipped, one_day, request, run, stored
+from tests.trainer.aggregation.logs import DAY, NEXT, assert_refused, gzipped, in_days, one_day, request, run
 from tests.trainer.reading.files import MIDNIGHT, per_ad, reference, write
 
 
@@ -18,7 +18,7 @@ def test_a_late_shard_and_a_backlog_add_to_their_day(tmp_path):
     run(out, write(tmp_path / "late.csv", per_ad(shard)))
     summary = run(out, write(tmp_path / "two.csv", per_ad(backlog + first[-5:] + second)))
     assert summary.already_stored == 5
-    assert stored(out) == reference(first + shard + backlog + second)
+    assert in_days(out) == reference(first + shard + backlog + second)
 
 
 @pytest.mark.parametrize("runs", ["0 1 0", "1 0 1", "01 2"])
@@ -38,7 +38,7 @@ def test_requests_that_cross_midnight_count_once_in_any_order(tmp_path, runs):
     ]
     for numbers in runs.split():
         summary = run(tmp_path / "out", *(files[int(number)] for number in numbers))
-    assert stored(tmp_path / "out") == reference([top, low, stamped, split, today])
+    assert in_days(tmp_path / "out") == reference([top, low, stamped, split, today])
     assert summary.waiting == 0
 
 
@@ -48,7 +48,7 @@ def test_a_request_may_be_cut_between_two_files(tmp_path, runs):
     files = [per_ad(requests)[:1], per_ad(requests)[1:]]
     for number in runs:
         run(tmp_path / "out", write(tmp_path / f"{number}.csv", files[int(number)]))
-    assert stored(tmp_path / "out") == reference(requests)
+    assert in_days(tmp_path / "out") == reference(requests)
 
 
 def test_a_file_of_clicks_waits_for_its_impressions(tmp_path):
@@ -59,9 +59,9 @@ def test_a_file_of_clicks_waits_for_its_impressions(tmp_path):
     other = request("s", NEXT - 99, [0])
     run(out, write(tmp_path / "other.csv", [other]))
     assert run(out, clicks).waiting == 1
-    assert stored(out) == reference([other])
+    assert in_days(out) == reference([other])
     run(out, write(tmp_path / "one.csv", per_ad([request("r", NEXT - 9, [0, 0])])))
-    assert stored(out) == reference([request("r", NEXT - 9, [1, 0]), other])
+    assert in_days(out) == reference([request("r", NEXT - 9, [1, 0]), other])
 
 
 @pytest.mark.parametrize("runs", ["0 1", "01"])
@@ -77,7 +77,7 @@ def test_a_click_after_midnight_outlives_a_correction_but_not_its_request(tmp_pa
     for numbers in runs.split():
         run(out, *(files[int(number)] for number in numbers))
     run(out, write(tmp_path / "one.csv", per_ad(shown[:1])), replace=["2024-01-01"])
-    assert stored(out) == reference([shown[0] | {"clicks": [1, 0]}, today])
+    assert in_days(out) == reference([shown[0] | {"clicks": [1, 0]}, today])
 
 
 CORRECTIONS = {
@@ -99,7 +99,7 @@ def test_a_corrected_export_is_refused_until_it_replaces_the_day(tmp_path, name)
         log = write(tmp_path / name, correct(requests))
         assert_refused(out, log, cause="--replace 2024-01-01")
     run(out, log, replace=["2024-01-01"])
-    assert stored(out) == reference(correct(requests))
+    assert in_days(out) == reference(correct(requests))
 
 
 def test_add_keeps_both_of_two_exports_that_mostly_overlap(tmp_path):
@@ -110,7 +110,7 @@ def test_add_keeps_both_of_two_exports_that_mostly_overlap(tmp_path):
     assert_refused(out, log)
     run(out, log, add=True)
     run(out, log)
-    assert stored(out) == reference(requests)
+    assert in_days(out) == reference(requests)
 
 
 def test_windows_of_one_file_add_up(tmp_path):
@@ -119,10 +119,10 @@ def test_windows_of_one_file_add_up(tmp_path):
     log = write(tmp_path / "log.csv", per_ad(requests))
     noon = MIDNIGHT + DAY // 2
     run(out, log, options=ReadOptions(until=noon))
-    assert stored(out) == reference([row for row in requests if row["time"] < noon])
+    assert in_days(out) == reference([row for row in requests if row["time"] < noon])
     for since, until in [(noon - 9000, None), (noon - 20_000, noon + 20_000)]:
         run(out, log, options=ReadOptions(since=since, until=until))
-        assert stored(out) == reference(requests)
+        assert in_days(out) == reference(requests)
 
 
 @pytest.mark.parametrize("runs", ["0 1 2", "2 0 1", "012"])
@@ -136,7 +136,7 @@ def test_ids_that_start_again_each_day_count_on_each(tmp_path, runs):
     for numbers in runs.split():
         run(out, *(files[int(number)] for number in numbers))
     run(out, gzipped(files[1]))
-    assert stored(out) == reference(days[0] + days[1] + days[2])
+    assert in_days(out) == reference(days[0] + days[1] + days[2])
 
 
 def test_an_export_that_lost_its_times_is_not_counted_again(tmp_path):
@@ -152,7 +152,7 @@ def test_a_retry_with_another_list_may_come_in_the_next_days_file(tmp_path):
     second = [first[-1] | {"time": NEXT - 7, "ads": ["x", "y"]}, *one_day(20, day=1)]
     run(out, write(tmp_path / "one.csv", first))
     run(out, write(tmp_path / "two.csv", second))
-    assert stored(out) == reference(first + second)
+    assert in_days(out) == reference(first + second)
 
 
 @pytest.mark.parametrize("runs", ["01", "10"])
@@ -163,7 +163,7 @@ def test_a_late_click_on_the_top_ad_joins_its_list_though_ids_restart(tmp_path, 
     for number in runs:
         run(tmp_path / "out", write(tmp_path / f"{number}.csv", files[int(number)]))
     days[0][7]["clicks"] = [1, 0]
-    assert stored(tmp_path / "out") == reference(days[0] + days[1])
+    assert in_days(tmp_path / "out") == reference(days[0] + days[1])
 
 
 def test_ids_that_restart_may_have_a_few_undated_requests(tmp_path):
@@ -189,7 +189,7 @@ def test_servers_that_each_count_their_own_requests_lose_none(tmp_path, lag):
     assert_refused(out, log)
     for _ in range(2):
         run(out, log, add=True)
-        assert stored(out) == reference(first + second)
+        assert in_days(out) == reference(first + second)
 
 
 def test_an_export_that_another_time_zone_moves_into_the_next_day_is_refused(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from cyp_model.errors import CypError
 from cyp_trainer.reading import ReadOptions
-from tests.trainer.aggregation.logs import DAY, gzipped, run, stored, without_ids
+from tests.trainer.aggregation.logs import DAY, gzipped, in_days, run, stored, without_ids
 from tests.trainer.reading.files import MIDNIGHT, per_ad, reference, write
 
 DAYS = 3
@@ -106,7 +106,7 @@ def test_the_folder_counts_each_delivered_request_once(tmp_path, kind, seed):
         if len(chosen) > 1:
             read_with_others.update(chosen)
         # A click on the first position counts as a list, with the click's blank query, until its own comes.
-        counted = {key: counts for key, counts in stored(out).items() if key[0]}
+        counted = {key: counts for key, counts in in_days(out).items() if key[0]}
         assert counted == expected(delivered, requests, kind)
         return summary
 
