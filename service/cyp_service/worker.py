@@ -31,6 +31,7 @@ from cyp_service.settings import ServiceSettings
 
 SHUTDOWN_SECONDS = 20
 TICK_SECONDS = 0.1
+_COLLECT_AFTER = 5_000  # new objects. At the usual 700, a sixth of ranking 1,000 lists goes to collections.
 
 
 class WarmUp(NamedTuple):
@@ -81,6 +82,7 @@ class Worker:
         time.sleep(delay)
         log(logging.INFO, "worker started", worker_pid=os.getpid())
         sys.setswitchinterval(0.0005)  # How long a heavy request may keep the GIL from the light ones.
+        gc.set_threshold(_COLLECT_AFTER)
         self._metrics.count_as_worker(self._number)
         self._metrics.note_lineup(self._models.lineup)
         Thread(target=self._apply_updates, daemon=True).start()

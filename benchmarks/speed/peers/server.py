@@ -29,6 +29,7 @@ def application(trees: Trees):
 if __name__ == "__main__":
     app = application(Trees.load(Path(sys.argv[2])))
     gc.freeze()
+    gc.set_threshold(5_000)  # As in our own workers.
     lean = {"access_log": False, "proxy_headers": False, "server_header": False, "log_level": "warning"}
     uvicorn.run(
         app, port=int(sys.argv[1]), loop="uvloop", http="httptools", ws="none", lifespan="off", **lean

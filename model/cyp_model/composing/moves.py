@@ -4,7 +4,7 @@ import numpy as np
 
 from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.composing.shortlist import highest
-from cyp_model.jit import kernel, leaf
+from cyp_model.jit import exact_subroutine, kernel, leaf
 from cyp_model.scoring.lists import ListScorer, score_list
 
 SHALLOW = 6  # Lists up to this depth are cheap enough for the longest moves.
@@ -17,7 +17,7 @@ _MAX_SWEEPS = 4
 _RESERVES = 4  # Later sweeps rank only as many outsiders as one sweep can use up, and these.
 
 
-@leaf
+@exact_subroutine
 def worth(scorer: ListScorer, rules: Rules, ads: np.ndarray) -> float:
     """The list's score or, below zero, how far its slots are from the minimum click rate."""
     clicks = score_list(scorer, ads)
@@ -25,7 +25,7 @@ def worth(scorer: ListScorer, rules: Rules, ads: np.ndarray) -> float:
         return clicks
     score = shortfall = 0.0
     for i in range(len(ads)):
-        score += rules.click_values[ads[i]] * scorer.rates[i]
+        score += rules.click_values[np.uint64(ads[i])] * scorer.rates[i]
         shortfall += max(0.0, rules.min_click_rate - scorer.rates[i])
     return -shortfall if shortfall > 0 else score
 

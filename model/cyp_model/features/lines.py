@@ -1,6 +1,7 @@
 """Kernels read a search or an ad as clean UTF-8 text, with a line for each column."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import compress, repeat
 from operator import attrgetter
 from typing import Any
@@ -13,6 +14,7 @@ from cyp_model.schema.kinds import KINDS, Encoding
 from cyp_model.schema.text import normalise
 
 _CONTEXT_CLEANERS = [KINDS[column.kind].clean for column in DEFAULT_SCHEMA.at("request")]
+_REMEMBERED = 4096
 _NO_WORDS = "?"  # stands for text that was given and is blank, which is not the same as text that is unknown
 
 context_of = attrgetter(*DEFAULT_SCHEMA.names("request"))
@@ -20,7 +22,12 @@ context_of = attrgetter(*DEFAULT_SCHEMA.names("request"))
 
 def search_text(query: str, context: Iterable[Any]) -> bytes:
     """From the query and a value, or None, for the placement, the device and the location."""
-    return utf8("\n".join([normalise(query), *_cleaned(_CONTEXT_CLEANERS, context, repeat(""))]))
+    return utf8(normalise(query) + _context_lines(*context))
+
+
+@lru_cache(_REMEMBERED, typed=True)
+def _context_lines(*context: Any) -> str:
+    return "\n".join(["", *_cleaned(_CONTEXT_CLEANERS, context, repeat(""))])
 
 
 class Lines:

@@ -9,12 +9,13 @@ A key table is exact, for keys that are at hand in an array. Its entries are the
 import numpy as np
 
 from cyp_model.jit import kernel, leaf
-from cyp_model.kernels.intrinsics import prefetch
+from cyp_model.kernels.intrinsics import PROBED_AT_ONCE, entries_to_skip, prefetch
 
 ABSENT = -1
 _LOAD = 0.7  # the share of entries in use
 _SIZES_TRIED = 8
 _ONE = np.uint64(1)
+_WINDOW = np.uint64(PROBED_AT_ONCE)
 _HALF = np.uint64(32)
 
 
@@ -39,6 +40,11 @@ def _entry(index: np.ndarray, key: np.uint64) -> np.uint64:
     """Where the key is, or the empty entry where it would go."""
     fingerprint = _fingerprint(index, key)
     entry = _home(index, key)
+    # Most keys are absent, and those pass six entries on average, with a branch that cannot be predicted.
+    skipped = _WINDOW
+    while skipped == _WINDOW and entry + _WINDOW < np.uint64(len(index)):
+        skipped = entries_to_skip(index, entry, fingerprint)
+        entry += skipped
     while index[entry, 1] != 0 and index[entry, 0] != fingerprint:
         entry = _next(index, entry)
     return entry

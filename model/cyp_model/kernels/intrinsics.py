@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+PROBED_AT_ONCE = 8
+
 
 @intrinsic
 def prefetch(_: Any, array: Any, item: Any) -> Any:
@@ -86,3 +88,20 @@ def count_shared(_: Any, array: Any, other: Any, half: Any) -> Any:
         return builder.ctpop(_bits(builder, builder.and_(found, builder.not_(blank))))
 
     return types.int64(array, other, types.int64), generate
+
+
+@intrinsic
+def entries_to_skip(_: Any, index: Any, first: Any, fingerprint: Any) -> Any:
+    """Of PROBED_AT_ONCE entries of an index, how many precede one that is empty or has the fingerprint."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(index)(context, builder, arguments[0]).data
+        kind = ir.VectorType(cgutils.int32_t, 2 * PROBED_AT_ONCE)
+        start = builder.gep(data, [builder.add(arguments[1], arguments[1])])
+        entries = builder.load(builder.bitcast(start, kind.as_pointer()), align=4)
+        sought = builder.and_(_repeated(builder, arguments[2], kind), kind([-1, 0] * PROBED_AT_ONCE))
+        stops = _bits(builder, builder.icmp_unsigned("==", entries, sought))
+        stops = builder.or_(stops, stops.type(1 << kind.count))
+        return builder.lshr(builder.cttz(stops, cgutils.true_bit), stops.type(1))
+
+    return types.uint64(index, types.uint64, types.uint32), generate

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import compress, pairwise
 from math import floor
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,11 +30,12 @@ from cyp_model.requests.own_features import RequestFeatures
 from cyp_model.schema.text import normalise
 from cyp_model.scoring.ads import NO_GAPS, ScoredAds, add_up_terms, find_records
 from cyp_model.scoring.conversions import Prospects, prospects_of
-from cyp_model.scoring.lists import first_with_a_repeat, new_scorer, score_all
+from cyp_model.scoring.lists import new_scorer, score_all
 from cyp_model.scoring.relevance import relevances
 from cyp_model.scoring.snapshot import Snapshot
 
 _SOUND, _HAS_INTEGERS, _TOO_DEEP, _TOO_MANY_ADS, _REPEATED_AD = range(5)
+_features = attrgetter("features")
 
 
 class SearchInputs(NamedTuple):
@@ -42,8 +44,8 @@ class SearchInputs(NamedTuple):
     text: bytes  # from `search_text`
     time: int
     sent_records: bytes  # packed; they replace the stored ones
-    values: bytes = b""  # float64: the request's own values, then (width, 1 + valued ads) of the ads'
-    valued_ads: bytes = b""  # Their packed ids. The first of the values are for any other ad.
+    values: bytes  # float64: the request's own values, then (width, 1 + valued ads) of the ads'
+    valued_ads: bytes  # Their packed ids. The first of the values are for any other ad.
 
 
 class EncodedRequest:
@@ -56,17 +58,18 @@ class EncodedRequest:
         self._lists = lists
         self.positions = _positions(request) if request.positions else NO_GAPS[: snapshot.max_depth]
         self.time = floor(time.time() if request.time is None else with_zone(request.time).timestamp())
-        ad_features, has_text = features_of(request.ads.values()) if request.ads else ([], False)
-        has_features = snapshot.added_names or request.features or any(ad_features)
-        self.features = RequestFeatures(snapshot, request, ad_features) if has_features else None
-        self.inputs = SearchInputs(
-            search_text(request.query, context_of(request)),
-            self.time,
-            snapshot.encoder.encode(request.ads or {}) if has_text or snapshot.has_own_text else b"",
-            *(self.features.packed() if self.features else ()),
-        )
+        ads = request.ads or {}
+        self.features = None
+        has_text = bool(ads)
+        values = (b"", b"")
+        if snapshot.added_names or request.features or any(map(_features, ads.values())):
+            ad_features, has_text = features_of(ads.values())
+            self.features = RequestFeatures(snapshot, request, ad_features)
+            values = self.features.packed()
+        sent_records = snapshot.encoder.encode(ads) if has_text or snapshot.has_own_text else b""
+        self._inputs = (search_text(request.query, context_of(request)), self.time, sent_records, *values)
         detailed = is_pool or snapshot.has_conversions or request.has_options()
-        inputs = (is_pool, detailed, self.positions, *self.inputs)
+        inputs = (is_pool, detailed, self.positions, *self._inputs)
         result = _encode(snapshot.boxed, pack_ids(lists), *inputs)
         if result[0] == _HAS_INTEGERS:
             result = _encode(snapshot.boxed, pack_ids(as_text(lists)), *inputs)
@@ -88,6 +91,10 @@ class EncodedRequest:
             # `values` is (ads, width), of the model's own columns.
             self.keys, self._places, self.slots, self.starts, self.values, records, terms = details
             self.ads = ScoredAds(records, terms, self.positions)
+
+    @property
+    def inputs(self) -> SearchInputs:
+        return SearchInputs(*self._inputs)
 
     def score_again(self, boxed: Box, ids: list[str], inputs: SearchInputs) -> ScoredAds:
         """Distinct ads, which need not be the request's, under any form of its model."""
@@ -195,7 +202,7 @@ def _encode(
 ) -> tuple:
     model = boxed.content
     numbered = number_ads(packed_ids)
-    keys, places, slots, starts, _ = numbered
+    keys, places, slots, starts, _, _ = numbered
     if is_pool:
         starts = starts[:1]
     fault, index = _first_fault(numbered, starts, len(positions))
@@ -210,7 +217,7 @@ def _encode(
     terms, unseen_query = add_up_terms(model, text, search.time, sent, ads, values)
     records = ads.records
     scorer = new_scorer(model, records[:0] if is_pool else records, terms, positions)
-    click_yields, rates, _ = score_all(scorer, slots, starts)
+    click_yields, rates = score_all(scorer, slots, starts)
     for n in range(len(click_yields)):
         index = n if click_yields[n] > click_yields[index] else index
     first_slot = 0 if fault else starts[index]
@@ -261,8 +268,9 @@ def _first_fault(numbered: NumberedAds, starts: np.ndarray, max_depth: int) -> t
             return _TOO_DEEP, n
     if len(numbered.keys) > MAX_DISTINCT_ADS:
         return _TOO_MANY_ADS, 0
-    repeating = first_with_a_repeat(numbered.slots, starts)
-    return _SOUND if repeating < 0 else _REPEATED_AD, max(repeating, 0)
+    if numbered.repeating < len(starts) - 1:
+        return _REPEATED_AD, numbered.repeating
+    return _SOUND, 0
 
 
 @kernel

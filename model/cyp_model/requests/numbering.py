@@ -31,6 +31,7 @@ class NumberedAds(NamedTuple):
     places: np.ndarray  # (ads, 2): the list and the position where each ad first is
     slots: np.ndarray  # (slots,): the row of each slot's ad
     starts: np.ndarray  # (lists + 1,): where each list's slots start
+    repeating: int  # the first list that has an ad twice, or the number of lists
     all_text: bool  # If an id is an integer, the walk stops there, and the rest is empty.
 
 
@@ -70,14 +71,16 @@ def number_ads(packed: bytes) -> NumberedAds:
     count, at = _length(data, ZERO)
     starts = np.zeros(count + 1, np.int64)
     keys = np.empty(len(data), np.uint64)
+    list_of_slot = np.empty(len(data), np.int32)
     slot = 0
     for n in range(count):
         depth, at = _length(data, at)
         for _ in range(depth):
             length, at = _length(data, at)
             if length == _NOT_TEXT:
-                return NumberedAds(keys[:0], np.empty((0, 2), np.int64), starts[:0], starts[:1], False)
+                return NumberedAds(keys[:0], np.empty((0, 2), np.int64), starts[:0], starts[:1], ZERO, False)
             keys[slot] = key_of(data[at : at + length])
+            list_of_slot[slot] = n
             at += length
             slot += 1
         starts[n + 1] = slot
@@ -85,12 +88,16 @@ def number_ads(packed: bytes) -> NumberedAds:
     rows, distinct = number_keys(keys[:slot])
     slots = np.empty(slot, np.int64)
     places = np.empty((len(distinct), 2), np.int64)
-    seen = 0
-    for n in range(count):
-        for slot in range(starts[n], starts[n + 1]):
-            slots[slot] = rows[slot]
-            if rows[slot] == seen:
-                places[seen, 0] = n
-                places[seen, 1] = slot - starts[n]
-                seen += 1
-    return NumberedAds(distinct, places, slots, starts, True)
+    latest_list = np.full(len(distinct), -1)  # of each ad
+    repeating = count
+    for slot in range(len(slots)):
+        row = np.uint64(rows[slot])
+        n = list_of_slot[slot]
+        slots[slot] = row
+        if latest_list[row] < 0:
+            places[row, 0] = n
+            places[row, 1] = slot - starts[n]
+        elif latest_list[row] == n:
+            repeating = min(repeating, n)
+        latest_list[row] = n
+    return NumberedAds(distinct, places, slots, starts, repeating, True)

@@ -31,19 +31,24 @@ class AdEncoder:
 
     def encode(self, sent: Mapping[str, Ad]) -> bytes:
         """These ads' packed records, end to end in any order. An ad that is as it was stored has none."""
-        described = zip(sent, map(self._lines.values_of_ad, sent.values()), strict=True)
-        cache_keys = [key for key in described if key[1] != self._no_text]
-        cached = list(map(self.cache.get, cache_keys))
-        if None not in cached:
-            return b"".join(cached)  # type: ignore[arg-type]
-        missed = {key[0]: key for key, record in zip(cache_keys, cached, strict=True) if record is None}
+        cached = []
+        missed = {}
+        for ad_id, ad in sent.items():
+            key = (ad_id, self._lines.values_of_ad(ad))
+            record = _AS_STORED if key[1] == self._no_text else self.cache.get(key)
+            if record is None:
+                missed[ad_id] = key
+            else:
+                cached.append(record)
+        if not missed:
+            return b"".join(cached)
         records = self._encode_afresh(list(missed), sent)
         for key, record in zip(missed.values(), records[:CACHE_ENTRIES], strict=False):
             if sum(map(length_hint, key[1])) <= LONGEST_CACHED:
                 self.cache[key] = record
                 if len(self.cache) > CACHE_ENTRIES:
                     self.cache.popitem(last=False)
-        return b"".join([*records, *filter(None, cached)])
+        return b"".join(records + cached)
 
     def records(self, ids: Sequence[str], sent: Mapping[str, Ad] | None = None) -> AdRecords:
         """A record for each of these distinct ids."""

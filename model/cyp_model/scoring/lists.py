@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_model.features.arrays import Link, ModelArrays
 from cyp_model.features.terms import CONTRAST, LIST, POSITION, RIVALRY, SLOT, cell
-from cyp_model.jit import ZERO, exact_leaf, exact_subroutine, kernel
+from cyp_model.jit import ZERO, exact_leaf, kernel
 from cyp_model.kernels.box import Box
 from cyp_model.scoring.ads import ScoredAds
 from cyp_model.scoring.pairs import pair_terms
@@ -98,24 +98,20 @@ def own_score(scorer: ListScorer, ad: int, rank: int, depth: int) -> float:
     return score + terms[np.uint64(first_cell + cell(rank + slot.unlisted_above, depth))]
 
 
-@exact_subroutine
-def _remember_pair(terms: np.ndarray, records: np.ndarray, upper: int, lower: int, memo: np.ndarray) -> None:
-    memo[0], memo[1], more_on_upper, more_on_lower = pair_terms(terms, records, upper, lower)
-    memo[2] = memo[0] + more_on_upper
-    memo[3] = memo[1] + more_on_lower
-
-
 @exact_leaf
 def remembered_pair_terms(scorer: ListScorer, upper: int, lower: int, adjacent: bool) -> tuple[float, float]:
     """What the pair adds to the score of the upper ad, and of the lower."""
     pair = upper * len(scorer.records) + lower + 1
     entry = np.uint64(pair & (len(scorer.memo) - 1))
+    memo = scorer.memo[entry]
     if scorer.memo_pairs[entry] != pair:
-        _remember_pair(scorer.terms, scorer.records, upper, lower, scorer.memo[entry])
         scorer.memo_pairs[entry] = pair
-    if adjacent:
-        return scorer.memo[entry, 2], scorer.memo[entry, 3]
-    return scorer.memo[entry, 0], scorer.memo[entry, 1]
+        memo[0], memo[1], more_on_upper, more_on_lower = pair_terms(
+            scorer.terms, scorer.records, upper, lower
+        )
+        memo[2] = memo[0] + more_on_upper
+        memo[3] = memo[1] + more_on_lower
+    return memo[2 * adjacent], memo[2 * adjacent + 1]
 
 
 @exact_leaf
@@ -140,7 +136,8 @@ def _logistic_yield(scorer: ListScorer, ads: np.ndarray) -> float:
     for i in range(len(ads)):
         alone = rates[i]
         below -= alone
-        shift = scorer.terms[ads[i], RIVALRY] * above + scorer.terms[ads[i], RIVALRY + 1] * below
+        terms = scorer.terms[np.uint64(ads[i])]
+        shift = terms[RIVALRY] * above + terms[RIVALRY + 1] * below
         if shift != 0:
             scores[i] += shift
             rates[i] = logistic(scores[i])
@@ -149,7 +146,7 @@ def _logistic_yield(scorer: ListScorer, ads: np.ndarray) -> float:
     return clicks
 
 
-@exact_subroutine
+@exact_leaf
 def score_list(scorer: ListScorer, ads: np.ndarray) -> float:
     """The list's click yield. Leaves each slot's score and rate in the scorer."""
     depth = len(ads)
@@ -171,22 +168,20 @@ def score_list(scorer: ListScorer, ads: np.ndarray) -> float:
 
 
 @kernel
-def score_all(scorer: ListScorer, slots: np.ndarray, starts: np.ndarray) -> tuple:
-    """Each list's click yield, and each slot's rate and score.
+def score_all(scorer: ListScorer, slots: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each list's click yield, and each slot's rate.
 
     `slots` has the lists' rows end to end, and `starts` says where each list starts and the last ends.
     """
     click_yields = np.empty(len(starts) - 1)
     rates = np.empty(len(slots))
-    scores = np.empty(len(slots))
     for n in range(len(click_yields)):
         first = starts[n]
         ads = slots[first : starts[n + 1]]
         click_yields[n] = score_list(scorer, ads)
         for i in range(len(ads)):
-            rates[first + i] = scorer.rates[i]
-            scores[first + i] = scorer.scores[i]
-    return click_yields, rates, scores
+            rates[np.uint64(first + i)] = scorer.rates[i]
+    return click_yields, rates
 
 
 @kernel

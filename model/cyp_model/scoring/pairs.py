@@ -18,6 +18,8 @@ from cyp_model.features.terms import (
 from cyp_model.jit import exact_leaf
 from cyp_model.kernels.intrinsics import count_shared
 
+_ADJACENT_LABELS = ADJACENT + ADJACENT_COUNT - LABEL_COUNT
+
 
 @exact_leaf
 def _same(one: Any, other: Any) -> float:
@@ -75,12 +77,15 @@ def pair_terms(terms: np.ndarray, records: np.ndarray, upper: int, lower: int) -
     for k in range(PAIR_COUNT):
         on_upper += of_upper[PAIR + PAIR_COUNT + k] * from_below[k]
         on_lower += of_lower[PAIR + k] * from_above[k]
-    for k in range(LABEL_COUNT):
-        on_upper += of_upper[SHARED + k] * labels[k]
-        on_lower += of_lower[SHARED + k] * labels[k]
     measures = adjacent_measures(alike, labels)
     more_on_upper = more_on_lower = 0.0
-    for k in range(ADJACENT_COUNT):
+    for k in range(ADJACENT_COUNT - LABEL_COUNT):
         more_on_upper += of_upper[ADJACENT + ADJACENT_COUNT + k] * measures[k]
         more_on_lower += of_lower[ADJACENT + k] * measures[k]
+    if labels[0] + labels[1] + labels[2]:  # Many models compare no labels.
+        for k in range(LABEL_COUNT):
+            on_upper += of_upper[SHARED + k] * labels[k]
+            on_lower += of_lower[SHARED + k] * labels[k]
+            more_on_upper += of_upper[_ADJACENT_LABELS + ADJACENT_COUNT + k] * labels[k]
+            more_on_lower += of_lower[_ADJACENT_LABELS + k] * labels[k]
     return on_upper, on_lower, more_on_upper, more_on_lower

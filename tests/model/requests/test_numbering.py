@@ -15,11 +15,12 @@ IDS = st.sampled_from(["7", "x" * 31, "x" * 32, "x" * 255, "x" * 256, "鞋" * 25
 def test_it_numbers_ads_as_a_dict_would(lists, integers):
     lists = [*lists, integers] * 2
     assert number_ads(pack_ids(lists)).all_text == (integers != [7])
-    keys, places, slots, starts, _ = number_ads(pack_ids(as_text(lists)))
+    keys, places, slots, starts, repeating, _ = number_ads(pack_ids(as_text(lists)))
     ids = [str(lists[n][position]) for n, position in places]
     assert ids == list(dict.fromkeys(str(ad) for ads in lists for ad in ads))
     assert keys.tolist() == keys_of(ids).tolist()
     assert len(starts) == len(lists) + 1
+    assert repeating == [*(len(set(ads)) < len(ads) for ads in lists), True].index(True)
     for n, ads in enumerate(lists):
         assert [ids[row] for row in slots[starts[n] : starts[n + 1]]] == list(map(str, ads))
 
