@@ -1,7 +1,7 @@
 """Tries new ads: a click on one counts for more, for as long as the learner is in doubt about its rate.
 
-The bonus follows the variance, so it is small where new ads are much alike. One that followed the deviation
-would go on favouring ads that have been tried enough.
+The bonus follows the variance and not the deviation, so it is small where new ads are much alike, and soon
+gone from an ad that has been tried.
 """
 
 import numpy as np
