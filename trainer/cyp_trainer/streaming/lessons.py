@@ -6,9 +6,9 @@ those in its precision times its mean. So the evidence of parts that were learne
 
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ from cyp_trainer.logistic.weighting import Weighting
 from cyp_trainer.online.list_update import SlotOutcomes, learn_lists
 from cyp_trainer.online.slots import DescribedSlots, ShownLists, describe_slots, new_list_scorer
 from cyp_trainer.randomness import random_for
+from cyp_trainer.read_ahead import read_ahead
 from cyp_trainer.streaming.keyed_sums import KeyedSums
 
 PRECISION, PRECISION_TIMES_MEAN = range(2)
@@ -128,13 +129,7 @@ def _batches(base: Base, snapshot: Snapshot, part: ClickLog) -> Iterator[_Batch]
         return _Batch(lists, slots, outcomes, keys[order], families[order], places[numbers])
 
     cuts = np.unique([*np.searchsorted(whole.starts, range(0, len(shown), BATCH_SLOTS)), len(part)])
-    with ThreadPoolExecutor(1) as aside:
-        coming = aside.submit(batch, cuts[0], cuts[1])
-        for n in range(2, len(cuts)):
-            ready = coming.result()
-            coming = aside.submit(batch, cuts[n - 1], cuts[n])
-            yield ready
-        yield coming.result()
+    return read_ahead(starmap(batch, pairwise(cuts)))
 
 
 def _shown_lists(snapshot: Snapshot, lists: Lists) -> ShownLists:

@@ -1,9 +1,7 @@
 """Splits a log on one machine, through scratch files."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from math import ceil
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +12,7 @@ import pyarrow as pa
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.large_log import LogParts, Result
 from cyp_trainer.progress import Progress
+from cyp_trainer.read_ahead import read_ahead
 from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.grouping.lists import group_lists, group_share, lists_sql, make_view
 from cyp_trainer.reading.parsing.rows import Survey
@@ -55,7 +54,7 @@ def split_locally(work: Workspace, survey: Survey, scratch: Path, progress: Prog
     plan = SplitPlan.of(first, count, 1, survey, work.options)
     spool = Spool(scratch / "parts", plan.parts)
     drawn = None
-    for number, share in enumerate(filter(len, chain([first], shares))):
+    for number, share in enumerate(filter(len, chain([first], read_ahead(shares)))):
         progress("Reading", number / count)
         lists, part, own = plan.split(share)
         spool.add(lists, part)
@@ -76,7 +75,7 @@ def _shares_of_rows(work: Workspace, survey: Survey, count: int) -> Iterator[pa.
             key = f"if(request_id IS NULL, hash({content}), {key})"
         # The column has a reserved name, so that no feature has it.
         rows = work.database.sql(f"SELECT *, ({key} % {count})::INTEGER AS features FROM {shape}")
-        for batch in rows.to_arrow_reader(batch_rows):
+        for batch in read_ahead(rows.to_arrow_reader(batch_rows)):
             spool.add(pa.table(batch).drop_columns("features"), batch["features"].to_numpy())
     for number in range(count):
         for shape, spool in spools.items():
@@ -96,23 +95,22 @@ def _shares_of_sums(work: Workspace, count: int) -> Iterator[pa.Table]:
     return map(spool.read, range(count))
 
 
-@dataclass
 class _SpooledParts:
-    spool: Spool
-    decode: Decode
-    count: int
-    at_once: int = 1
-    _coming: dict[int, Future[ClickLog | None]] = field(default_factory=dict)
+    at_once = 1
+
+    def __init__(self, spool: Spool, decode: Decode, count: int) -> None:
+        self.count = count
+        self._spool = spool
+        self._decode = decode
+        self._coming: Iterator[ClickLog | None] = iter(())
+        self._next_number: int | None = None
 
     def map(self, step: Callable[[ClickLog], Result], numbers: range) -> list[Result]:
-        """The next part is decoded on another core meanwhile."""
-        (number,) = numbers
-        part = self._coming.pop(number).result() if number in self._coming else self._read(number)
-        with ThreadPoolExecutor(1) as aside:
-            if number + 1 < self.count:
-                self._coming[number + 1] = aside.submit(self._read, number + 1)
-            return [step(part)] if part else []
+        if numbers.start != self._next_number:
+            self._coming = read_ahead(map(self._read, range(numbers.start, self.count)))
+        self._next_number = numbers.stop
+        return [step(part) for part in islice(self._coming, len(numbers)) if part]
 
     def _read(self, number: int) -> ClickLog | None:
-        lists = self.spool.read(number)
-        return self.decode(lists) if len(lists) else None
+        lists = self._spool.read(number)
+        return self._decode(lists) if len(lists) else None
