@@ -99,7 +99,7 @@ def _conversion_lines(fitted: dict[str, Any] | None) -> Iterator[str]:
     if fitted["delays"]:
         yield (
             f"          half within {fitted['median_delay_seconds'] / 3600:.3g} hours; "
-            f"{fitted['open_clicks']:,} clicks are too recent to count as failures"
+            f"clicks too recent to count as failures: {fitted['open_clicks']:,}"
         )
     else:
         unwatched = (

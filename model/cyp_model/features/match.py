@@ -122,7 +122,7 @@ def describe_match(
             bag,
             Field.MATCH_TREES,
             np.uint64(0),
-            score_trees(model.tree_splits, model.tree_leaves, scratch.inputs),
+            score_trees(model.tree_splits, model.tree_leaves, scratch.inputs, scratch.tree_nodes),
         )
     if len(model.histories):
         put_click_feedback(model, scratch, era)

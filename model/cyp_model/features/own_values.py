@@ -106,10 +106,6 @@ class RowEncoder:
         packed = bytearray(self.packed(objects, set().union(*objects)))
         return np.frombuffer(packed).reshape(self.width, len(objects)).T
 
-    def of_json(self, objects: bytes) -> np.ndarray:
-        """The same, from a JSON array of them."""
-        return self.of_objects(msgspec.json.decode(objects))
-
     def packed(self, objects: list[dict[str, Any]], named: Container[str]) -> bytes:
         """The same numbers, column by column. `named` has every name that the objects have."""
         parts = []

@@ -15,7 +15,6 @@ from cyp_model.errors import CypError
 from cyp_model.features.families import Family
 from cyp_model.kernels.hashing import keys_of
 from cyp_model.kernels.index import find_all
-from cyp_trainer import large_log
 from cyp_trainer import train as training
 from cyp_trainer.gate import Gate, Refused
 from cyp_trainer.large_log import LargeLog
@@ -169,7 +168,6 @@ def test_what_needs_the_whole_log_says_so(whole):
 def test_a_cluster_that_loses_an_executor_learns_what_one_machine_does(
     large_shop, streamed, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(large_log, "ROUNDS", 5)
     lessons = []
     run_job = pyspark.SparkContext.runJob
 
@@ -191,7 +189,7 @@ def test_a_cluster_that_loses_an_executor_learns_what_one_machine_does(
         assert not Path(f"/proc/{min(executors)}").exists()
 
     assert len(executors) == 2
-    assert len(lessons) == 10
+    assert len(lessons) == 20
     assert b"ClickLog" not in pickle.dumps(lessons)
     assert on_cluster.manifest["data"]["impressions"] == 12_000
     assert large_shop.judged(on_cluster)[0] < 1.1 * large_shop.judged(streamed)[0]

@@ -54,7 +54,7 @@ def _ad_values(encoder: RowEncoder, rows: LoggedRows, features: list[dict[str, A
             own = [_without_nulls(values) for values in _ad_features(sent, len(shown.ads))]
             sent = msgspec.json.encode([of_request | values for values in own])
         objects.append(sent[1:-1])
-    return encoder.of_json(b"[%b]" % b",".join(filter(None, objects)))
+    return encoder.of_objects(msgspec.json.decode(b"[%b]" % b",".join(filter(None, objects))))
 
 
 def _sent_records(snapshot: Snapshot, rows: LoggedRows) -> list[bytes]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.trees import HIGH, INPUT, LOW, NO_TREES, RIGHT_IF_MISSING, score_trees
+from cyp_model.features.trees import HIGH, INPUT, LOW, NO_TREES, RIGHT_IF_MISSING, TREES_AT_ONCE, score_trees
 from cyp_model.jit import kernel
 from cyp_model.schema.kinds import Encoding
 from cyp_trainer.clicklog import ClickLog
@@ -152,6 +152,7 @@ def _read(own: TreeInput, values: np.ndarray) -> np.ndarray:
 @kernel
 def _score_all(splits: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> np.ndarray:
     scores = np.empty(len(values))
+    nodes = np.empty(TREES_AT_ONCE, np.int64)
     for n in range(len(values)):
-        scores[n] = score_trees(splits, leaves, values[n])
+        scores[n] = score_trees(splits, leaves, values[n], nodes)
     return scores
