@@ -21,7 +21,7 @@ BUSY_USER_SHARE = 0.001  # of a sample's lists. One that has more is sampled lis
 
 
 class LogParts(Protocol):
-    """In order of time. Equal lists of a period are in the same part."""
+    """In order of time."""
 
     count: int
     at_once: int  # how many parts are a round, and are worked on side by side
@@ -53,7 +53,8 @@ class LargeLog:
         part = np.empty(len(log), np.int64)
         part[order] = np.arange(len(log)) * count // len(log)
         log = replace(log, part=part)
-        return cls(log, _PartsInMemory(log, count), log, int(log.lists.depth.max()))
+        clicked = log if log.conversions else None
+        return cls(log, _PartsInMemory(log, count), clicked, int(log.lists.depth.max()))
 
 
 @dataclass
@@ -94,7 +95,11 @@ def user_column(log: ClickLog) -> str | None:
     """
     counts = {}
     for column in log.lists.schema.features:
-        if column.level == "request" and column.encoding == Encoding.KEY:
+        if (
+            column.level == "request"
+            and column.encoding == Encoding.KEY
+            and column.name in log.lists.features
+        ):
             uses = np.bincount(log.lists.features[column.name].values)
             if np.count_nonzero(uses) >= LEAST_USERS and np.count_nonzero(uses > 1) >= LEAST_USERS / 10:
                 counts[column.name] = np.count_nonzero(uses)

@@ -125,9 +125,9 @@ def test_the_day_of_the_week_and_time_of_day_count(rng):
     assert yields == pytest.approx([0.05, 0.1, 0.075], rel=0.15)
 
 
-@pytest.mark.parametrize("drifts", [False, True])
-def test_old_clicks_are_forgotten_only_if_tastes_change(rng, drifts):
-    shown = random_lists(rng, 3000, names("q", 20), ["a", "b"], (1,))
+@pytest.mark.parametrize(("drifts", "queries"), [(False, 40), (True, 40), (False, 1), (True, 1)])
+def test_old_clicks_are_forgotten_only_if_tastes_change(rng, drifts, queries):
+    shown = random_lists(rng, 3000, names("q", queries), ["a", "b"], (1,))
     days = rng.integers(90, size=3000)
 
     def rate(n, _, ids, position):

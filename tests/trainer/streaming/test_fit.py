@@ -27,6 +27,7 @@ from cyp_trainer.train import train
 from tests.builders import context, make_log
 from tests.processes.spark import local_cluster
 from tests.trainer.logistic.planted import DAY, clicked, fit, names, random_lists
+from tests.trainer.reading.files import write
 from tests.trainer.streaming.large_shop import LargeShop
 
 
@@ -156,6 +157,26 @@ def test_rare_keys_stay_within_the_limit_and_common_ones_stay(monkeypatch):
     assert has_weight[:5].all()
     assert has_weight.sum() <= 300
     assert (~Ranker(model, warm_options=False).unseen(sorted(set(queries)))).sum() <= 300
+
+
+def test_a_title_that_was_written_after_the_clicks_teaches_nothing(tmp_path, monkeypatch):
+    """Once the log has ended, the ads that did well are called bestsellers. Most are not in the sample."""
+    monkeypatch.setattr(plan, "CELLS_IN_MEMORY", 800)
+    snapshots = [
+        {"ad_id": f"a{n}", "snapshot_date": "2024-01-01", "title": f"kettle w{n % 7}"} for n in range(1000)
+    ]
+    later = [row | {"snapshot_date": "2024-02-01", "title": "kettle bestseller"} for row in snapshots[::2]]
+    rows = [
+        {"time": "2024-01-02", "ad_id": f"a{n}", "impressions": 100, "clicks": 5 if n % 2 else 15}
+        for n in range(1000)
+    ]
+    options = ReadOptions(catalogue=write(tmp_path / "catalogue.csv", snapshots + later))
+    with open_log_and_ads(write(tmp_path / "log.csv", rows), None, options) as (large, ads):
+        ranker = Ranker(train(large, ads), warm_options=False)
+    cold = {"plain": {"title": "kettle"}, "praised": {"title": "kettle bestseller"}}
+    plain, praised = ranker.rank("", [["plain"], ["praised"]], cold).click_yields
+    assert large.sample.sample_share < 0.3
+    assert praised == pytest.approx(plain, rel=0.1)
 
 
 def test_what_needs_the_whole_log_says_so(whole):

@@ -46,9 +46,8 @@ def truncation(now: Mapping[str, Any], before: Mapping[str, Any]) -> str | None:
     if all(now[key] <= MIN_SHARE * before[key] for key in ("impressions", "clicks")):
         return f"it has about {now['impressions']:,} impressions, against {before['impressions']:,}"
     # A smaller share of the log has fewer queries, though not as many times fewer.
-    queries = round(
-        before.get("clicked_queries", 0) * min(now["sample_share"] / before.get("sample_share", 1), 1)
-    )
+    thinner = min(now["sample_share"] / before.get("sample_share", 1), 1)
+    queries = round(before.get("clicked_queries", 0) * thinner)
     if queries >= FEW_QUERIES and now["clicked_queries"] < MIN_SHARE * queries:
         return f"it has about {now['clicked_queries']:,} queries with two clicks or more, against {queries:,}"
     return None

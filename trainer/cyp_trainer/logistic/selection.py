@@ -16,9 +16,8 @@ from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.logistic.weight_update import WeightGroup
 
 PESSIMISM = 1.0  # log odds for each unit of variance
-MOST_PENALTY = (
-    0.08  # in log odds. Where ads differ widely, more misjudges the small advertisers of real logs.
-)
+# In log odds. Where ads differ widely, as in real logs, more predicts too few clicks for small advertisers.
+MOST_PENALTY = 0.08
 _OF_THE_AD = {"ad.id", *(f"ad[{name}]" for name in RECORDED_NAMES)}
 
 

@@ -56,7 +56,6 @@ class Thinning(NamedTuple):
         direction = np.sqrt(odds / list_sum(odds).repeat(depth))
         impressions = counts * self.chances / kept
         scaled_draws = np.sqrt(impressions.repeat(depth) * rates * (1 - rates)) * draws
-        change = lost * list_sum(direction * scaled_draws) - (1 - np.sqrt(1 - lost)) * list_sum(
-            direction * noise
-        )
+        change = lost * list_sum(direction * scaled_draws)
+        change -= (1 - np.sqrt(1 - lost)) * list_sum(direction * noise)
         return impressions, noise + direction * change.repeat(depth)

@@ -16,6 +16,7 @@ from cyp_trainer.settings import Feature
 HALF_LIVES = (np.inf, 112, 56, 28, 14, 7, 3.5)  # days
 MIN_WEIGHT = 0.001
 STANDARD_ERRORS = 2.5
+LEAST_QUERIES = 30  # A standard error over fewer could show no gain, so it is then taken over the lists.
 
 
 class Weighting(NamedTuple):
@@ -64,10 +65,11 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray, weighting: Weighting) -
     query = lists.query[row]
     match, _ = number_keys(mix_all(query.astype(np.uint64) << np.uint64(32) | lists.ad.astype(np.uint64)))
     later = held_out[row]
+    unit = query[later] if len(np.unique(query[later])) >= LEAST_QUERIES else row[later]
     clicks = clicks_by_slot(log) * weighting.of_clicks(lists.time)[row]
     expected = log.impressions[row] * reference_rates(log)
 
-    def losses_by_query(weights: np.ndarray | float) -> np.ndarray:
+    def losses_by_unit(weights: np.ndarray | float) -> np.ndarray:
         weight = ~later * weights
         predicted = expected
         for group in (query, match):
@@ -75,17 +77,17 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray, weighting: Weighting) -
             predicted = predicted * lift[group]
         mean = predicted[later]
         mean *= (clicks[later].sum() + 1) / (mean.sum() + 1)  # A shift of the whole level changes no choice.
-        return np.bincount(query[later], mean - clicks[later] * np.log(mean))
+        return np.bincount(unit, mean - clicks[later] * np.log(mean))
 
-    unweighted = losses_by_query(1.0)
+    unweighted = losses_by_unit(1.0)
 
-    def gains_by_query(half_life: float) -> np.ndarray:
+    def gains_by_unit(half_life: float) -> np.ndarray:
         """Lighter weights also curb this model's noise, so forgetting must beat even ones as light."""
         weights = weighting._replace(half_life_days=half_life).by_age(lists.time)[row]
-        as_light = losses_by_query(float(np.average(weights, weights=expected * ~later)))
-        return min(unweighted, as_light, key=np.sum) - losses_by_query(weights)
+        as_light = losses_by_unit(float(np.average(weights, weights=expected * ~later)))
+        return min(unweighted, as_light, key=np.sum) - losses_by_unit(weights)
 
-    gains = np.array([np.zeros(len(unweighted)), *map(gains_by_query, HALF_LIVES[1:])])
-    # Forgetting must gain several standard errors, taken over the queries, as the best of six is lucky.
+    gains = np.array([np.zeros(len(unweighted)), *map(gains_by_unit, HALF_LIVES[1:])])
+    # Forgetting must gain several standard errors, since the best of six is lucky.
     standard_errors = np.sqrt((gains**2).sum(1))
     return HALF_LIVES[int(np.argmax(gains.sum(1) - STANDARD_ERRORS * standard_errors))]

@@ -123,9 +123,8 @@ def load_log_and_ads(
         source["snapshot_columns"] = ads_file.dated_features
     if has_ads:
         source["ignored_ad_columns"] = sorted(ads_file.ignored_columns)
-    decode = LogDecoder(
-        survey, of_ads, None if ads_file.changes is None else AdHistory(ads_file.changes), options
-    )
+    history = None if ads_file.changes is None else AdHistory(ads_file.changes)
+    decode = LogDecoder(survey, of_ads, history, options)
     log = decode(table)
     if not options.trust_log and _looks_like_clicks_only(log):
         raise CypError(rows.CLICKS_ONLY)

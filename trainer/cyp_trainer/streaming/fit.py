@@ -16,6 +16,7 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.features.families import Family
 from cyp_model.features.fields import Stage, group_of
+from cyp_model.features.lines import Lines
 from cyp_model.features.terms import Target
 from cyp_model.format.loading import load_arrays
 from cyp_model.format.model import Model
@@ -23,7 +24,8 @@ from cyp_model.kernels.box import box
 from cyp_model.lists import Scores
 from cyp_model.ranker import Ranker
 from cyp_model.scoring.ads import encode_ads
-from cyp_trainer.builder import KeyedRows, max_depth_for
+from cyp_model.scoring.editions import edited
+from cyp_trainer.builder import Catalogue, KeyedRows, max_depth_for
 from cyp_trainer.checks.outages import Outage, leave_out
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.large_log import LargeLog
@@ -60,6 +62,7 @@ class StreamedFit:
         self._whole = whole
         self._log = log
         self._outages = outages
+        self._ads = ads
         self._progress = progress
         settings = replace(settings, max_depth=max(max_depth_for(log, settings.max_depth), whole.deepest))
         swept, self._examples = sample_examples(log, whole.held_out(log), settings)
@@ -70,7 +73,6 @@ class StreamedFit:
         self._totals = Totals(self._catalogue)
         self._variances: dict[Family, float] = {}  # of the families that the stream learns
         self._kept: dict[Family, KeyedRows] = {}  # the sample's other weights
-        self._ad_scores = np.empty(0)  # by those
         self._parts_streamed = 0
 
     def trial(self) -> Scores:
@@ -79,9 +81,9 @@ class StreamedFit:
             self._sample_fit.trial()
         else:
             self._sample_fit.refit()
-        self._stream(self._whole.first_held_out)
+        base = self._stream(self._whole.first_held_out)
         held = self._log.lists.take(self._whole.held_out(self._log))
-        return Ranker(self._model({}), warm_options=False).score(held)
+        return Ranker(self._model(base, {}), warm_options=False).score(held)
 
     def final(self, **described: Any) -> Model:
         """Streams the rest. `described` joins the manifest."""
@@ -89,25 +91,26 @@ class StreamedFit:
             is_streamed = group.family in self._variances or _is_of_the_ad(group.family)
             group.is_frozen = is_streamed and self._parts_streamed > 0
         self._sample_fit.refit()
-        self._stream(self._whole.parts.count)
+        base = self._stream(self._whole.parts.count)
         conversions = ConversionFit({}, {})
         if self._whole.clicked:
             clicked = self._in_catalogue(leave_out(self._whole.clicked, self._outages))
             conversions = fit_conversions(clicked, self._groundwork, self._progress)
         self._progress("Assembling", 1)
-        described["data"] = (
-            described["data"] | self._totals.data_counts() | {"ads": len(self._log.lists.ad_ids)}
-        )
-        return self._model(conversions.weights, **conversions.described, **described)
+        described["data"] |= self._totals.data_counts() | {"ads": len(self._log.lists.ad_ids)}
+        return self._model(base, conversions.weights, **conversions.described, **described)
 
-    def _stream(self, last: int) -> None:
+    def _stream(self, last: int) -> Model:
+        """Goes on up to this part. Returns the model that the evidence adds to."""
         parts = self._whole.parts
-        step = partial(learn_part, self._base(), self._totals.evidence)
+        base = self._base()
+        step = partial(learn_part, base, self._totals.evidence)
         for first in range(self._parts_streamed, last, parts.at_once):
             self._progress("Streaming", first / parts.count)
             for lesson in parts.map(step, range(first, first + parts.at_once)):
                 self._totals.add(lesson)
         self._parts_streamed = last
+        return base.model
 
     def _base(self) -> Base:
         """The sample's model as it stands, less the families that the stream learns."""
@@ -117,19 +120,19 @@ class StreamedFit:
         self._builder.weights = self._kept
         catalogue = self._catalogue._replace(values=self._catalogue.fallbacks)
         model = self._builder.build(self._log, catalogue, **self._sample_fit.describe())
-        self._ad_scores = encode_ads(box(load_arrays(model)), catalogue.keys, catalogue.texts).terms[:, 0]
         precisions = 1 / np.array(list(self._variances.values()))
         seed = self._groundwork.settings.seed
         return Base(model, list(self._variances), precisions, self._examples.weighting, self._outages, seed)
 
-    def _model(self, more: dict[Family, KeyedRows], **described: Any) -> Model:
+    def _model(self, base: Model, more: dict[Family, KeyedRows], **described: Any) -> Model:
         builder = self._builder
         totals = self._totals
         log = self._log
-        effects = self._ad_effects()
+        as_first_shown = self._as_first_shown()
+        effects = self._ad_effects(base, as_first_shown)
         usual_rate = (log.clicks.sum() + 1) / (log.impressions @ log.lists.depth + 2)
         of_ads = list(filter(_is_of_the_ad, self._groundwork.families))
-        ad_fit = fit_ads(effects, of_ads, self._groundwork, usual_rate)
+        ad_fit = fit_ads(effects, of_ads, self._groundwork._replace(catalogue=as_first_shown), usual_rate)
         weights = {family: own for family, own in self._kept.items() if not _is_of_the_ad(family)}
         for number, (family, variance) in enumerate(self._variances.items()):
             if family != AD:
@@ -143,13 +146,24 @@ class StreamedFit:
             of_sample[name] |= priors
         return builder.build(log, self._catalogue._replace(values=totals.ad_values), **of_sample, **described)
 
-    def _ad_effects(self) -> AdEffects:
-        evidence = self._totals.evidence.get(AD.keys(self._catalogue.keys))
+    def _as_first_shown(self) -> Catalogue:
+        """A text that was written later could give away an ad's clicks, and the sample lacks many ads."""
+        lines = Lines(self._catalogue.schema)
+        editions = self._totals.first_editions
+        texts = [
+            lines.of_ad(edited(self._ads.get(ad_id), editions[ad_id])) if ad_id in editions else text
+            for ad_id, text in zip(self._catalogue.ids, self._catalogue.texts, strict=True)
+        ]
+        return self._catalogue._replace(texts=texts)
+
+    def _ad_effects(self, base: Model, catalogue: Catalogue) -> AdEffects:
+        scores = encode_ads(box(load_arrays(base)), catalogue.keys, catalogue.texts).terms[:, 0]
+        evidence = self._totals.evidence.get(AD.keys(catalogue.keys))
         ads = np.flatnonzero(evidence[:, PRECISION] > 0)
         curvatures = evidence[ads, PRECISION]
         prior_precision = 1 / self._variances[AD]
         means = evidence[ads, PRECISION_TIMES_MEAN] / (curvatures + prior_precision)
-        return AdEffects(ads, self._ad_scores[ads] + means, prior_precision * means, curvatures)
+        return AdEffects(ads, scores[ads] + means, prior_precision * means, curvatures)
 
     def _in_catalogue(self, log: ClickLog) -> ClickLog:
         """The log with its ads numbered as the catalogue's, and without the lists of any others."""

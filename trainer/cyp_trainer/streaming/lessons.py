@@ -57,6 +57,7 @@ class Lesson(NamedTuple):
     pairs: KeyedSums  # of a query and an ad: expected clicks, and clicks
     ad_ids: list[str]
     ad_values: np.ndarray  # (ads, width): of the columns that belong to the ad
+    first_editions: dict[str, dict[str, Any]]  # by id, of the ads that a dated catalogue changed later
     counts: Counter[str]  # of the part as it was read
 
 
@@ -80,7 +81,7 @@ def learn_part(base: Base, earlier: KeyedSums, part: ClickLog) -> Lesson:
     part = part.take(order[((part.lists.depth > 0) & (part.impressions > 0))[order]])
     evidence = KeyedSums(2)
     if not len(part):
-        return Lesson(evidence, queries, KeyedSums(2), [], np.empty((0, 0)), counts)
+        return Lesson(evidence, queries, KeyedSums(2), [], np.empty((0, 0)), {}, counts)
     snapshot = Snapshot(base.model, verify=False)
     for batch in _batches(base, snapshot, part):
         _learn_batch(base, snapshot.boxed, batch, earlier, evidence)
@@ -89,7 +90,11 @@ def learn_part(base: Base, earlier: KeyedSums, part: ClickLog) -> Lesson:
     list_of_ad = np.zeros(len(ad_ids), np.int64)  # One of each is enough.
     list_of_ad[part.lists.ad] = part.lists.list_of_slot
     ad_values = stored_values(part.lists.take(np.unique(list_of_ad)), ad_ids, {})
-    return Lesson(evidence, queries, KeyedSums.of(pairs, expected, clicks), ad_ids, ad_values, counts)
+    editions = Editions.of(part.lists, len(ad_ids))
+    latest_first = zip(editions.ad[::-1], editions.fields[::-1], strict=True)
+    first_editions = {ad_ids[ad]: fields for ad, fields in latest_first}
+    pair_sums = KeyedSums.of(pairs, expected, clicks)
+    return Lesson(evidence, queries, pair_sums, ad_ids, ad_values, first_editions, counts)
 
 
 def _learn_batch(base: Base, boxed: Any, batch: _Batch, earlier: KeyedSums, evidence: KeyedSums) -> None:

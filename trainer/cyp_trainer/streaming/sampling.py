@@ -10,7 +10,7 @@ from cyp_trainer.logistic.weighting import learn_weighting
 from cyp_trainer.randomness import random_for
 from cyp_trainer.settings import Settings
 
-SHARE_OF_LOG = 0.03  # The sweeps then take about as long as the stream.
+SHARE_OF_LOG = 0.03  # A larger log can afford a larger sample.
 LEAST_SLOTS = 300_000
 MOST_SLOTS = 600_000
 
@@ -23,6 +23,5 @@ def sample_examples(log: ClickLog, held_out: np.ndarray, settings: Settings) -> 
     rows &= draw_by_user(log, settings.seed) < slots / (thinning.chances @ log.lists.depth)
     kept = log.take(rows)
     weighting = learn_weighting(log, held_out, settings.features)
-    return kept, make_examples(
-        kept, held_out[rows], settings.features, settings.seed, weighting, thinning.take(rows)
-    )
+    thinning = thinning.take(rows)
+    return kept, make_examples(kept, held_out[rows], settings.features, settings.seed, weighting, thinning)

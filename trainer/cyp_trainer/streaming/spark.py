@@ -61,10 +61,8 @@ def _split_log(engine: SparkEngine, work: Workspace, names: list[str]) -> tuple[
     buckets = engine.buckets()
     at_once = engine.session.sparkContext.defaultParallelism
     planning = partial(_plan, survey=survey, shares=buckets.getNumPartitions(), at_once=at_once)
-    first = engine.session.sparkContext.runJob(
-        stage_of(work, buckets, planning), list, _first_filled(buckets)
-    )
-    ((_, report),) = first
+    planned = stage_of(work, buckets, planning)
+    ((_, report),) = planned.context.runJob(planned, list, _first_filled(buckets))
     if report.error:
         raise CypError(report.error)
     plan = report.result

@@ -1,6 +1,7 @@
 """Adds up the lessons of a log's parts, within limits that no number of rare keys can pass."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Totals:
         self.queries = KeyedSums(1, MAX_QUERIES)
         self.pairs = KeyedSums(2, MAX_QUERIES)
         self.ad_values = catalogue.values.copy()  # The log fills in for the ads that its sample lacks.
+        self.first_editions: dict[str, dict[str, Any]] = {}
         self._ad_numbers = {ad_id: number for number, ad_id in enumerate(catalogue.ids)}
         self._counts: Counter[str] = Counter()
 
@@ -27,6 +29,7 @@ class Totals:
         self.queries.merge(lesson.queries)
         self.pairs.merge(lesson.pairs)
         self._counts.update(lesson.counts)
+        self.first_editions = lesson.first_editions | self.first_editions
         numbers = self.ad_numbers(lesson.ad_ids)
         known = numbers >= 0
         if known.any():
@@ -47,6 +50,5 @@ class Totals:
 
     def data_counts(self) -> dict[str, int]:
         """For the manifest's `data`."""
-        return {name: round(count) for name, count in self._counts.items()} | {
-            "queries": len(self.queries.keys)
-        }
+        counts = {name: round(count) for name, count in self._counts.items()}
+        return counts | {"queries": len(self.queries.keys)}

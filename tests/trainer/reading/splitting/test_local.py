@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading import ReadOptions, open_log_and_ads, read_log
 from cyp_trainer.reading.splitting import plan
 from cyp_trainer.reading.splitting.spool import Spool
-from tests.trainer.reading.files import per_ad, random_requests, write
+from tests.trainer.reading.files import MIDNIGHT, per_ad, random_requests, write
 
 REQUESTS = [
     request | {"price": [n % 7] * len(request["ads"])}
@@ -65,6 +66,20 @@ def test_the_parts_hold_the_whole_log_once_and_in_order_of_time(tmp_path, shape)
     assert times == sorted(times)
     assert large.sample.source["repeated_events"] == whole.source["repeated_events"]
     assert large.sample.impressions.sum() == pytest.approx(600 * large.sample.sample_share, rel=0.3)
+
+
+def test_a_window_leaves_a_few_lists_whole_and_none_is_an_error(tmp_path):
+    rows, features = SHAPES["a row per ad, with repeats"]
+    path = write(tmp_path / "log.parquet", rows)
+    options = ReadOptions(features=features, until=MIDNIGHT + 3600)
+    with open_log_and_ads(path, None, options) as (large, _):
+        assert large.sample.sample_share == 1
+        assert shown(large.sample) == shown(read_log(path, options))
+    with (
+        pytest.raises(CypError, match="No impressions"),
+        open_log_and_ads(path, None, replace(options, until=1)),
+    ):
+        pass
 
 
 def test_many_rows_that_have_few_sums_stay_whole(tmp_path):

@@ -1,1 +1,1 @@
-"""From rows to requests, and from those to sums by list. `impressions` leads."""
+"""From rows to requests, and from those to sums by list. `lists` leads."""

@@ -40,7 +40,7 @@ def split_locally(work: Workspace, survey: Survey, scratch: Path, progress: Prog
         return lists
     if survey.slot_values(work.options):
         count = ceil(slots / limit / SHARE_OF_MEMORY)
-        shares = _shares_of_rows(work, survey, count)
+        shares = _shares_of_rows(work, survey, count, progress)
     else:  # Such lists are grouped and summed within any memory, and their sums may be few.
         bad_rows.report(work, make_view(work, survey))
         work.run(f"CREATE TABLE sums AS {lists_sql(work)}")
@@ -55,7 +55,7 @@ def split_locally(work: Workspace, survey: Survey, scratch: Path, progress: Prog
     spool = Spool(scratch / "parts", plan.parts)
     drawn = None
     for number, share in enumerate(filter(len, chain([first], read_ahead(shares)))):
-        progress("Reading", number / count)
+        progress("Ordering by time", number / count)
         lists, part, own = plan.split(share)
         spool.add(lists, part)
         drawn = drawn.plus(own) if drawn else own
@@ -64,7 +64,7 @@ def split_locally(work: Workspace, survey: Survey, scratch: Path, progress: Prog
     return SplitLog(plan, drawn, lambda decode: _SpooledParts(spool, decode, plan.parts))
 
 
-def _shares_of_rows(work: Workspace, survey: Survey, count: int) -> Iterator[pa.Table]:
+def _shares_of_rows(work: Workspace, survey: Survey, count: int, progress: Progress) -> Iterator[pa.Table]:
     """Grouping holds each request's own values in memory, so it gets a share of the requests at a time."""
     batch_rows = ceil(survey.counts["rows"] / count)
     spools = {shape: Spool(work.scratch / shape, count) for shape in survey.shapes}
@@ -75,7 +75,8 @@ def _shares_of_rows(work: Workspace, survey: Survey, count: int) -> Iterator[pa.
             key = f"if(request_id IS NULL, hash({content}), {key})"
         # The column has a reserved name, so that no feature has it.
         rows = work.database.sql(f"SELECT *, ({key} % {count})::INTEGER AS features FROM {shape}")
-        for batch in read_ahead(rows.to_arrow_reader(batch_rows)):
+        for number, batch in enumerate(read_ahead(rows.to_arrow_reader(batch_rows))):
+            progress("Reading", number / count)
             spool.add(pa.table(batch).drop_columns("features"), batch["features"].to_numpy())
     for number in range(count):
         for shape, spool in spools.items():
