@@ -14,8 +14,7 @@ from cyp_model.ads import fields_from
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_DEPTH, MAX_POSITION
 from cyp_model.lists import NO_TIME, FeatureColumn, Lists, Scores, coded
-from cyp_model.requests.encoded import with_zone
-from cyp_model.requests.moment import decode_moment
+from cyp_model.requests.moment import decode_moment, with_zone
 from cyp_model.schema import DEFAULT_SCHEMA, Column, Schema
 from cyp_model.schema.kinds import Encoding
 

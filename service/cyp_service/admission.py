@@ -1,7 +1,7 @@
-"""Bounds on waiting and on memory, and the side thread that keeps heavy requests from stalling light ones."""
+"""Bounds on waiting and on memory, and two ways to keep heavy work from stalling light requests."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 from typing import TypeVar
@@ -16,6 +16,9 @@ from cyp_service.settings import ServiceSettings
 LARGE_BODY_BYTES = 128 * 1024
 MANY_ADS = 1_000
 BODIES_HELD = 16  # A worker holds at most this many times the largest body.
+# Other work gets this long between requests, or this share of their time, so that no load can starve it.
+SLICE_SECONDS = 0.0001
+SLICE_SHARE = 0.25
 
 Result = TypeVar("Result")
 
@@ -30,6 +33,19 @@ def is_heavy(request: RankRequest | ComposeRequest) -> bool:
     return bool(request.min_click_rate and (request.min_depth or request.pinned))
 
 
+async def _take_steps(steps: Iterator[Result | None]) -> Result:
+    until = perf_counter() + SLICE_SECONDS
+    result = next(steps)
+    while result is None:
+        paused = perf_counter()
+        if paused > until:
+            await asyncio.sleep(0)
+            resumed = perf_counter()
+            until = resumed + max(SLICE_SECONDS, SLICE_SHARE * (resumed - paused))
+        result = next(steps)
+    return result
+
+
 class Admission:
     def __init__(self, settings: ServiceSettings, threads: int = 1) -> None:
         self.max_body = settings.max_body_bytes
@@ -38,6 +54,7 @@ class Admission:
         self._body_timeout = settings.body_timeout_seconds
         self._room = BODIES_HELD * self.max_body
         self._side_threads = ThreadPoolExecutor(threads, "side")
+        self._taking_steps = asyncio.Lock()  # One at a time, or many would add up to a long pause.
 
     def too_large(self) -> Refusal:
         return Refusal(413, "too_large", f"the body is over {self.max_body} bytes; send fewer lists or ads")
@@ -70,6 +87,21 @@ class Admission:
         self._take_room(body_size, body_size)
         try:
             return await asyncio.wrap_future(self._side_threads.submit(unless_late))
+        finally:
+            self._room += body_size
+
+    async def run_between_requests(self, steps: Iterator[Result | None], body_size: int) -> Result:
+        """Takes steps up to the first that has a result, and lets the event loop turn between them.
+
+        A thread would hold a request up for a whole turn of the system's scheduler.
+        """
+        deadline = perf_counter() + self._max_wait
+        self._take_room(body_size, body_size)
+        try:
+            async with self._taking_steps:
+                if perf_counter() > deadline:
+                    raise overloaded()
+                return await _take_steps(steps)
         finally:
             self._room += body_size
 

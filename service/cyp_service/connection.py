@@ -56,6 +56,7 @@ class HttpConnection(HttpToolsProtocol):
         self._patience = patience
         self._unparsed = _NOTHING
         self._header_bytes = 0  # Parsed since the last byte of a body, so trailers count too.
+        self._body_left = 0  # No other request can begin within this many bytes.
         self._is_mid_request = False
         self._answering: RequestResponseCycle | None = None
         self._arrived = 0.0  # When the latest bytes reached this machine.
@@ -98,7 +99,7 @@ class HttpConnection(HttpToolsProtocol):
     def _parse(self) -> None:
         """Goes on until a request has to wait for an earlier one. Nothing more is read meanwhile."""
         while self._unparsed and not self.pipeline and not self.transport.is_closing():
-            piece = self._unparsed[:PARSED_AT_ONCE]
+            piece = self._unparsed[: max(PARSED_AT_ONCE, self._body_left)]
             self._header_bytes += len(piece)
             try:
                 self.parser.feed_data(piece)
@@ -107,7 +108,7 @@ class HttpConnection(HttpToolsProtocol):
             except httptools.HttpParserError:
                 self._refuse(Refusal(400, "bad_request", "this is not valid HTTP/1.1; check the client"))
             else:
-                self._unparsed = self._unparsed[PARSED_AT_ONCE:] or _NOTHING
+                self._unparsed = self._unparsed[len(piece) :] or _NOTHING
                 if self._header_bytes > MAX_HEADER_BYTES + PARSED_AT_ONCE:
                     message = f"the headers are over {MAX_HEADER_BYTES} bytes; send fewer"
                     self._refuse(Refusal(431, "headers_too_large", message))
@@ -135,10 +136,12 @@ class HttpConnection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
+            self._body_left = int(dict(self.headers).get(b"content-length", 0))
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
+        self._body_left -= len(body)
         super().on_body(body)
 
     def on_message_complete(self) -> None:

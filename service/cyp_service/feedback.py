@@ -1,4 +1,4 @@
-"""Takes feedback into the stream, with threads and room of its own, so that scoring never waits for it."""
+"""Takes feedback into the stream, in short steps and with room of its own, so that scoring goes on."""
 
 import asyncio
 import logging
@@ -7,11 +7,8 @@ from functools import partial
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from cyp_model.errors import RequestError
-from cyp_model.requests.decoding import undecodable
 from cyp_model.requests.feedback import Feedback
-from cyp_model.requests.moment import decode_moment
-from cyp_model.requests.stream_form import stream_form
+from cyp_model.requests.stream_form import StreamForm, stream_form
 from cyp_model.stores import StoreError, open_store
 from cyp_service.admission import Admission
 from cyp_service.auth import BearerGuard
@@ -24,8 +21,6 @@ from cyp_service.settings import ServiceSettings
 
 ANSWER_SECONDS = 1.0
 THREADS = 4  # Each waits for the store's disk, and Redis shares one write among them.
-
-_decode = msgspec.json.Decoder(Feedback, dec_hook=decode_moment).decode
 
 
 class Accepted(msgspec.Struct):
@@ -53,10 +48,23 @@ class FeedbackIntake:
             raise admission.too_large()
         compressed = is_compressed(headers.get(b"content-encoding", b""))
         body = await admission.read_body(request.scope, request.receive)
-        work = partial(self._append, body, compressed)
+        if compressed:
+            plain = await admission.run_aside(
+                partial(inflate, body, admission.max_body), len(body), ANSWER_SECONDS
+            )
+            if plain is None:
+                raise admission.too_large()
+            body = plain
+        form = await admission.run_between_requests(stream_form(body), len(body))
+        if any(form.counts):
+            await self._append(form)
+        return Accepted(*form.counts)
+
+    async def _append(self, form: StreamForm) -> None:
+        append = partial(self._stream.append, form.body, form.size, self._limit)
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                accepted = await admission.run_aside(work, len(body), ANSWER_SECONDS)
+                has_room = await self._admission.run_aside(append, len(form.body), ANSWER_SECONDS)
         except (StoreError, TimeoutError) as error:
             if not self._store_fails:
                 log(logging.ERROR, "feedback not stored", reason=str(error) or "the store is slow")
@@ -64,24 +72,9 @@ class FeedbackIntake:
             message = "the store did not take the feedback, and the service's log says why; send it again"
             raise Refusal(503, "store_unavailable", message) from None
         self._store_fails = False
-        return accepted
-
-    def _append(self, body: bytes, compressed: bool) -> Accepted:
-        plain = inflate(body, self._admission.max_body) if compressed else body
-        if plain is None:
-            raise self._admission.too_large()
-        try:
-            feedback = _decode(plain)
-            counts = [len(part or ()) for part in msgspec.structs.astuple(feedback)]
-            entry = stream_form(feedback)
-        except RequestError:
-            raise
-        except (ValueError, RecursionError) as error:
-            raise undecodable(error) from None
-        if any(counts) and not self._stream.append(*entry, self._limit):
+        if not has_room:
             message = "the stream of feedback is full; see that `cyp learn` runs, and send it again"
             raise Refusal(503, "stream_full", message)
-        return Accepted(*counts)
 
 
 def router(settings: ServiceSettings, metrics: Metrics, guard: BearerGuard | None) -> APIRouter:

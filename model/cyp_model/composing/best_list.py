@@ -46,7 +46,7 @@ def _find_best(
     boxed: Any, records: np.ndarray, terms: np.ndarray, positions: np.ndarray, rules: Rules
 ) -> tuple[np.ndarray, int, bool, tuple]:
     """Each depth's list; the best depth, or -1 if none meets the rules; whether that is sure; its scores."""
-    scorer = new_scorer(boxed.content, records, terms, positions)
+    scorer = new_scorer(boxed.content, records, terms, positions[: rules.max_depth])
     by_depth = np.zeros((rules.max_depth + 1, rules.max_depth), np.int64)
     worths = np.full(rules.max_depth + 1, -np.inf)
     exact = rules.max_depth < 2 or is_additive(scorer)

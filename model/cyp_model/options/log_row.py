@@ -11,7 +11,7 @@ from cyp_model.ads import Ad
 from cyp_model.composing.exploration import Draw
 from cyp_model.composing.objective import mix_of
 from cyp_model.requests.decoding import build_request
-from cyp_model.requests.encoded import EncodedRequest, with_zone
+from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import (
     DEFAULT_RULE,
     Auction,
@@ -22,6 +22,7 @@ from cyp_model.requests.messages import (
     LogRow,
     RankRequest,
 )
+from cyp_model.requests.moment import with_zone
 from cyp_model.schema import DEFAULT_SCHEMA
 
 _NO_TEXT = Ad()

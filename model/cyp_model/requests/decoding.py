@@ -17,12 +17,15 @@ _PATH = re.compile(r" - at (?:`key` in )?`\$\.?(.*)`$")
 _NAMED_FIELD = re.compile(r"Object (?:contains unknown|missing required) field `(.*)`", re.DOTALL)
 
 
-def invalid(error: msgspec.ValidationError) -> RequestError:
+def invalid(error: msgspec.ValidationError, within: str = "") -> RequestError:
+    """`within` is the path to what was decoded, if that is only a part of the body."""
     message, *path = _PATH.split(str(error))
     named = _NAMED_FIELD.fullmatch(message)
     if named:
         path.append(named[1])
-    return RequestError("invalid_request", message[:200], ".".join(filter(None, path))[:200] or None)
+    return RequestError(
+        "invalid_request", message[:200], ".".join(filter(None, [within, *path]))[:200] or None
+    )
 
 
 def undecodable(error: ValueError | RecursionError) -> RequestError:

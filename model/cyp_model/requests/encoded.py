@@ -5,7 +5,6 @@ and options read are returned only to them.
 """
 
 import time
-from datetime import UTC, datetime
 from functools import cached_property
 from itertools import compress, pairwise
 from math import floor
@@ -25,7 +24,8 @@ from cyp_model.kernels.box import Box
 from cyp_model.kernels.index import new_key_table, place_among
 from cyp_model.limits import MAX_DISTINCT_ADS
 from cyp_model.requests.messages import Request, Response
-from cyp_model.requests.numbering import NumberedAds, as_text, number_ads, pack_ids
+from cyp_model.requests.moment import with_zone
+from cyp_model.requests.numbering import NumberedAds, number_ads, pack_ids
 from cyp_model.requests.own_features import RequestFeatures
 from cyp_model.schema.text import normalise
 from cyp_model.scoring.ads import NO_GAPS, ScoredAds, add_up_terms, find_records
@@ -72,7 +72,8 @@ class EncodedRequest:
         inputs = (is_pool, detailed, self.positions, *self._inputs)
         result = _encode(snapshot.boxed, pack_ids(lists), *inputs)
         if result[0] == _HAS_INTEGERS:
-            result = _encode(snapshot.boxed, pack_ids(as_text(lists)), *inputs)
+            self._lists = [list(map(str, ids)) for ids in lists]  # An integer means its digits.
+            result = _encode(snapshot.boxed, pack_ids(self._lists), *inputs)
         (
             fault,
             self.index,  # of the list with the highest click yield, or of the faulty one
@@ -106,8 +107,8 @@ class EncodedRequest:
         """Each row's ad id."""
         first = self._lists[0]
         if len(self._lists) == 1 and len(first) == self.ad_count:  # The usual pool, with no repeat.
-            return list(map(str, first))
-        return [str(self._lists[n][position]) for n, position in self._places.tolist()]
+            return first
+        return [self._lists[n][position] for n, position in self._places.tolist()]
 
     @cached_property
     def prospects(self) -> Prospects:
@@ -143,7 +144,7 @@ class EncodedRequest:
         cold = []
         unknown = []
         for n, position, status in self._cold.tolist():
-            cold.append(str(self._lists[n][position]))
+            cold.append(self._lists[n][position])
             if status == UNKNOWN:
                 unknown.append(cold[-1])
         return cold, unknown
@@ -190,10 +191,6 @@ def _positions(request: Request) -> np.ndarray:
     if any(upper >= lower for upper, lower in pairwise(positions)):
         raise RequestError("invalid_request", "each position must be past the one before it", "positions")
     return np.array(positions) - 1
-
-
-def with_zone(moment: datetime) -> datetime:
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @kernel

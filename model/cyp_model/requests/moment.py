@@ -15,6 +15,10 @@ class Moment(datetime):
     """A type of its own, so that msgspec hands its value to `decode_moment`."""
 
 
+def with_zone(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 def moment_schema(_: type) -> dict[str, Any]:
     epoch = {"type": "number", "minimum": _EARLIEST, "maximum": _LATEST}
     return {"anyOf": [{"type": "string", "pattern": _DATE}, epoch]}

@@ -39,15 +39,10 @@ def pack_ids(lists: list[list[Any]]) -> bytes:
     """What `number_ads` reads."""
     try:
         return encode(lists)
-    except OverflowError:  # an integer past 64 bits
-        return encode(as_text(lists))
+    except OverflowError:  # An integer past 64 bits stops the walk as any other does.
+        return encode([[0]])
     except UnicodeEncodeError:
         raise RequestError("invalid_request", "an id is not valid Unicode") from None
-
-
-def as_text(lists: list[list[Any]]) -> list[list[Any]]:
-    """An id that is an integer means its digits."""
-    return [list(map(str, ads)) for ads in lists]
 
 
 @leaf

@@ -1,18 +1,23 @@
 """Feedback as the stream holds it: by column, in two compressed parts. Joining reads only the first."""
 
 import zlib
-from collections.abc import Iterable
-from datetime import UTC, datetime
-from typing import Any
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from msgspec import Struct, inspect, msgpack
+from msgspec import Raw, Struct, inspect, msgpack
+from msgspec.structs import astuple
 
-from cyp_model.requests.feedback import Click, Feedback, Impression, check_impression
+from cyp_model.errors import RequestError
+from cyp_model.requests.decoding import invalid, undecodable
+from cyp_model.requests.feedback import Click, Conversion, Impression, check_impression
 from cyp_model.requests.messages import LogRow
+from cyp_model.requests.moment import decode_moment, with_zone
 from cyp_model.schema import DEFAULT_SCHEMA
 
 EVENT_BYTES = 300  # About what the learner holds of an event. It counts towards the stream's limit.
+_COMPRESSED_AT_ONCE = 4096  # bytes
 _SPARE_DEPTH = 100  # JSON that is only just shallow enough here could be too deep for the learner.
 _SCALARS: dict[Any, Any] = {
     inspect.StrType: str,
@@ -62,28 +67,64 @@ class Events(Struct, array_like=True, gc=False):
     conversions: list[Outcome] = []
 
 
+class StreamForm(NamedTuple):
+    body: bytes  # of the entry
+    size: int  # what it counts for against the stream's limit
+    counts: list[int]  # of the impressions, clicks and conversions that were sent
+
+
+class _Outline(Struct, forbid_unknown_fields=True, gc=False):
+    """A `Feedback` whose events are still JSON."""
+
+    impressions: list[Raw] | None = None
+    clicks: list[Raw] | None = None
+    conversions: list[Raw] | None = None
+
+
+Event = TypeVar("Event", bound=Struct)
+
+_decode_outline = msgspec.json.Decoder(_Outline).decode
+_skim = msgspec.json.Decoder(Raw).decode
 _decode_parts = msgpack.Decoder(tuple[memoryview, memoryview, int]).decode
 _decode_events = msgpack.Decoder(Events).decode
 
 
-def stream_form(feedback: Feedback) -> tuple[bytes, int]:
-    """The body of the feedback's entry in the stream, and its size. Raises RequestError or RecursionError."""
-    impressions = feedback.impressions or []
-    events = Events(clicks=_outcomes(feedback.clicks), conversions=_outcomes(feedback.conversions))
-    for n, impression in enumerate(impressions):
+def stream_form(body: bytes) -> Iterator[StreamForm | None]:
+    """From the JSON of a `Feedback`. It yields None after each small step, and the result last.
+
+    Raises RequestError.
+    """
+    try:
+        yield from _steps(body)
+    except RequestError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise undecodable(error) from None
+
+
+def _steps(body: bytes) -> Iterator[StreamForm | None]:
+    sent = _decode_outline(body)
+    events = Events()
+    for part, kind in (("clicks", Click), ("conversions", Conversion)):
+        for event in _each_of(sent, part, kind):
+            getattr(events, part).append(_outcome(event))
+            yield None
+    details: dict[str, list[Any]] = defaultdict(lambda: [None] * len(sent.impressions or ()))
+    for n, impression in enumerate(_each_of(sent, "impressions", Impression)):
         impression.ads = list(map(str, impression.ads))
         check_impression(impression, f"impressions[{n}]")
-        request_id = str(impression.request_id)
-        time = _epoch_seconds(impression.time)
-        events.request_ids.append(request_id)
-        events.times.append(time)
-        events.ads.append(impression.ads)
-        for ad_id, count in zip(impression.ads, impression.clicks or (), strict=False):
-            if count:
-                events.clicks.append(Outcome(request_id, ad_id, time, None))
-    details = zlib.compress(msgpack.encode(_details(impressions)), 1)
-    body = msgpack.encode([zlib.compress(msgpack.encode(events), 1), details, zlib.crc32(details)])
-    return body, len(body) + EVENT_BYTES * (len(impressions) + len(events.clicks) + len(events.conversions))
+        _add_impression(events, impression)
+        for name, value in zip(Impression.__struct_fields__, astuple(impression), strict=True):
+            if value is not None and name in DETAIL_TYPES:
+                details[name][n] = _detail(name, value)
+        yield None
+    packed_events = yield from _compressed(msgpack.encode(events))
+    packed_details = yield from _compressed(msgpack.encode(details))
+    entry = msgpack.encode([packed_events, packed_details, zlib.crc32(packed_details)])
+    event_count = len(events.request_ids) + len(events.clicks) + len(events.conversions)
+    yield StreamForm(
+        entry, len(entry) + EVENT_BYTES * event_count, [len(part or ()) for part in astuple(sent)]
+    )
 
 
 def events_in(body: bytes) -> Events:
@@ -100,30 +141,45 @@ def details_in(body: bytes) -> dict[str, list[Any]]:
     return msgpack.decode(zlib.decompress(details))
 
 
-def _details(impressions: list[Impression]) -> dict[str, list[Any]]:
-    details = {}
-    by_field = zip(*map(msgspec.structs.astuple, impressions), strict=True)
-    for name, values in zip(Impression.__struct_fields__, by_field, strict=False):
-        if name not in DETAIL_TYPES or values.count(None) == len(values):
-            continue
-        column = list(values)
-        if name in _LABELS:
-            column = [None if label is None else str(label) for label in values]
-        elif DETAIL_TYPES[name] is None:
-            column = [None if value is None else msgspec.json.encode(value) for value in values]
-            nested = b"[" * _SPARE_DEPTH + b",".join(filter(None, column)) + b"]" * _SPARE_DEPTH
-            msgspec.json.decode(nested, type=msgspec.Raw)
-        details[name] = column
-    return details
+def _each_of(sent: _Outline, part: str, kind: type[Event]) -> Iterator[Event]:
+    decode = msgspec.json.Decoder(kind, dec_hook=decode_moment).decode
+    for n, text in enumerate(getattr(sent, part) or ()):
+        try:
+            yield decode(text)
+        except msgspec.ValidationError as error:
+            raise invalid(error, within=f"{part}[{n}]") from None
 
 
-def _outcomes(sent: Iterable[Click] | None) -> list[Outcome]:
-    outcomes = []
-    for event in sent or ():
-        time = None if event.time is None else _epoch_seconds(event.time)
-        outcomes.append(Outcome(str(event.request_id), str(event.ad_id), time, getattr(event, "value", None)))
-    return outcomes
+def _add_impression(events: Events, impression: Impression) -> None:
+    request_id = str(impression.request_id)
+    time = with_zone(impression.time).timestamp()
+    events.request_ids.append(request_id)
+    events.times.append(time)
+    events.ads.append(impression.ads)
+    for ad_id, count in zip(impression.ads, impression.clicks or (), strict=False):
+        if count:
+            events.clicks.append(Outcome(request_id, ad_id, time, None))
 
 
-def _epoch_seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+def _detail(name: str, value: Any) -> Any:
+    if name in _LABELS:
+        return str(value)
+    if DETAIL_TYPES[name] is not None:
+        return value
+    text = msgspec.json.encode(value)
+    _skim(b"[" * _SPARE_DEPTH + text + b"]" * _SPARE_DEPTH)
+    return text
+
+
+def _outcome(event: Click) -> Outcome:
+    time = None if event.time is None else with_zone(event.time).timestamp()
+    return Outcome(str(event.request_id), str(event.ad_id), time, getattr(event, "value", None))
+
+
+def _compressed(data: bytes) -> Generator[None, None, bytes]:
+    compressor = zlib.compressobj(1)
+    parts = []
+    for start in range(0, len(data), _COMPRESSED_AT_ONCE):
+        parts.append(compressor.compress(data[start : start + _COMPRESSED_AT_ONCE]))
+        yield None
+    return b"".join(parts) + compressor.flush()

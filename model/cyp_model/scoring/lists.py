@@ -11,6 +11,7 @@ from cyp_model.kernels.box import Box
 from cyp_model.scoring.ads import ScoredAds
 from cyp_model.scoring.pairs import pair_terms
 
+_MEMO_BY_PAIR = 64  # entries for each pair of slots. More would only crowd the CPU's cache.
 _MAX_MEMO = 1 << 14
 
 
@@ -61,10 +62,10 @@ def new_scorer(
     model: ModelArrays, records: np.ndarray, terms: np.ndarray, positions: np.ndarray
 ) -> ListScorer:
     """For lists of at most `len(positions)` ads."""
-    size = 1
-    while size < min(len(records) ** 2, _MAX_MEMO):
-        size *= 2
     depth = len(positions)
+    size = 1
+    while size < min(len(records) ** 2, _MEMO_BY_PAIR * depth**2, _MAX_MEMO):
+        size *= 2
     scorer = ListScorer(
         model.link,
         model.layout.position_count,

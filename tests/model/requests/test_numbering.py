@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from cyp_model.errors import RequestError
 from cyp_model.kernels.hashing import keys_of
 from cyp_model.requests.messages import RankRequest
-from cyp_model.requests.numbering import as_text, number_ads, pack_ids
+from cyp_model.requests.numbering import number_ads, pack_ids
 
 # Each size of MessagePack's length prefix, and integers of any size.
 IDS = st.sampled_from(["7", "x" * 31, "x" * 32, "x" * 255, "x" * 256, "鞋" * 256]) | st.text(min_size=1)
@@ -14,8 +14,8 @@ IDS = st.sampled_from(["7", "x" * 31, "x" * 32, "x" * 255, "x" * 256, "鞋" * 25
 @given(st.lists(st.lists(IDS, max_size=20), min_size=1, max_size=40), st.sampled_from([[], [7], [-1, 2**70]]))
 def test_it_numbers_ads_as_a_dict_would(lists, integers):
     lists = [*lists, integers] * 2
-    assert number_ads(pack_ids(lists)).all_text == (integers != [7])
-    keys, places, slots, starts, repeating, _ = number_ads(pack_ids(as_text(lists)))
+    assert number_ads(pack_ids(lists)).all_text == (not integers)
+    keys, places, slots, starts, repeating, _ = number_ads(pack_ids([list(map(str, ads)) for ads in lists]))
     ids = [str(lists[n][position]) for n, position in places]
     assert ids == list(dict.fromkeys(str(ad) for ads in lists for ad in ads))
     assert keys.tolist() == keys_of(ids).tolist()

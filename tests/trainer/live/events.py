@@ -2,8 +2,6 @@
 
 import msgspec
 
-from cyp_model.requests.feedback import Feedback
-from cyp_model.requests.moment import decode_moment
 from cyp_model.requests.stream_form import stream_form
 from cyp_model.stores.stream import DEFAULT_STREAM_BYTES, StreamEntry
 
@@ -25,7 +23,8 @@ def taken_clicks(row):
 
 
 def packed(**parts):
-    return stream_form(msgspec.convert(parts, Feedback, dec_hook=decode_moment))
+    *_, form = stream_form(msgspec.json.encode(parts))
+    return form.body, form.size
 
 
 def entry(arrived, **parts):
