@@ -14,7 +14,8 @@ import msgspec
 
 from cyp_client.choice import Choice, fallback_row
 from cyp_client.feedback_sender import MAX_QUEUED_BYTES, FeedbackSender
-from cyp_client.wire import ServiceError, http_options, plain
+from cyp_client.wire import ServiceError, http_options
+from cyp_model.requests.decoding import plain
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
 
 DEADLINE_SECONDS = 0.25

@@ -13,7 +13,8 @@ import httpx
 import msgspec
 
 from cyp_client.choice import Choice
-from cyp_client.wire import ServiceError, plain
+from cyp_client.wire import ServiceError
+from cyp_model.requests.decoding import plain
 
 MAX_QUEUED_BYTES = 32 * 2**20
 BATCH_BYTES = 256 * 2**10

@@ -1,10 +1,8 @@
-"""What every call to the service shares: its address and key, JSON, and errors."""
+"""What every call to the service shares: its address and key, and errors."""
 
-from datetime import datetime
 from typing import Any
 
 import httpx
-import msgspec
 
 _MAX_QUOTE = 500
 
@@ -25,16 +23,3 @@ def http_options(url: str, api_key: str | None) -> dict[str, Any]:
     if api_key:
         headers[b"authorization"] = f"Bearer {api_key.strip()}".encode()
     return {"base_url": url, "headers": headers}
-
-
-def plain(value: Any) -> Any:
-    """A copy that has only JSON's types. Structs, times, and NumPy's numbers and arrays are converted."""
-    return msgspec.to_builtins(value, str_keys=True, enc_hook=_convert)
-
-
-def _convert(value: Any) -> Any:
-    if isinstance(value, datetime):  # A subclass, such as pandas' Timestamp.
-        return value.isoformat()
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
-    return value.tolist()

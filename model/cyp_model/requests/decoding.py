@@ -43,13 +43,17 @@ def json_decoder(kind: type[AnyRequest]) -> Callable[[bytes], AnyRequest]:
 
 def build_request(kind: type[AnyRequest], **fields: Any) -> AnyRequest:
     try:
-        plain = msgspec.to_builtins(fields, str_keys=True, enc_hook=_plain)
-        return msgspec.convert(plain, kind, dec_hook=decode_moment)
+        return msgspec.convert(plain(fields), kind, dec_hook=decode_moment)
     except msgspec.ValidationError as error:
         raise invalid(error) from None
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """A copy that has only JSON's types. Structs, times, and NumPy's numbers and arrays are converted."""
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=_convert)
+
+
+def _convert(value: Any) -> Any:
     if isinstance(value, datetime):  # a subclass, such as pandas' Timestamp
         return value.isoformat()
     if not hasattr(value, "tolist"):
