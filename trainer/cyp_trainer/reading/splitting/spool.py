@@ -31,9 +31,7 @@ class Spool:
         except OSError as error:
             if error.errno != errno.ENOSPC:
                 raise
-            raise CypError(
-                "The disk is full. Point TMPDIR at one with room for four times the log."
-            ) from error
+            raise CypError("The disk is full. Point TMPDIR at one with more room.") from error
 
     def read(self, pile: int) -> pa.Table:
         """Its rows, in the order that they came."""
