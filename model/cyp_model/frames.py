@@ -3,7 +3,7 @@
 A table's columns have a request's names and values. Other spellings are for the trainer's readers.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -104,7 +104,7 @@ def _lists(frame: Frame, shown: Shown, schema: Schema) -> Lists:
     heads = frame[shown.row_of_list]
     query_cells = _cells(heads, "query", is_optional="ads" not in frame.columns)
     queries, query = coded("" if cell is None else str(cell) for cell in query_cells)
-    labels = [_labels(column, _cells(heads, column.name, is_optional=True)) for column in CONTEXT]
+    labels = [_context_values(heads, column) for column in CONTEXT]
     contexts, context = coded(zip(*labels, strict=True))
     ad_ids, ad = coded(map(_ad_id, shown.ad_ids))
     times = np.fromiter(map(_seconds, _cells(heads, "time", is_optional=True)), np.int64, len(heads))
@@ -148,17 +148,19 @@ def _by_slot(frame: Frame, column: Column, shown: Shown) -> list[Any]:
 
 def _feature(column: Column, cells: list[Any]) -> FeatureColumn:
     if column.encoding == Encoding.NUMBER:
+        cells = column.parsed(cells)
         if str in set(map(type, cells)):
             raise CypError(f"{column.name} holds text, and the model learned it as a number; convert it")
         return FeatureColumn(np.array(cells, float))
     if column.encoding == Encoding.KEY:
         distinct, codes = coded(cells)
-        return FeatureColumn(codes, _labels(column, distinct))
+        return FeatureColumn(codes, list(map(column.label, distinct)))
     distinct, codes = coded(tuple(_items(cell)) for cell in cells)
-    return FeatureColumn(codes, ["\n".join(_labels(column, items)) for items in distinct])
+    return FeatureColumn(codes, ["\n".join(map(column.label, items)) for items in distinct])
 
 
-def _labels(column: Column, cells: Iterable[Any]) -> list[str]:
+def _context_values(frame: Frame, column: Column) -> list[str]:
+    cells = _cells(frame, column.name, is_optional=True)
     return ["" if cell is None else column.clean(cell) for cell in cells]
 
 

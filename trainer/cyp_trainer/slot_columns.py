@@ -1,7 +1,7 @@
 """Any column of the schema as an array, whether the log or the ads file holds it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def column_values(lists: Lists, ads: Mapping[str, Ad], column: Column) -> Featur
     if logged and all(value is None for value in listed):
         return logged
     if is_number:
-        values = np.array(listed, float)[lists.ad]
+        values = np.array(column.parsed(listed), float)[lists.ad]
         return FeatureColumn(np.where(np.isnan(logged.values), values, logged.values) if logged else values)
     logged_labels = logged.labels or [] if logged else []
     both = _of_labels([*(_label(column, value) for value in listed), *logged_labels])
@@ -39,15 +39,19 @@ def column_values(lists: Lists, ads: Mapping[str, Ad], column: Column) -> Featur
     return both.take(np.where(is_given, len(listed) + logged.values, lists.ad))
 
 
-def value_as_sent(feature: FeatureColumn, place: int, kind: str) -> Any:
+def value_as_sent(feature: FeatureColumn, place: int, column: Column) -> Any:
     """One of the column's values as a request spells it, or None if it is missing."""
     value = feature.values[place].item()
     if feature.labels is None:
-        if math.isnan(value):
-            return None
-        return bool(value) if kind == "boolean" else value
+        return None if math.isnan(value) else column.traits.number_type(value)
     label = feature.labels[value]
-    return label.split("\n") if label and kind == "categories" else label or None
+    return label.split("\n") if label and column.encoding == Encoding.KEYS else label or None
+
+
+def values_as_sent(lists: Lists, columns: Iterable[Column], place: int) -> dict[str, Any]:
+    """Those of one list or slot, by name, without the missing ones."""
+    values = {column.name: value_as_sent(lists.features[column.name], place, column) for column in columns}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _label(column: Column, value: Any) -> str:

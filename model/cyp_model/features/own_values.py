@@ -21,7 +21,7 @@ from cyp_model.kernels.hashing import utf8
 from cyp_model.limits import MAX_ITEMS
 from cyp_model.lists import Lists
 from cyp_model.schema import Column, Schema
-from cyp_model.schema.kinds import MISSING_SPELLINGS, Encoding
+from cyp_model.schema.kinds import Encoding
 
 _REMEMBERED = 4096
 _NAN = struct.pack("d", nan)
@@ -46,8 +46,7 @@ def value_starts(columns: Sequence[Column]) -> list[int]:
 
 
 def category_key(column: Column, value: Any) -> float:
-    is_missing = value is None or (column.kind != "id" and value in MISSING_SPELLINGS)
-    text = "" if is_missing else column.clean(value)
+    text = column.label(value)
     return float(int.from_bytes(blake2b(utf8(text), digest_size=6).digest())) if text else nan
 
 
@@ -128,7 +127,8 @@ class RowEncoder:
         try:
             return _float64(values)
         except struct.error:
-            return _float64([nan if value is None else value for value in self._checked(n, values)])
+            values = self._checked(n, self.columns[n].parsed(values))
+            return _float64([nan if value is None else value for value in values])
 
     def _checked(self, n: int, values: list[Any]) -> list[Any]:
         try:

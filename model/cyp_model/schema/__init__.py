@@ -3,13 +3,15 @@
 The readers, the request types, the feature kernels and the stored records all follow from it.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from math import isfinite
 from numbers import Real
 from typing import Any, Literal
 
 from cyp_model.errors import CypError, RequestError
 from cyp_model.limits import MAX_COLUMNS, MAX_ID_LENGTH, MAX_TEXT_LENGTH
-from cyp_model.schema.kinds import KINDS, Encoding
+from cyp_model.schema.kinds import KINDS, Encoding, Kind
 
 # A column has a value for each request, for each ad, or for each ad in each request. A model stores the
 # values of an ad, and a request may replace them.
@@ -29,6 +31,10 @@ class Column:
         return self.max_length <= MAX_ID_LENGTH
 
     @property
+    def traits(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
     def encoding(self) -> Encoding:
         return KINDS[self.kind].encoding
 
@@ -37,8 +43,35 @@ class Column:
         try:
             return KINDS[self.kind].clean(value if isinstance(value, str) else _as_text(value))
         except ValueError as error:
-            message = f"{self.name} cannot be {str(value)[:40]!r}: {error}"
-            raise RequestError("invalid_request", message, f"features.{self.name}") from None
+            raise self._refusal(value, error) from None
+
+    def label(self, value: Any) -> str:
+        """As `clean`, for an added column, where None and the likes of "N/A" are blanks too."""
+        return "" if value is None or value in self.traits.missing_spellings else self.clean(value)
+
+    def parsed(self, values: list[Any]) -> list[Any]:
+        """With a number, or None, for each string, if its kind parses any. Raises RequestError."""
+        parse = self.traits.parse
+        if parse is None:
+            return values
+        return [self._number(value.strip(), parse) if isinstance(value, str) else value for value in values]
+
+    def _number(self, text: str, parse: Callable[[str], float]) -> float | None:
+        """A plain number stands for itself, since a CSV file cannot tell it from text."""
+        if text in self.traits.missing_spellings:
+            return None
+        try:
+            number = float(text)
+        except ValueError:
+            try:
+                number = parse(text)
+            except ValueError as error:
+                raise self._refusal(text, error) from None
+        return number if isfinite(number) else None
+
+    def _refusal(self, value: Any, error: ValueError) -> RequestError:
+        message = f"{self.name} cannot be {str(value)[:40]!r}: {error}"
+        return RequestError("invalid_request", message, f"features.{self.name}")
 
 
 def _as_text(value: Any) -> str:

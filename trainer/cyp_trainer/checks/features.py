@@ -9,6 +9,7 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.lists import FeatureColumn, Lists
 from cyp_model.schema import Column, Schema
+from cyp_model.schema.kinds import Encoding
 from cyp_model.scoring.editions import EDITION
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.slot_columns import column_values
@@ -19,7 +20,7 @@ MANY_VALUES = 10  # A flag or a season may rightly have one value in a whole log
 
 def logged_values(lists: Lists, ads: Mapping[str, Ad]) -> dict[str, FeatureColumn]:
     """Each own feature but text, as the model sees it: the ads file fills in for the log."""
-    columns = [column for column in lists.schema.added if column.kind != "text"]
+    columns = [column for column in lists.schema.added if column.encoding != Encoding.WORDS]
     return {column.name: column_values(lists, ads, column) for column in columns}
 
 

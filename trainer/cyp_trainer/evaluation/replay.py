@@ -16,7 +16,7 @@ from cyp_model.errors import RequestError
 from cyp_model.lists import NO_TIME, Lists
 from cyp_model.options.log_row import request_of
 from cyp_model.requests.messages import RankRequest
-from cyp_model.schema import DEFAULT_SCHEMA, Column, Schema
+from cyp_model.schema import DEFAULT_SCHEMA, Schema
 from cyp_model.scoring.editions import edited
 from cyp_trainer.evaluation.off_policy import (
     WRONG_PROPENSITIES,
@@ -26,7 +26,7 @@ from cyp_trainer.evaluation.off_policy import (
     estimate_by_slot,
 )
 from cyp_trainer.reading import Events
-from cyp_trainer.slot_columns import value_as_sent
+from cyp_trainer.slot_columns import values_as_sent
 
 
 class ChosenList(NamedTuple):
@@ -147,17 +147,9 @@ def _search(lists: Lists, row: int, schema: Schema) -> dict[str, Any]:
     search: dict[str, Any] = {name: value or None for name, value in context}
     search["query"] = lists.queries[lists.query[row]]
     search["time"] = None if lists.time[row] == NO_TIME else datetime.fromtimestamp(lists.time[row], UTC)
-    search["features"] = _values(lists, of_request, row)
+    search["features"] = values_as_sent(lists, of_request, row)
     search["ads"] = lists.ads_of(row)
-    search["ad_features"] = [_values(lists, of_ads, slot) for slot in slots] if of_ads else None
+    search["ad_features"] = [values_as_sent(lists, of_ads, slot) for slot in slots] if of_ads else None
     if lists.stated_position is not None and slots:
         search["positions"] = (lists.stated_position[slots] + 1).tolist()
     return search
-
-
-def _values(lists: Lists, columns: list[Column], place: int) -> dict[str, Any]:
-    """Those of one list or slot, as a request spells them."""
-    values = {
-        column.name: value_as_sent(lists.features[column.name], place, column.kind) for column in columns
-    }
-    return {name: value for name, value in values.items() if value is not None}

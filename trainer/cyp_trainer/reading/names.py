@@ -6,7 +6,7 @@ from typing import NamedTuple, cast, get_args
 
 from cyp_model.errors import CypError
 from cyp_model.schema import DEFAULT_SCHEMA, Level, Schema
-from cyp_model.schema.kinds import KINDS
+from cyp_model.schema.kinds import KINDS, Encoding
 
 SHOWN = ("request_id", "time", "query", "ads", "positions", "ad_id", "position", "depth")
 OFFER = ("lists", "candidates", "offered_positions", "offered_features", "min_relevance")
@@ -41,6 +41,10 @@ class OwnColumn(NamedTuple):
     name: str
     kind: str | None = None
     level: Level | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind is not None and KINDS[self.kind].encoding == Encoding.WORDS
 
 
 def name_key(name: str) -> str:

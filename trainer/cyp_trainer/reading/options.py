@@ -75,7 +75,7 @@ class ReadOptions:
     @property
     def logged_features(self) -> list[str]:
         """The names of those that a log may have. Text comes only from the ads file."""
-        return [column.name for column in self.own_columns if column.kind != "text"]
+        return [column.name for column in self.own_columns if not column.is_text]
 
     def for_model(self, model: Model) -> "ReadOptions":
         """To read the columns that a model learned from, each with the level and kind that it had."""

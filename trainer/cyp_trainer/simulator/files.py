@@ -157,7 +157,7 @@ def _own_columns(lists: Lists) -> dict[str, pa.Array]:
             values = values[lists.list_of_slot]
         if labels is None:
             numbers = pa.array(values, from_pandas=True)
-            columns[column.name] = numbers.cast(pa.bool_()) if column.kind == "boolean" else numbers
+            columns[column.name] = numbers.cast(pa.bool_()) if column.traits.number_type is bool else numbers
         else:
             columns[column.name] = pa.array([label.replace("\n", "|") for label in labels]).take(values)
     return columns

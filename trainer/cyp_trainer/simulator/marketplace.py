@@ -30,6 +30,7 @@ from cyp_trainer.simulator.listings import make_listings
 from cyp_trainer.simulator.market import TEST_TRAFFIC, check_range, look_up, make_users
 from cyp_trainer.simulator.products import PRODUCTS_PER_CATEGORY
 from cyp_trainer.simulator.shoppers import ANONYMOUS, SEGMENTS, STYLES, make_shoppers, spell_interests
+from cyp_trainer.slot_columns import values_as_sent
 
 KINDS_OF_USER = ("cascade", "independent", "choice")
 SCHEMA = DEFAULT_SCHEMA.plus(
@@ -149,6 +150,7 @@ class Marketplace:
         lists = self._lists(searches, candidates, rng)
         positions = self._pages(searches, np.zeros((count, self._max_depth), int)).position + 1
         bids = np.split(candidates.bid[candidates.ad >= 0], lists.starts[1:-1])
+        of_request = [column for column in SCHEMA.added if column.level == "request"]
         bodies = []
         for row in range(count):
             ids = lists.ads_of(row)
@@ -156,12 +158,12 @@ class Marketplace:
             for slot, ad_id in enumerate(ids, lists.starts[row]):
                 ad = self.ads[ad_id]
                 ads[ad_id] = {name: getattr(ad, name) for name in DEFAULT_SCHEMA.names("ad")}
-                ads[ad_id]["features"] = ad.features | _values(lists, "slot", slot)
+                ads[ad_id]["features"] = ad.features | values_as_sent(lists, SCHEMA.at("slot"), slot)
             body = {
                 "query": self.queries[searches.query[row]],
                 "time": datetime.fromtimestamp(searches.time[row], UTC).isoformat(),
                 **dict(zip(DEFAULT_SCHEMA.names("request"), CONTEXTS[searches.context[row]], strict=True)),
-                "features": _values(lists, "request", row),
+                "features": values_as_sent(lists, of_request, row),
                 "candidates": ids,
                 "ads": ads,
                 "bids": dict(zip(ids, bids[row].tolist(), strict=True)),
@@ -290,20 +292,3 @@ class Marketplace:
     def _rng(self, part: str) -> np.random.Generator:
         """Each log has its own, so that it is the same whichever is asked for first."""
         return np.random.default_rng([self._seed, _RANDOM_STREAMS[part]])
-
-
-def _values(lists: Lists, level: str, row: int) -> dict[str, Any]:
-    """The own columns of a list or a slot, as a request spells them. Missing ones are left out."""
-    values: dict[str, Any] = {}
-    for column in SCHEMA.added:
-        if column.level != level:
-            continue
-        feature = lists.features[column.name]
-        value = feature.values[row].item()
-        if feature.labels is None:
-            if not np.isnan(value):
-                values[column.name] = bool(value) if column.kind == "boolean" else value
-        elif feature.labels[value]:
-            label = feature.labels[value]
-            values[column.name] = label.split("\n") if column.kind == "categories" else label
-    return values

@@ -44,7 +44,7 @@ def read(cells, kind=None):
         ),
         (["", None], "category", ["", ""]),
         (
-            ["A|b", '["c|d", null, 7]', "['e', 'f']", "[]", "g", ""],
+            ["A|b", '["c|d", null, 7]', "['e', 'f']", "[]", "g|N/A", ""],
             "categories",
             ["a\nb", "c|d\n7", "e\nf", "", "g", ""],
         ),

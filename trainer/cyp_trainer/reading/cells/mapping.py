@@ -9,6 +9,7 @@ import duckdb
 from cyp_model.errors import CypError
 from cyp_model.limits import MAX_QUERY_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.schema import DEFAULT_SCHEMA
+from cyp_model.schema.kinds import Encoding
 from cyp_trainer.reading import values
 from cyp_trainer.reading.cells.nested import TEXT, Field, has_value, reach
 from cyp_trainer.reading.columns import Layout, splits
@@ -68,8 +69,8 @@ def pick(work: Workspace, layout: Layout, table: FileColumns) -> tuple[dict[str,
 
 
 def _texts(options: ReadOptions) -> list[str]:
-    named = [column.name for column in options.named_features if column.kind == "text"]
-    return [*(column.name for column in options.schema.columns if column.kind == "text"), *named]
+    default = [column.name for column in DEFAULT_SCHEMA.columns if column.encoding == Encoding.WORDS]
+    return [*default, *(column.name for column in options.own_columns if column.is_text)]
 
 
 def _parts(work: Workspace, layout: Layout, table: FileColumns, ours: str) -> dict[str, Field]:
@@ -176,7 +177,7 @@ def _has_one_ad_a_row(work: Workspace, layout: Layout, table: FileColumns, picke
 def with_text_cut(work: Workspace, rows: str, types: dict[str, str]) -> str:
     """The same rows, with no text longer than the service takes. An id is never cut: it would be another."""
     limits = {"query": MAX_QUERY_LENGTH} | dict.fromkeys(_texts(work.options), MAX_TEXT_LENGTH)
-    limits |= {column.name: column.max_length for column in DEFAULT_SCHEMA.columns if column.kind != "id"}
+    limits |= {column.name: column.max_length for column in DEFAULT_SCHEMA.columns if not column.traits.is_id}
     limits = {identifier(name): limit for name, limit in limits.items() if types.get(name) == "VARCHAR"}
     if not limits:
         return rows

@@ -1,17 +1,20 @@
 """A feature's cells: what kind they show, and their values as that kind. Each distinct cell is read once."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from inspect import unwrap
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cyp_model.errors import CypError
+from cyp_model.errors import CypError, RequestError
 from cyp_model.limits import MAX_ITEMS
 from cyp_model.lists import FeatureColumn
 from cyp_model.schema import Column
-from cyp_model.schema.kinds import KINDS, LARGEST_NUMBER, MISSING_SPELLINGS
+from cyp_model.schema.kinds import LARGEST_NUMBER, MISSING_SPELLINGS, Encoding
+from cyp_model.schema.text import normalise, single_spaced
 from cyp_trainer.reading import values
 
 NO_NUMBER = r"(?i)^(null|none|nil|nan|n/?a|[+-]?inf(inity)?|#[a-z/0]+[!?]|[-?.])$"  # A category may be these.
@@ -32,6 +35,11 @@ SEVERAL = r"""^\[\s*(["'\d.-].*|null.*)?\]$|\S\|\S"""  # `Kettles | Exact` is on
 FEW_WORDS = 5
 RARE = 0.01  # of the distinct cells
 MIN_LONG_ID_SHARE = 0.1  # of the distinct cells. One huge number among small ones is an outlier.
+# What the usual cleaners make of single-spaced ASCII.
+QUICK_CLEANERS: dict[Callable[[str], str], Callable[[pa.Array], pa.Array]] = {
+    normalise: pc.ascii_lower,
+    single_spaced: lambda texts: texts,
+}
 
 
 class FeatureCells:
@@ -58,23 +66,21 @@ class FeatureCells:
     def read(self, column: Column, warn: Callable[[str], None]) -> FeatureColumn:
         """A value for each cell. One that is not of the column's kind is missing, with a notice."""
         if self.floats is not None:
-            if column.kind == "number":
+            if column.encoding == Encoding.NUMBER and column.traits.number_type is float:
                 return FeatureColumn(_bounded(self.floats))
             distinct, codes = np.unique(self.floats, return_inverse=True)
             return FeatureCells(pa.chunked_array([_spelled(distinct)])).read(column, warn).take(codes)
-        is_missing = _is_in(self.texts, [""] if column.kind == "id" else MISSING_SPELLINGS)
-        texts = pc.if_else(is_missing, pa.scalar("", pa.large_string()), self.texts)
-        if column.kind in ("number", "boolean"):
-            numbers = _numbers(texts) if column.kind == "number" else _booleans(texts)
-            is_unread = np.isnan(numbers) & ~_mask(is_missing) & ~_matches(texts, NO_NUMBER)
+        texts = _blanked(self.texts, _is_in(self.texts, column.traits.missing_spellings))
+        if column.encoding == Encoding.NUMBER:
+            numbers = _read_numbers(texts, column)
+            is_unread = np.isnan(numbers) & ~_matches(texts, f"{NO_NUMBER}|^$")
             self._report(column, is_unread, f"not a {column.kind}", np.isnan(numbers).all(), warn)
             return FeatureColumn(_bounded(numbers)[self.codes])
-        if column.kind == "categories":
+        if column.encoding == Encoding.KEYS:
             return _coded(_cleaned_lists(texts, column)).take(self.codes)
         is_long = pc.utf8_length(texts).to_numpy() > column.max_length
         self._report(column, is_long, f"over {column.max_length} characters", is_long.all(), warn)
-        texts = pc.if_else(is_long, pa.scalar("", pa.large_string()), texts)
-        return _coded(_cleaned(texts, column)).take(self.codes)
+        return _coded(_cleaned(_blanked(texts, is_long), column)).take(self.codes)
 
     def _report(
         self, column: Column, is_unread: np.ndarray, why: str, is_all: bool, warn: Callable[[str], None]
@@ -116,6 +122,17 @@ def _are_ids(numbers: pa.Array) -> bool:
     return bool(_matches(numbers, r"^0\d").any() or is_long.mean() > MIN_LONG_ID_SHARE)
 
 
+def _read_numbers(texts: pa.Array, column: Column) -> np.ndarray:
+    """NaN for what the column's kind cannot read."""
+    if column.traits.parse is None:
+        return _booleans(texts) if column.traits.number_type is bool else _numbers(texts)
+    numbers = np.full(len(texts), np.nan)
+    for place, text in enumerate(texts.to_pylist()):
+        with suppress(RequestError):
+            (numbers[place],) = column.parsed([text])
+    return numbers
+
+
 def _numbers(texts: pa.Array) -> np.ndarray:
     """NaN for what is no number. Whether 1,234 and 1.234 hold decimals follows from the other cells."""
     scale = np.ones(len(texts))
@@ -152,13 +169,14 @@ def _booleans(texts: pa.Array) -> np.ndarray:
 
 
 def _cleaned(texts: pa.Array, column: Column) -> pa.Array:
-    """As the model cleans a request's value. Python sees only the texts that are not plain ASCII words."""
+    """As the model cleans a request's value. Python sees only the texts that Arrow cannot clean."""
     if _matches(texts, r"^(-?\d+(\.0)?)?$").all():  # A table with blanks turns the integer 2 into 2.0.
-        return pc.replace_substring_regex(texts, r"\.0$", "")
-    is_plain = _matches(texts, r"^([!-~]+( [!-~]+)*)?$") & (column.kind != "domain")
-    others = list(map(KINDS[column.kind].clean, texts.filter(~is_plain).to_pylist()))
-    plain = texts if column.kind == "id" else pc.ascii_lower(texts)
-    return pc.replace_with_mask(plain, pa.array(~is_plain), pa.array(others, texts.type))
+        texts = pc.replace_substring_regex(texts, r"\.0$", "")
+    quick = QUICK_CLEANERS.get(unwrap(column.traits.clean))
+    is_done = _matches(texts, r"^([!-~]+( [!-~]+)*)?$" if quick else "^$")
+    others = list(map(column.clean, texts.filter(~is_done).to_pylist()))
+    done = quick(texts) if quick else texts
+    return pc.replace_with_mask(done, pa.array(~is_done), pa.array(others, texts.type))
 
 
 def _cleaned_lists(texts: pa.Array, column: Column) -> pa.Array:
@@ -168,7 +186,8 @@ def _cleaned_lists(texts: pa.Array, column: Column) -> pa.Array:
         relation = database.from_arrow(pa.table({"cell": texts}))
         lists = relation.select(f"coalesce({items}, [cell])").to_arrow_table()[0]
     cells = FeatureCells(pc.list_flatten(lists))
-    cleaned = _cleaned(cells.texts, column).take(cells.codes)
+    is_missing = _is_in(cells.texts, column.traits.missing_spellings)
+    cleaned = _cleaned(_blanked(cells.texts, is_missing), column).take(cells.codes)
     is_kept = pc.binary_length(cleaned).to_numpy() > 0
     lengths = np.bincount(pc.list_parent_indices(lists).to_numpy()[is_kept], minlength=len(texts))
     lists = pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths)), cleaned.filter(is_kept))
@@ -188,6 +207,10 @@ def _spelled(floats: np.ndarray) -> pa.Array:
     with duckdb.connect() as database:
         texts = database.from_arrow(pa.table({"cell": floats})).select("cell::VARCHAR").to_arrow_table()[0]
     return texts.combine_chunks().cast(pa.large_string())
+
+
+def _blanked(texts: pa.Array, mask: pa.Array | np.ndarray) -> pa.Array:
+    return pc.if_else(mask, pa.scalar("", texts.type), texts)
 
 
 def _mask(flags: pa.Array) -> np.ndarray:

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cyp_model.errors import CypError
-from cyp_model.limits import MAX_ID_LENGTH, MAX_TEXT_LENGTH
 from cyp_model.lists import FeatureColumn, Lists
 from cyp_model.schema import Column, Level, Schema
 from cyp_model.schema.kinds import KINDS
@@ -36,8 +35,9 @@ def cells_by_ad(table: pa.Table, options: ReadOptions) -> CellsByName:
 
 def require_named(options: ReadOptions, found: Collection[str], others: Collection[str], where: str) -> None:
     """Refuses a name from `--feature` that is not among `found`. `others` are the columns that could be."""
-    for name, kind, _ in options.named_features:
-        if name not in found and kind == "text":
+    for own in options.named_features:
+        name = own.name
+        if name not in found and own.is_text:
             raise CypError(f"The ads file has no column {name!r}, and text is read only from there. Add it.")
         if name not in found:
             choice = f"Choose from {', '.join(map(repr, sorted(others)))}" if others else "Leave it out"
@@ -79,8 +79,7 @@ def with_features(
 def typed(own: OwnColumn, *sources: FeatureCells) -> Column:
     """The column with its kind. Until a log says otherwise, it is a property of the ad."""
     kind = own.kind or kind_of(*sources)
-    max_length = MAX_TEXT_LENGTH if kind in ("text", "domain") else MAX_ID_LENGTH
-    return Column(own.name, own.level or "ad", kind, max_length)
+    return Column(own.name, own.level or "ad", kind, KINDS[kind].max_length)
 
 
 def _level(
@@ -121,7 +120,5 @@ def values_by_ad(cells: CellsByName, schema: Schema, options: ReadOptions) -> di
     for column in schema.added:
         if column.name in cells and column.level != "request":
             feature = cells[column.name].read(column, options.warn)
-            values[column.name] = [
-                value_as_sent(feature, ad, column.kind) for ad in range(len(feature.values))
-            ]
+            values[column.name] = [value_as_sent(feature, ad, column) for ad in range(len(feature.values))]
     return values
