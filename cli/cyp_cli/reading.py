@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -149,7 +149,9 @@ def log_and_ads(
 
 
 def check_read(log: "ClickLog", ads: Collection[str], path: str | None, options: "ReadOptions") -> None:
-    for ours in sorted(options.columns.keys() - options.matched_columns - set(options.standing_columns)):
+    unmatched = options.columns.keys() - options.matched_columns - set(options.standing_columns)
+    if unmatched:
+        ours = min(unmatched)
         raise CypError(f"--column {ours}=... matches no column of these files. Mend it, or leave it out.")
     notice_missing_ads(log, ads, path, options)
 
@@ -171,16 +173,12 @@ def warn(line: str) -> None:
 
 def _renames(pairs: list[str]) -> dict[str, list[str]]:
     renames: dict[str, list[str]] = {}
-    for ours, theirs in map(_rename, pairs):
+    for pair in pairs:
+        ours, _, theirs = (part.strip() for part in pair.partition("="))
+        if not ours or not theirs:
+            raise CypError(f"--column {pair!r} is not OURS=THEIRS. Write it like query=search_term.")
         renames.setdefault(ours, []).append(theirs)
     return renames
-
-
-def _rename(pair: str) -> tuple[str, str]:
-    ours, _, theirs = (part.strip() for part in pair.partition("="))
-    if not ours or not theirs:
-        raise CypError(f"--column {pair!r} is not OURS=THEIRS. Write it like query=search_term.")
-    return ours, theirs
 
 
 def _moment(option: str, text: str, days_later: int) -> int:
@@ -188,9 +186,9 @@ def _moment(option: str, text: str, days_later: int) -> int:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise CypError(f"{option} {text!r} is not a date. Write 2024-01-31 or 2024-01-31T18:00Z.") from None
-    if len(text) <= len(date.min.isoformat()):
-        moment += timedelta(days=days_later)
-    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    is_a_day = len(text) <= len("2024-01-31")
+    return seconds + days_later * 86_400 if is_a_day else seconds
 
 
 def _size(text: str) -> int:

@@ -28,3 +28,9 @@ def test_only_rows_that_training_may_have_read_get_a_warning(file, times, end, e
     log = replace(log, source={"inputs": [file]}, last_time=np.array(times))
     warnings = leakage_warnings({"inputs": [FILE], "latest_log_time": end}, log)
     assert expected in warnings[0] if expected else not warnings
+
+
+def test_a_model_from_spark_is_judged_by_its_dates_alone():
+    log = replace(make_log([("q", ["a"], [1], 7)], times=[0]), source={"inputs": [FILE]})
+    (warning,) = leakage_warnings({"inputs": [{"name": "log.csv", "id": 5}], "latest_log_time": 100}, log)
+    assert "7 impressions are older" in warning

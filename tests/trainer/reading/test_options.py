@@ -26,6 +26,7 @@ def test_options_reach_the_reader():
     )
     assert (options.columns, options.encoding) == ({"device": ["OS"]}, "gbk")
     assert (options.since, options.until) == (MIDNIGHT, MIDNIGHT + 86400)
+    assert given("--until", "9999-12-31").until == 253_402_300_800
 
 
 def test_sizes():

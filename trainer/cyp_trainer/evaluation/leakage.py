@@ -9,7 +9,7 @@ from cyp_trainer.clicklog import ClickLog, spell_time
 
 def leakage_warnings(trained: Mapping[str, Any], log: ClickLog) -> list[str]:
     """`trained` is a manifest, or a training log's `source`. One file may serve both, if dates split it."""
-    fingerprints = {file["sha256"] for file in trained.get("inputs", [])}
+    fingerprints = {file.get("sha256") for file in trained.get("inputs", [])}  # Training on Spark has none.
     shared = [file["name"] for file in log.source.get("inputs", []) if file["sha256"] in fingerprints]
     end = trained.get("latest_log_time")
     time = log.lists.time if log.last_time is None else log.last_time
