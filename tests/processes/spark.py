@@ -20,4 +20,8 @@ def local_cluster(folder, settings):
         patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         patch.setattr(spark, "TASK_SETTINGS", spark.TASK_SETTINGS | {"spark.ui.enabled": "false"} | settings)
         with spark.open_spark("local-cluster[2,1,1024]") as engine:
-            yield engine
+            try:
+                yield engine
+            finally:
+                for name in settings:  # The JVM outlives the session, and would give them to the next.
+                    engine.session._jvm.System.clearProperty(name)

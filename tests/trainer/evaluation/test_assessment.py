@@ -181,22 +181,28 @@ def test_logged_responses_give_the_true_yield_of_the_best_lists(route, evaluate,
 def test_a_log_that_another_policy_composed_is_answered_by_slot(
     evaluate, market, ranker, tmp_path, on_a_phone
 ):
-    """The log's requests pinned an ad to the top, and its rows do not say so."""
+    """The log's requests pinned an ad to the top, and its rows do not say so.
+
+    Users are as the estimate assumes: the model is right about positions, and overrates each ad by a factor.
+    """
     rng = np.random.default_rng(0)
-    rows, best = [], []
+    factors = {ad: rng.uniform(0.5, 1) for ad in market.ads}
+
+    def true_rates(ads, rates):
+        return [factors[ad] * rate for ad, rate in zip(ads, rates, strict=True)]
+
+    rows = []
+    best = []
     for query in market.queries[:100]:
         pool = market.pool(query)
         options = {"ads": {ad: market.ads[ad] for ad in pool}, "time": TIME}
-        best.append((query, ranker.compose(query, pool, **options).best.ads))
-        options |= {"pinned": {best[-1][1][-1]: 1}, "explore": True, "log": True}
+        best.append(ranker.compose(query, pool, **options).best)
+        options |= {"pinned": {best[-1].ads[-1]: 1}, "explore": True, "log": True}
         for _ in range(15):
             row = msgspec.to_builtins(ranker.compose(query, pool, request_id=len(rows), **options).log)
-            rows.append(row | {"constraints": None})
-    shown = market.show(market.lists([(row["query"], row["ads"]) for row in rows]), 1, rng)
-    clicks = np.split(shown.slot_clicks, shown.lists.starts[1:-1])
-    log = write_rows(
-        tmp_path / "log.jsonl", (r | {"clicks": list(c)} for r, c in zip(rows, clicks, strict=True))
-    )
+            clicks = rng.binomial(1, true_rates(row["ads"], row["click_rates"])).tolist()
+            rows.append(row | {"constraints": None, "clicks": clicks})
+    log = write_rows(tmp_path / "log.jsonl", rows)
     result = json.loads(evaluate(log, "--json", "--replay", 1_400, "--report", tmp_path / "report.html"))
 
     value = result["off_policy"]
@@ -205,8 +211,9 @@ def test_a_log_that_another_policy_composed_is_answered_by_slot(
         1_400,
         "off_policy",
     )
-    truth = market.truth(market.lists(best)).click_yields.mean()
-    assert value["doubly_robust"]["low"] < truth < value["doubly_robust"]["high"] < 1.4 * truth
+    truth = np.mean([sum(true_rates(choice.ads, choice.click_rates)) for choice in best])
+    claimed = np.mean([choice.click_yield for choice in best])
+    assert value["doubly_robust"]["low"] < truth < value["doubly_robust"]["high"] < min(1.4 * truth, claimed)
     section = on_a_phone(tmp_path / "report.html").locator("section", has_text="would have earned")
     assert (
         f"{value['doubly_robust']['value']:.4f}" in section.inner_text() and "assumes" in section.inner_text()
