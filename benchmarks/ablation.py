@@ -37,7 +37,8 @@ class Run(NamedTuple):
 
 def validation_folds(log):
     """The latest fifth of a timed log. Otherwise half the queries are held out whole, and half by list."""
-    lists, rng = log.lists, np.random.default_rng(0)
+    lists = log.lists
+    rng = np.random.default_rng(0)
     if (lists.time != NO_TIME).all():
         return [lists.time > np.quantile(lists.time, 0.8)]
     of_query = rng.integers(2 * FOLDS, size=len(lists.queries))[lists.query]
@@ -46,16 +47,23 @@ def validation_folds(log):
 
 
 def validate(log, ads, features) -> Run:
-    yields, deviance, fitting, scoring = np.zeros(len(log)), np.full((2, len(log)), np.nan), 0.0, 0.0
+    yields = np.zeros(len(log))
+    deviance = np.full((2, len(log)), np.nan)
+    fitting = 0.0
+    scoring = 0.0
     slices = {name: np.zeros(len(log), bool) for name in ("Cold ad", "Unseen query", "Thin history")}
     for fold in validation_folds(log):
-        past, held, started = log.take(~fold), log.take(fold), time.process_time()
+        past = log.take(~fold)
+        held = log.take(fold)
+        started = time.process_time()
         model = train(past, ads, Settings(features=features))
         fitting += time.process_time() - started
-        ranker, lists = Ranker(model, warm_options=False), held.lists
+        ranker = Ranker(model, warm_options=False)
+        lists = held.lists
         scoring += min(_seconds(ranker.score, lists) for _ in range(5))
         yields[fold], rates = ranker.score(lists)
-        shown, clicks = held.impressions[lists.list_of_slot], held.slot_clicks
+        shown = held.impressions[lists.list_of_slot]
+        clicks = held.slot_clicks
         by_slot = rel_entr(clicks, shown * rates) + rel_entr(shown - clicks, shown * (1 - rates))
         expected = yields[fold] * held.impressions
         expected *= (np.bincount(lists.query, held.clicks) / (np.bincount(lists.query, expected) + 1e-9))[
@@ -65,10 +73,8 @@ def validate(log, ads, features) -> Run:
         deviance[:, fold] = 2 * np.array(losses) / (1 + held.impressions / HEAVY)
         history = np.bincount(past.lists.query, past.impressions, len(lists.queries))[lists.query]
         slices["Cold ad"][fold] = np.bincount(lists.list_of_slot, ranker.cold(lists.ad_ids)[lists.ad]) > 0
-        slices["Unseen query"][fold], slices["Thin history"][fold] = (
-            history == 0,
-            (history > 0) & (history < THIN),
-        )
+        slices["Unseen query"][fold] = history == 0
+        slices["Thin history"][fold] = (history > 0) & (history < THIN)
     return Run(yields, deviance, slices, fitting, scoring)
 
 
@@ -87,7 +93,8 @@ def _shown(estimate: Estimate) -> str:
 
 
 def ablate(name, log, ads) -> Table:
-    default, rows = validate(log, ads, DEFAULT_FEATURES), []
+    default = validate(log, ads, DEFAULT_FEATURES)
+    rows = []
     judged = ~np.isnan(default.deviance[0])
     bootstrap = Bootstrap(len(log.lists.queries))
     for feature in Feature:
@@ -111,7 +118,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folders", nargs="*", type=Path)
-    folders, warm_up = parser.parse_args().folders, Market(100)
+    folders = parser.parse_args().folders
+    warm_up = Market(100)
     train(warm_up.train, warm_up.train_ads, Settings(features=frozenset(Feature)))
     for folder in folders:
         ads = read_ads(folder / "ads.csv") if (folder / "ads.csv").exists() else {}

@@ -9,10 +9,11 @@ from cyp_model import Ranker
 from cyp_model.errors import RequestError
 from cyp_trainer.simulator import Market
 from cyp_trainer.train import train
-from tests.builders import make_lists
 from tests.model.composing.brute_force import best_score
 
-QUERIES, DEPTH, DRAWS = 2_000, 4, 1_000
+QUERIES = 2_000
+DEPTH = 4
+DRAWS = 1_000
 POOLS = {12: 300, 20: 100}  # size: how many. Past 16 candidates the search attempts no proof.
 
 
@@ -23,7 +24,8 @@ def against_brute_force(ranker, market, rng):
     for size, count in POOLS.items():
         outcomes = {}
         for n in rng.choice(len(market.queries), count, replace=False):
-            pool = market.pool(query := market.queries[n])
+            query = market.queries[n]
+            pool = market.pool(query)
             related = [
                 ad for ad in market.train_ads if market.ads[ad].category == market.ads[pool[0]].category
             ]
@@ -37,7 +39,8 @@ def against_brute_force(ranker, market, rng):
                 "Revenue, constrained": revenue | rules,
             }.items():
                 request = plain | options | {"max_depth": DEPTH}
-                if best := best_score(ranker, request, market.ads):
+                best = best_score(ranker, request, market.ads)
+                if best:
                     outcomes.setdefault(name, []).append(loss_and_exact(ranker, request, best))
         for name, results in outcomes.items():
             loss, exact = np.array(results).T
@@ -55,17 +58,20 @@ def loss_and_exact(ranker, request, best):
 
 def true_yields(ranker, market, rng):
     """Of the queries of the later period, each with its 12 eligible ads, weighted by their traffic."""
-    lists, logged, shown = market.test.lists, {}, {}
+    lists = market.test.lists
+    logged = {}
+    shown = {}
     for n in range(len(lists)):
-        ads = [lists.ad_ids[ad] for ad in lists.ad[lists.starts[n] : lists.starts[n + 1]]]
-        logged.setdefault(lists.queries[lists.query[n]], []).append((n, ads))
-    logged_truth, impressions = market.truth(lists).click_yields, market.test.impressions
+        logged.setdefault(lists.queries[lists.query[n]], []).append((n, lists.ads_of(n)))
+    logged_truth = market.truth(lists).click_yields
+    impressions = market.test.impressions
 
     def truth(query, ads):
-        return market.truth(make_lists([(query, ads)])).click_yields[0]
+        return market.truth(market.lists([(query, ads)])).click_yields[0]
 
     for query, rows in logged.items():
-        pool, indices = market.pool(query), [n for n, _ in rows]
+        pool = market.pool(query)
+        indices = [n for n, _ in rows]
         ads = {ad: market.ads[ad] for ad in pool + [ad for _, ads in rows for ad in ads]}
         composed = ranker.compose(query, pool, ads, click_scores=True)
         by_rate = sorted(pool, key=composed.click_scores.get, reverse=True)
@@ -90,7 +96,8 @@ def true_yields(ranker, market, rng):
 
 
 def main():
-    market, rng = Market(QUERIES), np.random.default_rng(0)
+    market = Market(QUERIES)
+    rng = np.random.default_rng(0)
     ranker = Ranker(train(market.train, market.train_ads))
     against_brute_force(ranker, market, rng)
     print()

@@ -34,7 +34,9 @@ def existing(path: Path) -> Path | None:
 
 def ask(client: httpx.Client, test: pl.DataFrame, ads: dict) -> tuple[np.ndarray, np.ndarray]:
     """Each list's yield, and whether it has a cold ad. One request a query, with the text of its ads."""
-    rows, yields, cold = defaultdict(list), np.empty(len(test)), np.empty(len(test), bool)
+    rows = defaultdict(list)
+    yields = np.empty(len(test))
+    cold = np.empty(len(test), bool)
     for row, query, shown in test.select("list", "query", "ads").iter_rows():
         rows[query].append((row, shown))
     for query, own in rows.items():
@@ -50,7 +52,8 @@ def ask(client: httpx.Client, test: pl.DataFrame, ads: dict) -> tuple[np.ndarray
 def resamples(test: pl.DataFrame):
     """The rows of queries drawn with replacement, and a test in which each draw is a query of its own."""
     groups = test.group_by("query", maintain_order=True).agg("list")["list"]
-    plain, rng = test.drop("ads", "clicks"), np.random.default_rng(0)
+    plain = test.drop("ads", "clicks")
+    rng = np.random.default_rng(0)
     for _ in range(DRAWS):
         drawn = groups.gather(rng.integers(len(groups), size=len(groups)))
         rows = np.concatenate(drawn.to_numpy())
@@ -80,7 +83,8 @@ def compare(peer, name: str, test: pl.DataFrame, ours: np.ndarray, peers: dict) 
 
 def calibration(name: str, test: pl.DataFrame, ours: np.ndarray, cold: np.ndarray) -> list[str]:
     predicted, true = (values * test["impressions"].to_numpy() for values in (ours, test["truth"].to_numpy()))
-    drawn, cells = [rows for rows, _ in resamples(test)], [name]
+    drawn = [rows for rows, _ in resamples(test)]
+    cells = [name]
     for part in (~cold, cold):
         ratios = [(predicted * part)[rows].sum() / (true * part)[rows].sum() for rows in drawn]
         cells.append(interval(predicted[part].sum() / true[part].sum(), ratios, ".3f"))
@@ -88,21 +92,12 @@ def calibration(name: str, test: pl.DataFrame, ours: np.ndarray, cold: np.ndarra
 
 
 def measure(peer, folder: Path, store: str, comparisons: list, calibrations: list) -> None:
-    ads, all_ads = existing(folder / "ads.csv"), existing(folder / "all_ads.csv")
-    cyp(
-        "train",
-        folder / "train.csv",
-        *(["--ads", ads] if ads else []),
-        "--store",
-        store,
-        "--name",
-        folder.name,
-    )
-    tests = {
-        path.stem: peer.read_lists(path)
-        for part in ("test", "fresh")
-        if (path := existing(folder / f"{part}.csv"))
-    }
+    ads = existing(folder / "ads.csv")
+    all_ads = existing(folder / "all_ads.csv")
+    options = ["--ads", ads] if ads else []
+    cyp("train", folder / "train.csv", *options, "--store", store, "--name", folder.name)
+    paths = [folder / "test.csv", folder / "fresh.csv"]
+    tests = {path.stem: peer.read_lists(path) for path in paths if path.exists()}
     peers = peer.peer_scores(
         peer.read_lists(folder / "train.csv"), list(tests.values()), peer.read_ads(all_ads)
     )
@@ -120,7 +115,9 @@ def main() -> None:
     )
     parser.add_argument("peer", type=Path)
     parser.add_argument("folders", nargs="*", type=Path)
-    arguments, comparisons, calibrations = parser.parse_args(), [], []
+    arguments = parser.parse_args()
+    comparisons = []
+    calibrations = []
     spec = importlib.util.spec_from_file_location("peer", arguments.peer)
     peer = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(peer)
