@@ -77,6 +77,11 @@ def test_the_column_fits_a_pandas_table_with_any_index(shop_ranker, answered):
     assert len(shop_ranker.score(frame[:0])) == 0
 
 
+def test_a_cell_that_spells_a_missing_value_is_missing(shop_ranker, answered):
+    blank, spelt = (pl.DataFrame([row | {"segment": cell} for row in answered]) for cell in (None, "N/A"))
+    assert shop_ranker.score(spelt).to_list() == shop_ranker.score(blank).to_list()
+
+
 def test_ads_may_be_dicts_or_a_table(shop_ranker, answered):
     query = answered[0]["query"]
     ads = {7: {"title": query, "features": {"price": 3.5}}}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyp_model.errors import CypError
 from cyp_model.lists import Lists
 
 
@@ -60,6 +61,13 @@ class ClickLog:
             "queries": int(np.count_nonzero(np.bincount(self.lists.query))),
             "ads": int(np.count_nonzero(np.bincount(self.lists.ad))),
         }
+
+    def learnable(self) -> "ClickLog":
+        """The lists that were shown with an ad. Raises CypError if there are none."""
+        log = self.take((self.lists.depth > 0) & (self.impressions > 0))
+        if len(log) == 0:
+            raise CypError("the log has no list that was shown with an ad, so there is nothing to learn from")
+        return log
 
     def take(self, rows: np.ndarray) -> "ClickLog":
         slots = self.lists.slots_of(rows)

@@ -50,10 +50,7 @@ def train(
     The gate changes no weight. Of the active model, only a greater maximum depth carries over.
     """
     whole = _to_stream(log, settings)
-    log = sample_of(whole or log)
-    log = log.take((log.lists.depth > 0) & (log.impressions > 0))
-    if len(log) == 0:
-        raise CypError("the log has no list that was shown with an ad, so there is nothing to learn from")
+    log = sample_of(whole or log).learnable()
     data = log.counts()  # as it was read, before any of it is left out
     feature_values = describe_features(log, ads)
     if gate:

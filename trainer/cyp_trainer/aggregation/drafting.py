@@ -14,11 +14,11 @@ from cyp_trainer.aggregation.state import (
     write_rows,
     write_state,
 )
-from cyp_trainer.reading.grouping.impressions import gather, window
+from cyp_trainer.reading.grouping.impressions import gather
 from cyp_trainer.reading.grouping.requests import PERIOD, STRAY_CLICK, Grouping
 from cyp_trainer.reading.names import CONVERSIONS
 from cyp_trainer.reading.parsing.rows import Survey
-from cyp_trainer.reading.workspace import Workspace, identifiers, literal
+from cyp_trainer.reading.workspace import Workspace, identifiers, literal, window
 
 REQUESTS_TABLE = "FROM duckdb_tables() WHERE table_name = 'requests'"  # `gather` makes it if a row has an id.
 IS_STRAY = f"fault IS NOT DISTINCT FROM {literal(STRAY_CLICK)}"  # Here it waits for its list.
@@ -34,7 +34,7 @@ class Drafter:
 
     def __call__(self, work: Workspace, survey: Survey) -> tuple[FolderState, str | None]:
         """Returns the drafts, and SQL for the bad rows if there are any."""
-        wanted = window(work.options, since_of="last_time")
+        wanted = window(work.options, last_time="last_time")
         faulty = gather(work, survey, Grouping(wanted, keeps_ids=True), ["file"])
         lists = with_prefixes(work, "impressions", work.options.logged_features)
         blank = [name for name in work.setting if name not in survey.columns]

@@ -27,7 +27,7 @@ from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import rows
 from cyp_trainer.reading.parsing.overlaps import count_once
 from cyp_trainer.reading.parsing.rows import Survey
-from cyp_trainer.reading.workspace import Workspace, number_files
+from cyp_trainer.reading.workspace import Workspace, number_files, window
 
 Result = TypeVar("Result")
 
@@ -91,7 +91,7 @@ def identify(path: Path, name: str, options: ReadOptions) -> Source:
 
 def sum_rows(work: Workspace, survey: Survey) -> tuple[str, str | None]:
     """SQL for the sums of the parsed rows, and for the bad rows if there are any."""
-    faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options)))
+    faulty = impressions.gather(work, survey, Grouping(window(work.options)))
     lists = with_prefixes(work, "impressions", work.options.logged_features)
     is_summed = {*work.setting, "ads", *COUNTS}.issuperset(columns_of(work, lists))
     return f"FROM {lists}" if is_summed else summed(work, lists, greatest_depth(survey)), faulty

@@ -51,7 +51,7 @@ class Summary:
         return lines
 
 
-class _Wishes(NamedTuple):
+class _Flags(NamedTuple):
     replaced: set[int]
     force: bool
     add: bool
@@ -79,7 +79,7 @@ def aggregate(
             "Spark cannot keep a folder of days on S3. Mount a folder, or write one .parquet file."
         )
     engine = engine or LocalEngine()
-    wishes = _Wishes(set(map(_day_to_replace, replace)), force, add, drop_features)
+    flags = _Flags(set(map(_day_to_replace, replace)), force, add, drop_features)
     with open_workspace(options or ReadOptions()) as work:
         survey = engine.survey(work, names, out)
         rows.check(work, survey)
@@ -90,7 +90,7 @@ def aggregate(
             summary.files[0].path = s3.name_of(out)
         else:
             with s3.output_folder(out) as path, open_folder(path) as folder:
-                summary = _into_folder(work, engine, survey, folder, wishes)
+                summary = _into_folder(work, engine, survey, folder, flags)
             for file in summary.files:
                 file.path = s3.name_of(out / Path(file.path).name)
         summary.read = rows.tally(work, survey)
@@ -124,8 +124,8 @@ def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path, add: 
     return Summary([written])
 
 
-def _into_folder(work: Workspace, engine: Engine, survey: Survey, folder: Folder, wishes: _Wishes) -> Summary:
-    replaced, force, add, dropped_features = wishes
+def _into_folder(work: Workspace, engine: Engine, survey: Survey, folder: Folder, flags: _Flags) -> Summary:
+    replaced, force, add, dropped_features = flags
     features = kept_features.of_folder(work, survey, folder.features(), dropped_features)
     (stored,) = engine.map(work, read_state, [folder])
     may_be_late_clicks = stored.files and (add or _all_have_ids(survey))
@@ -141,8 +141,9 @@ def _into_folder(work: Workspace, engine: Engine, survey: Survey, folder: Folder
     drafted |= write_sources(work, sources.values(), drafted.days, folder.drafts)
     if force and not replaced:
         replaced = _main_day(work, drafted, stored)
-    for day in sorted(replaced - drafted.days):
-        raise CypError(f"These files have no rows of {day_name(day)} to replace it with. Check --replace.")
+    if replaced - drafted.days:
+        name = day_name(min(replaced - drafted.days))
+        raise CypError(f"These files have no rows of {name} to replace it with. Check --replace.")
     stored -= stored.on(replaced)
     (merged,) = engine.map(work, partial(merge, stored=stored, drafts=folder.drafts, add=add), [drafted])
     state = stored | merged.added

@@ -6,10 +6,9 @@ The functions read the views that `merging` makes for one day.
 from cyp_trainer.aggregation.days import UNDATED, day_of
 from cyp_trainer.aggregation.list_columns import with_traits
 from cyp_trainer.aggregation.state import KEY
-from cyp_trainer.reading.grouping.impressions import window
 from cyp_trainer.reading.grouping.reused_ids import FEW, IS_PLAINLY_NEW, MANY, NEAR, with_verdicts
 from cyp_trainer.reading.values import DAY, HOUR
-from cyp_trainer.reading.workspace import Workspace
+from cyp_trainer.reading.workspace import Workspace, window
 
 MAX_PARTS = 100  # An id with more stored parts is matched only at equal times, or pairs would be quadratic.
 # Files that repeat this share of a stored file's requests are taken for another export of that file.

@@ -9,11 +9,10 @@ from cyp_model.errors import CypError
 from cyp_trainer.aggregation.days import day_of
 from cyp_trainer.aggregation.list_columns import columns_of, with_traits
 from cyp_trainer.aggregation.state import FolderState
-from cyp_trainer.reading.grouping.impressions import window
 from cyp_trainer.reading.grouping.requests import PERIOD
 from cyp_trainer.reading.parsing.overlaps import MIN_SHARED, MIN_SHARED_ROWS, has_concurrent_files
 from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
-from cyp_trainer.reading.workspace import Workspace, identifiers
+from cyp_trainer.reading.workspace import Workspace, identifiers, window
 
 # The parsed rows without an id, with a hash for all that they say.
 FINGERPRINTS = """

@@ -156,7 +156,9 @@ def _only_clicks(log: ClickLog) -> Iterator[Outage]:
     unclicked = (log.impressions - log.clicks).clip(0)
     periods, found, shown = _by_time(log.lists.time, log.lists.time != NO_TIME, unclicked, log.impressions)
     usual = shown * found.sum() / shown.sum()
-    for first, last in _runs(found, usual, *DEAD) if found.sum() > shown.sum() / 2 else []:
+    if found.sum() <= shown.sum() / 2:
+        return
+    for first, last in _runs(found, usual, *DEAD):
         if found[first : last + 1].sum() < DEAD[0] * usual[first : last + 1].sum():
             yield _outage(periods, first, last, "impressions with no click are missing", False)
 

@@ -8,7 +8,7 @@ from cyp_trainer.clicklog import ClickLog
 _KEY_BITS = 63
 
 
-class Choices:
+class LoggedChoices:
     """Periods, devices, locations and own columns are pooled. Placements are not: no request picks its own.
 
     `query_of_row` and `list_of_row` have an entry for each row of the log. The other arrays have one for each

@@ -9,7 +9,7 @@ from cyp_model.lists import Scores
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation.bootstrap import MIN_UNITS, Bootstrap, Estimate
 from cyp_trainer.evaluation.choice_measures import JudgedLists, measure_choices
-from cyp_trainer.evaluation.choices import Choices
+from cyp_trainer.evaluation.choices import LoggedChoices
 from cyp_trainer.evaluation.click_curves import ClickCurves
 from cyp_trainer.evaluation.log_loss import SlotOutcomes, slot_outcomes
 from cyp_trainer.evaluation.measures import OF_CHOICES, OF_PREDICTIONS
@@ -31,7 +31,7 @@ class Judge:
     """
 
     def __init__(self, log: ClickLog, truth: np.ndarray | None = None) -> None:
-        choices = Choices(log)
+        choices = LoggedChoices(log)
         self.log = log
         self.choices = choices
         self.clicks = log.clicks if truth is None else truth * log.impressions

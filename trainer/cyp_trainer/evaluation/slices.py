@@ -14,7 +14,7 @@ from cyp_model.ads import Ad
 from cyp_model.lists import FeatureColumn, Lists
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
 from cyp_model.schema.kinds import Encoding
-from cyp_trainer.evaluation.bootstrap import MIN_UNITS, Estimate
+from cyp_trainer.evaluation.bootstrap import Estimate
 from cyp_trainer.evaluation.judge import Judge, JudgedScores
 from cyp_trainer.slot_columns import column_values
 
@@ -159,13 +159,11 @@ class Slicer:
         tables = _summed(values, cell, len(slicing.names) * buckets).reshape(len(slicing.names), buckets, -1)
         found = []
         for name, table in zip(slicing.names, tables, strict=True):
-            units = np.count_nonzero(table[:, 0])
-            if not units:
+            units = np.flatnonzero(table[:, 0])
+            if not len(units):
                 continue
             resampled = (judge.by_unit.weights @ table).T
-            sums = [
-                Estimate(row[0], row[1:]) if units >= MIN_UNITS else Estimate(row[0]) for row in resampled
-            ]
+            sums = [judge.by_unit.estimate(units, row) for row in resampled]
             found.append(Slice(slicing.column, name, *sums))
         return found if len(found) > 1 else []
 

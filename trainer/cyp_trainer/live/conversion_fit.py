@@ -18,7 +18,7 @@ from cyp_trainer.live.priors import OverlayPriors
 from cyp_trainer.live.rows import rows_of
 from cyp_trainer.live.slots import request_features, shown_lists
 from cyp_trainer.online.gaussian_update import update_row
-from cyp_trainer.online.list_update import MOST_LOWERED, MOST_RAISED
+from cyp_trainer.online.list_update import is_within_limits, score_change
 from cyp_trainer.online.slots import DescribedSlots, describe_slots
 
 CLICKS_AT_ONCE = 1_000
@@ -74,10 +74,8 @@ def _learn_clicks(
     for n, slot in enumerate(clicked):
         first = slots.feature_starts[slot]
         last = slots.feature_starts[slot + 1]
-        change = 0.0
-        for feature in range(first, last):
-            change += slots.values[feature] * means[columns[feature]]
-        if change < MOST_RAISED if converted[n] else change > -MOST_LOWERED:
+        change = score_change(slots, columns, means, slot)
+        if is_within_limits(change, converted[n]):
             score = slots.terms[slot, CONVERSION] + change
             values = slots.values[first:last]
             update_row(means, precisions, columns[first:last], values, score, converted[n], trials[n])

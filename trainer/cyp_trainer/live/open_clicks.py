@@ -41,7 +41,8 @@ class OpenClicks:
         shown = joined.shown
         for rank, ad_id in enumerate(shown.ads):
             if joined.new_clicks >> rank & 1:
-                new = self._clicks[shown, rank] = OpenClick(shown, rank)
+                new = OpenClick(shown, rank)
+                self._clicks[shown, rank] = new
                 self._by_arrival.append(new)
                 heapq.heappush(self._due, (shown.moment, next(self._order), new))
             click = self._clicks.get((shown, rank))

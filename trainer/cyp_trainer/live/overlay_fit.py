@@ -22,7 +22,7 @@ from cyp_trainer.live.overlay_weights import OverlayWeights
 from cyp_trainer.live.priors import OverlayPriors
 from cyp_trainer.live.rows import LoggedRows
 from cyp_trainer.live.slots import request_features, shown_lists
-from cyp_trainer.online.list_update import SlotOutcomes, learn_lists
+from cyp_trainer.online.list_update import SlotClicks, learn_lists
 from cyp_trainer.online.slots import ShownLists, describe_slots, new_list_scorer
 
 FADE_SECONDS = 600
@@ -158,7 +158,7 @@ class OverlayFit:
                     self.impressions += not item.is_late
 
 
-def _outcomes_of(joined: list[Joined], starts: np.ndarray) -> SlotOutcomes:
+def _outcomes_of(joined: list[Joined], starts: np.ndarray) -> SlotClicks:
     clicks = slot_bits([item.new_clicks for item in joined], starts)
     impressions = np.repeat([not item.is_late for item in joined], np.diff(starts))
-    return SlotOutcomes(clicks.astype(float), impressions.astype(float))
+    return SlotClicks(clicks.astype(float), impressions.astype(float))

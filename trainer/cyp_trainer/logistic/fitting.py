@@ -174,17 +174,22 @@ class DefaultFit:
         return Groundwork(self._builder, self._catalogue, list(self._keys), self._settings)
 
     def _first_fit(self, rows: np.ndarray) -> None:
-        """Crosses and trees join once the rest of the model shows what it still gets wrong."""
+        """Crosses join once the rest of the model shows what it still gets wrong."""
         solver = self.solver
         sweeps = self._trial_sweeps
         if self._builder.schema.features:
             start_slopes(solver, self._examples.log, rows)
             solver.learn(rows, SWEEPS_BEFORE_CROSSES, self._report)
             sweeps -= SWEEPS_BEFORE_CROSSES
-            for family, features in self._own_columns.further_features(solver):
-                self._keys[family] = features.keys
-                solver.groups += columns_of(family, features, self._encoded, self._settings.seed)
+            self._add_crosses(self._own_columns.crosses(solver))
         solver.fit(rows, sweeps, self._report)
+
+    def _add_crosses(self, crosses: list[Family]) -> None:
+        if not crosses:
+            return
+        for family, features in self._encoded.match_features(crosses).items():
+            self._keys[family] = features.keys
+            self.solver.groups += columns_of(family, features, self._encoded, self._settings.seed)
 
     def _report(self) -> None:
         done = len(self.solver.learning_curve) / (self._trial_sweeps + self._refit_sweeps)

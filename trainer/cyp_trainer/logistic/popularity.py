@@ -17,13 +17,8 @@ from cyp_trainer.logistic.families import Banded, Refinement
 from cyp_trainer.logistic.likelihood import MEAN
 from cyp_trainer.logistic.weight_update import WeightGroup
 
-IDS = {
-    "ad[account]",
-    "ad[domain]",
-    "ad[campaign]",
-    "ad[ad_group]",
-    "ad[keyword]",
-}  # and a user's own categories
+# A user's own categories count as ids too.
+IDS = {"ad[account]", "ad[domain]", "ad[campaign]", "ad[ad_group]", "ad[keyword]"}
 LEAST_IDS = 200  # Fewer have weights enough of their own.
 _BENDS = np.log([1, 32, 1024, np.inf])  # Popularity is the logarithm of the impressions, in three pieces.
 
@@ -51,7 +46,8 @@ class Popularity:
 
     def prior_means(self, family: Family, groups: list[WeightGroup]) -> np.ndarray | None:
         """For each of the family's keys, or None if popularity does not matter to it."""
-        own, pieces = self._by_key.get(family, (None, np.empty(0)))
-        return next(
-            (pieces[:, group.used] @ group.weights[:, MEAN] for group in groups if group.family == own), None
-        )
+        if family not in self._by_key:
+            return None
+        own, pieces = self._by_key[family]
+        means = (pieces[:, group.used] @ group.weights[:, MEAN] for group in groups if group.family == own)
+        return next(means, None)

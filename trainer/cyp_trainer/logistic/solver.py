@@ -46,13 +46,9 @@ class Solver:
         self._log = log
         self._learns_rivalry = learns_rivalry
         self._list_of_slot = log.lists.list_of_slot
-        self._units: dict[Stage | None, np.ndarray] = {}
-        self._sizes: dict[Stage | None, int] = {}
-        for level, units in encoded.row_of_slot.items():
-            self._units[level] = units
-            self._sizes[level] = encoded.sizes[level]
-        self._units[None] = np.arange(len(position))
-        self._sizes[None] = len(position)
+        # The level None is that of the slots.
+        self._units = encoded.row_of_slot | {None: np.arange(len(position))}
+        self._sizes = encoded.sizes | {None: len(position)}
         self._position_bias = next(group for group in groups if group.family == POSITION_BIAS)
         self.curvature_cap = CURVATURE_CAP
         self._counts = log.impressions  # of the lists that are being fitted

@@ -33,25 +33,25 @@ def learn_subjects(
     ad_count = np.diff(answers.indptr)
     rows = np.argsort(-ad_count, kind="stable")[: min(MAX_QUERIES, np.count_nonzero(ad_count > 1))]
     ad_words = _bags(ads.words, ads.starts, len(ads.keys))
-    profiles = (answers[rows] @ ad_words).multiply(_coherence(answers[rows], ad_words)).tocsr()
-    profiles.eliminate_zeros()
-    has_words = np.diff(profiles.indptr) > 0
+    word_shares = (answers[rows] @ ad_words).multiply(_coherence(answers[rows], ad_words)).tocsr()
+    word_shares.eliminate_zeros()
+    has_words = np.diff(word_shares.indptr) > 0
     rows = rows[has_words]
-    profiles = profiles[has_words]
+    word_shares = word_shares[has_words]
     if len(rows) < 2:
         return None
 
-    profiles = profiles.multiply(1 / profiles.sum(axis=1)[:, None]).tocsr()
-    documents = _documents(ads, profiles, seed)
+    word_shares = word_shares.multiply(1 / word_shares.sum(axis=1)[:, None]).tocsr()
+    documents = _documents(ads, word_shares, seed)
     codes = infer_codes(learn_topics(documents, min(count, len(rows)), seed), documents)
-    codes = _merge_alike(codes / codes.sum(axis=1, keepdims=True), profiles)
+    codes = _merge_alike(codes / codes.sum(axis=1, keepdims=True), word_shares)
     if codes.shape[1] < 2:
         return None
 
     query_keys, query_usage = _usage_by_queries([queries[row] for row in rows], codes)
     word, keys = number_keys(np.concatenate((ads.keys, query_keys)))
     usage = np.zeros((len(keys), codes.shape[1]))
-    np.add.at(usage, word, np.vstack((profiles.T @ codes, query_usage)))
+    np.add.at(usage, word, np.vstack((word_shares.T @ codes, query_usage)))
     dictionary = np.column_stack((usage / usage.sum(axis=0), BACKGROUND_SHARE * usage.sum(1) / usage.sum()))
     dictionary[dictionary < 1e-30] = 0  # Denormal numbers are slow.
     kept = dictionary[:, -1] > 0
@@ -78,18 +78,18 @@ def _coherence(answers: csr_array, ad_words: csr_array) -> np.ndarray:
     return (recurs - by_chance) / (others - by_chance + 10) * (recurs > LEAST_LIFT * by_chance + 1)
 
 
-def _documents(ads: Corpus, profiles: csr_array, seed: int) -> Corpus:
-    """A document for each query, drawn evenly from its row of `profiles`, which adds up to 1."""
-    size = profiles.shape[0]
+def _documents(ads: Corpus, word_shares: csr_array, seed: int) -> Corpus:
+    """A document for each query, drawn evenly from its row of `word_shares`, which adds up to 1."""
+    size = word_shares.shape[0]
     steps = np.arange(DOCUMENT_LENGTH) + random_for("subjects", seed).uniform(0.01, 0.99, (size, 1))
     draws = np.arange(size)[:, None] + steps / DOCUMENT_LENGTH
-    words = profiles.indices[np.searchsorted(np.cumsum(profiles.data), draws.ravel())]
+    words = word_shares.indices[np.searchsorted(np.cumsum(word_shares.data), draws.ravel())]
     return Corpus(ads.vocabulary, ads.keys, words.astype(np.int64), np.arange(size + 1) * DOCUMENT_LENGTH)
 
 
-def _merge_alike(codes: np.ndarray, profiles: csr_array) -> np.ndarray:
+def _merge_alike(codes: np.ndarray, word_shares: csr_array) -> np.ndarray:
     """Spare topics split a subject, and then an ad and its query may land in different parts."""
-    usage = profiles.T @ codes
+    usage = word_shares.T @ codes
     roots = np.sqrt(usage / usage.sum(axis=0))
     count, subject = connected_components(roots.T @ roots > SAME_SUBJECT)
     return codes @ np.eye(count)[subject]

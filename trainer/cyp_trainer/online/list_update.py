@@ -14,7 +14,7 @@ MOST_RAISED = 1.5
 MOST_LOWERED = 3.0
 
 
-class SlotOutcomes(NamedTuple):
+class SlotClicks(NamedTuple):
     clicks: np.ndarray  # (slots,); NaN where only the list's total is known
     impressions: np.ndarray  # 0 where the clicks are late
     are_trusted: bool = False  # Then the limits above do not hold.
@@ -27,7 +27,7 @@ def learn_lists(
     lists: ShownLists,
     span: tuple[int, int],
     slots: DescribedSlots,
-    outcomes: SlotOutcomes,
+    outcomes: SlotClicks,
     columns: np.ndarray,
     means: np.ndarray,
     precisions: np.ndarray,
@@ -43,16 +43,15 @@ def learn_lists(
         first = lists.starts[n]
         last = lists.starts[n + 1]
         for slot in range(first, last):
-            changes[slot - first] = _change(slots, columns, means, slot)
+            changes[slot - first] = score_change(slots, columns, means, slot)
             slots.terms[slot, SLOT] += changes[slot - first]
         click_yield = score_shown(scorer, lists, n, scores)
         for slot in range(first, last):
             clicks = outcomes.clicks[slot]
             if np.isnan(clicks):
                 clicks = outcomes.totals[n] * scorer.rates[slot - first] / click_yield
-            change = _change(slots, columns, means, slot)  # The slots above may have moved its weights.
-            is_within_limits = change < MOST_RAISED if clicks else change > -MOST_LOWERED
-            if is_within_limits or outcomes.are_trusted:
+            change = score_change(slots, columns, means, slot)  # The slots above may have moved its weights.
+            if is_within_limits(change, clicks) or outcomes.are_trusted:
                 own = slice(starts[slot], starts[slot + 1])
                 score = scores[slot] + change - changes[slot - first]
                 impressions = outcomes.impressions[slot]
@@ -60,7 +59,12 @@ def learn_lists(
 
 
 @leaf
-def _change(slots: DescribedSlots, columns: np.ndarray, means: np.ndarray, slot: int) -> float:
+def is_within_limits(change: float, clicks: float) -> bool:
+    return change < MOST_RAISED if clicks else change > -MOST_LOWERED
+
+
+@leaf
+def score_change(slots: DescribedSlots, columns: np.ndarray, means: np.ndarray, slot: int) -> float:
     """What the weights add to the slot's score."""
     change = 0.0
     for feature in range(slots.feature_starts[slot], slots.feature_starts[slot + 1]):

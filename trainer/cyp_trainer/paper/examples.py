@@ -7,7 +7,7 @@ import numpy as np
 
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
-from cyp_trainer.evaluation.choices import Choices
+from cyp_trainer.evaluation.choices import LoggedChoices
 from cyp_trainer.paper.parameters import Bags
 
 # A ranking loss compares every two lists of a block, so a query with more lists is dealt into several.
@@ -41,7 +41,7 @@ class Pairs(NamedTuple):
 
 def pool(log: ClickLog, rng: np.random.Generator) -> tuple[ClickLog, np.ndarray]:
     """The distinct lists, in shuffled blocks of rivals, and where the blocks start."""
-    choices = Choices(log)
+    choices = LoggedChoices(log)
     lists = log.lists
     # Within each stretch of the shuffle, blocks of one size go together, so that loops are predictable.
     size = np.bincount(choices.choice)

@@ -62,7 +62,8 @@ def lay_out(
         put(INTERACTION, keys, positional.reshape(len(keys), -1))
         if settings.topics != Topics.TCL:
             builder.statistics["factors"] = KeyedRows(statistic_keys(AD_FACTORS, ads), p.ad_factors[:, :rank])
-    if coding := fitted.coding:
+    coding = fitted.coding
+    if coding:
         dictionary = np.column_stack([coding.dictionary[:, :rank], coding.background])
         builder.topics = replace(inputs.topics, dictionary=dictionary)
         builder.statistics["codes"] = KeyedRows(statistic_keys(AD_CODE, ads), p.codes[:, :rank])

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from cyp_model.ads import Ad
-from cyp_model.errors import CypError
 from cyp_model.features.families import Family
 from cyp_model.features.fields import Stage
 from cyp_model.features.terms import Target
@@ -29,9 +28,7 @@ _MOST_TRIALS = 10**9 - 1  # NumPy's limit for a hypergeometric draw
 
 class Inputs:
     def __init__(self, log: ClickLog, ads: Mapping[str, Ad], rank: int, seed: int) -> None:
-        self.log = log.take((log.lists.depth > 0) & (log.impressions > 0))
-        if len(self.log) == 0:
-            raise CypError("the log has no list that was shown with an ad, so there is nothing to learn from")
+        self.log = log.learnable()
         self._rank = rank
         self._seed = seed
         rng = np.random.default_rng(seed)
@@ -52,7 +49,8 @@ class Inputs:
         self.ad_words = Bags.of(
             of_ads.indptr[: len(lists.ad_ids) + 1], of_ads.indices, len(self.ad_word_keys)
         )
-        self._corpus = corpus = read_corpus(catalogue.texts, lists.schema)
+        corpus = read_corpus(catalogue.texts, lists.schema)
+        self._corpus = corpus
         self._texts = Bags.of(corpus.starts[: len(lists.ad_ids) + 1], corpus.words, len(corpus.vocabulary))
         self.has_text = len(self._texts.words) > 0
 

@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from typing import Literal
 
 from cyp_model.schema import DEFAULT_SCHEMA
-from cyp_trainer.reading.names import CONVERSIONS, LOG_COLUMNS, NESTED, SHOWN, Renames, name_key, their_names
+from cyp_trainer.reading.names import (
+    CONVERSIONS,
+    DEFAULT_COLUMNS,
+    LOG_COLUMNS,
+    NESTED,
+    SHOWN,
+    Renames,
+    name_key,
+    their_names,
+)
 from cyp_trainer.reading.options import ReadOptions
 
 
@@ -26,19 +35,21 @@ class Layout:
 
     def is_taken(self, ours: str) -> bool:
         """Whether a file's column of this name was given for another of ours, and so is not this one."""
-        is_built_in = ours in LOG_COLUMNS or any(column.name == ours for column in DEFAULT_SCHEMA.columns)
-        given = {name_key(name) for other in self.known for name in self.theirs(other)}
-        return is_built_in and name_key(ours) in given
+        return ours in (*LOG_COLUMNS, *DEFAULT_COLUMNS) and name_key(ours) in self._given_keys
 
     def match(self, header: Iterable[str]) -> set[str]:
         """Those of our columns that a file with this header may have."""
         keys = set(map(name_key, header))
-        return {
-            ours
-            for ours in self.known
-            for name in (*self.theirs(ours), ours)
-            if any(column in keys for column, _ in splits(name))
-        }
+        return {ours for ours, key in self._possible_keys if key in keys}
+
+    @cached_property
+    def _given_keys(self) -> set[str]:
+        return {name_key(name) for ours in self.known for name in self.theirs(ours)}
+
+    @cached_property  # The search for a header matches them again at each row.
+    def _possible_keys(self) -> list[tuple[str, str]]:
+        names = [(ours, name) for ours in self.known for name in (*self.theirs(ours), ours)]
+        return [(ours, key) for ours, name in names for key, _ in splits(name)]
 
 
 def log_layout(options: ReadOptions) -> Layout:
@@ -67,7 +78,6 @@ def shape_of(found: Collection[str]) -> Literal["per_list", "per_ad", "lone_ad"]
     return "per_ad" if "request_id" in found and "position" in found else "lone_ad"
 
 
-@lru_cache(1024)  # The search for a header asks for our names again at each row.
 def splits(name: str) -> list[tuple[str, list[str]]]:
     """Each way to read `a.b.c` as a column's key and a path inside that column, the whole name first."""
     parts = name.split(".")

@@ -188,7 +188,7 @@ def read_lists(paths: Paths, options: ReadOptions | None = None) -> Lists:
         return _with_editions(to_score.lists_of(work, to_score.open_lists(work)), work.options)
 
 
-def read_slots(paths: Paths, options: ReadOptions | None = None) -> to_score.Slots:
+def read_slots(paths: Paths, options: ReadOptions | None = None) -> to_score.InputSlots:
     """As `read_lists`, with the way from each shown ad of the input to its slot."""
     with open_workspace(options or ReadOptions(), paths) as work:
         slots = to_score.slots_of(work, to_score.open_lists(work))

@@ -23,7 +23,7 @@ from cyp_trainer.reading.parsing import rows
 from cyp_trainer.reading.workspace import Workspace, identifiers
 
 
-class Slots(NamedTuple):
+class InputSlots(NamedTuple):
     """The shown ads of the input, in its order, and the lists that they make."""
 
     lists: Lists
@@ -55,7 +55,7 @@ def lists_of(work: Workspace, survey: rows.Survey) -> Lists:
     return lists.take(np.argsort(first_rows))
 
 
-def slots_of(work: Workspace, survey: rows.Survey) -> Slots:
+def slots_of(work: Workspace, survey: rows.Survey) -> InputSlots:
     if "per_list" in survey.shapes:
         return _slots_of_lists(work, survey, _list_rows(work, survey, *survey.columns & {"request_id"}))
     tidy = tidy_lists(work, rows.survey_rows(work, survey))
@@ -94,7 +94,7 @@ def _to_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> Lists:
     )
 
 
-def _slots_of_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> Slots:
+def _slots_of_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> InputSlots:
     request_id = ["request_id"] if "request_id" in survey.columns else []
     lists = _to_lists(work, survey, table)
     whole = arrays.to_lists(table) if work.counts["cut_slots"] else lists
@@ -102,10 +102,10 @@ def _slots_of_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> Sl
     ids = ids.append_column("position", pa.array(whole.position + 1))
     ids = ids.append_column("ad_id", pc.list_flatten(table["ads"]))
     is_kept = whole.rank < work.options.max_depth
-    return Slots(lists, ids, np.where(is_kept, np.cumsum(is_kept) - 1, -1))
+    return InputSlots(lists, ids, np.where(is_kept, np.cumsum(is_kept) - 1, -1))
 
 
-def _slots_of_ads(work: Workspace, survey: rows.Survey) -> Slots:
+def _slots_of_ads(work: Workspace, survey: rows.Survey) -> InputSlots:
     """The features stay out of the grouping, because taking them from the rows afterwards is quicker."""
     names = survey.slot_values(work.options)
     plain = replace(survey, columns=survey.columns - set(names))
@@ -127,7 +127,7 @@ def _slots_of_ads(work: Workspace, survey: rows.Survey) -> Slots:
     np.minimum.at(first_row, slot[scored], scored)
     logged = {name: FeatureCells(shown[name].take(first_row)) for name in names}
     lists = features.with_features(lists, np.ones(len(lists)), logged, {}, survey, work.options)
-    return Slots(lists, shown.select(["request_id", "query", "position", "ad_id"]), slot)
+    return InputSlots(lists, shown.select(["request_id", "query", "position", "ad_id"]), slot)
 
 
 def _slot_of_each_row(in_order: np.ndarray, by_list: pa.ChunkedArray, lists: Lists) -> np.ndarray:

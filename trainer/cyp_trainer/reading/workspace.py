@@ -19,6 +19,7 @@ from cyp_trainer import s3
 from cyp_trainer.reading.inputs.files import File, Paths, find_files, name_of
 from cyp_trainer.reading.names import check_renames
 from cyp_trainer.reading.options import ReadOptions
+from cyp_trainer.reading.values import MICROSECONDS
 
 # DuckDB's limit covers its buffers. The rest is for its readers and writers.
 DATABASE_SHARE = 0.7
@@ -46,6 +47,16 @@ def identifier(name: str) -> str:
 
 def identifiers(names: Iterable[str]) -> str:
     return ", ".join(map(identifier, names))
+
+
+def window(options: ReadOptions, time: str = "time", last_time: str | None = None) -> str:
+    """SQL for whether a time is within --since and --until, which is NULL for a row without one.
+
+    With `last_time`, a request that began before --since is within them if it lasted until then.
+    """
+    since = "true" if options.since is None else f"{last_time or time} >= {options.since * MICROSECONDS}"
+    until = "true" if options.until is None else f"{time} < {options.until * MICROSECONDS}"
+    return f"({since} AND {until})"
 
 
 def batches(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:

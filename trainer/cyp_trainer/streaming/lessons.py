@@ -29,7 +29,7 @@ from cyp_trainer.checks.outages import Outage, leave_out
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.logistic.relevance import pair_counts
 from cyp_trainer.logistic.weighting import Weighting
-from cyp_trainer.online.list_update import SlotOutcomes, learn_lists
+from cyp_trainer.online.list_update import SlotClicks, learn_lists
 from cyp_trainer.online.slots import DescribedSlots, ShownLists, describe_slots, new_list_scorer
 from cyp_trainer.randomness import random_for
 from cyp_trainer.read_ahead import read_ahead
@@ -64,7 +64,7 @@ class Lesson(NamedTuple):
 class _Batch(NamedTuple):
     lists: ShownLists
     slots: DescribedSlots
-    outcomes: SlotOutcomes
+    outcomes: SlotClicks
     keys: np.ndarray  # These two have an item for each distinct feature, in order of key,
     families: np.ndarray
     columns: np.ndarray  # and this has each feature's place there.
@@ -124,7 +124,7 @@ def _batches(base: Base, snapshot: Snapshot, part: ClickLog) -> Iterator[_Batch]
         lists = _span_of(whole, first, last)
         slots = describe_slots(snapshot.boxed, overlaid, lists)
         own = slice(whole.starts[first], whole.starts[last])
-        outcomes = SlotOutcomes(clicks[own], shown[own], are_trusted=True, totals=totals[first:last])
+        outcomes = SlotClicks(clicks[own], shown[own], are_trusted=True, totals=totals[first:last])
         numbers, keys = number_keys(slots.keys)
         families = np.empty(len(keys), np.int16)
         families[numbers] = slots.families

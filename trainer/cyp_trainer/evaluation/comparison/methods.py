@@ -88,7 +88,7 @@ def run_methods(
     progress: Progress,
 ) -> dict[str, Outcome | Unsupported]:
     """By name, with CYP under that of its variant. Our own models are scored as they would be when served."""
-    log = log.take((log.lists.depth > 0) & (log.impressions > 0))
+    log = log.learnable()
     if CYP in names:
         inputs = Inputs(log, ads, PaperSettings.rank, settings.seed)
         cyp = variant(Loss.WARP, "CTR, TCL" if inputs.has_text else "CTR")

@@ -8,7 +8,7 @@ import numpy as np
 from cyp_model.ads import Ad
 from cyp_model.lists import Scores
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.evaluation.choices import Choices
+from cyp_trainer.evaluation.choices import LoggedChoices
 
 _MIN_IMPRESSIONS = 20
 _MIN_STANDARD_ERRORS = 2
@@ -29,7 +29,7 @@ class ShorterWin(NamedTuple):
 
 def shorter_wins(log: ClickLog, scores: Scores, ads: Mapping[str, Ad], count: int = 10) -> list[ShorterWin]:
     """The clearest cases in which a query's best list beat the best of its longer lists."""
-    choices = Choices(log)
+    choices = LoggedChoices(log)
     observed = choices.pooled(log.click_yield)
     predicted = choices.pooled(scores.click_yields)
     depth = log.lists.depth[choices.row]

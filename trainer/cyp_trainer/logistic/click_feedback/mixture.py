@@ -29,9 +29,8 @@ def fit_mixture(numbers: np.ndarray, seed: int, components: int = COMPONENTS) ->
     present = (~np.isnan(numbers)).astype(float)
     values = np.nan_to_num(numbers).astype(float)
     # Starting from slices of the rows' mean spreads the components from low click rates to high.
-    level = values.sum(1) / np.maximum(present.sum(1), 1) + random_for("mixture", seed).normal(
-        0, 1e-3, len(values)
-    )
+    level = values.sum(1) / np.maximum(present.sum(1), 1)
+    level += random_for("mixture", seed).normal(0, 1e-3, len(values))
     posterior = np.eye(components)[level.argsort().argsort() * components // len(level)]
     mixture = np.empty((3, components, numbers.shape[1]), np.float32)
     for _ in range(STEPS):

@@ -77,7 +77,7 @@ class LabelRegression:
         solver = self._solver
         rows = ~self._examples.held_out
         self._learn(rows, SWEEPS_BEFORE_CROSSES)
-        crosses = [family for family, _ in self._own_columns.further_features(solver)]
+        crosses = self._own_columns.crosses(solver)
         crosses = [family for family in filter(_describes_the_match, crosses) if family not in self._keys]
         if crosses:
             solver.groups += self._groups(self._features(crosses))

@@ -1,6 +1,6 @@
 """The steps that a user's own columns add to the fit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -39,18 +39,18 @@ class OwnColumnsFit:
         }
         self._worth: dict[str, float] = {}
 
-    def further_features(self, solver: Solver) -> Iterator[tuple[Family, FeatureMatrix]]:
-        """The crosses and the trees that would mend what the solver's fit now gets wrong."""
-        quadratics = solver.slot_quadratics()
-        if Feature.CROSSES in self._settings.features:
-            effects = {
-                field_of(column): sum(group.effect for group in groups_reading(solver, column.name))
-                for column in self._columns
-            }
-            own = sorted(effects, key=effects.__getitem__, reverse=True)
-            crosses = find_crosses(self._fields, own, self._encoded.lists.position, quadratics)
-            yield from self._encoded.match_features(crosses).items() if crosses else ()
+    def crosses(self, solver: Solver) -> list[Family]:
+        """Those that would mend what the solver's fit now gets wrong. Call it once."""
+        if Feature.CROSSES not in self._settings.features:
+            return []
+        effects = {
+            field_of(column): sum(group.effect for group in groups_reading(solver, column.name))
+            for column in self._columns
+        }
+        own = sorted(effects, key=effects.__getitem__, reverse=True)
+        crosses = find_crosses(self._fields, own, self._encoded.lists.position, solver.slot_quadratics())
         self._fields.clear()
+        return sorted(crosses, key=lambda family: family.stage)
 
     def measure_worth(self, solver: Solver) -> None:
         """Call it while the held-out lists are still held out."""

@@ -46,6 +46,5 @@ def start_slopes(solver: Solver, log: ClickLog, rows: np.ndarray) -> None:
         group.weights[n, MEAN] = slope
         group.variance = max(group.variance, slope**2 / 2)
     solver.position_prior = PositionPrior(fitted[0], max(fitted[1], 0))
-    solver.likelihood.own_scores[:, MEAN] = solver.position_prior.scores(position) + solver.scores_from(
-        groups
-    )
+    scores = solver.position_prior.scores(position) + solver.scores_from(groups)
+    solver.likelihood.own_scores[:, MEAN] = scores

@@ -6,10 +6,8 @@ from dataclasses import replace
 from cyp_trainer.reading.grouping.requests import PERIOD, Grouping, group_requests
 from cyp_trainer.reading.grouping.slots import IS_SINGLE
 from cyp_trainer.reading.names import CONVERSIONS
-from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import rows
 from cyp_trainer.reading.parsing.rows import CAP, Survey
-from cyp_trainer.reading.values import MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers
 
 # A list without one of its rows would be a list that was never shown, so a bad request's rows all go.
@@ -29,13 +27,6 @@ def _having(work: Workspace, source: str, others: Collection[str] = ()) -> list[
     """The columns of `source` that tell lists apart, and those that it has of `others`."""
     wanted = {*work.setting, "ads", "positions", "depth", *work.options.logged_features, *others}
     return [name for name in work.database.sql(f"FROM {source}").columns if name in wanted]
-
-
-def window(options: ReadOptions, since_of: str = "time") -> str:
-    """A request is inside if it began inside, wherever its clicks landed. NULL for an undated one."""
-    since = "true" if options.since is None else f"{since_of} >= {options.since * MICROSECONDS}"
-    until = "true" if options.until is None else f"time < {options.until * MICROSECONDS}"
-    return f"({since} AND {until})"
 
 
 def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collection[str] = ()) -> str | None:

@@ -8,7 +8,7 @@ from cyp_trainer.reading.grouping import impressions
 from cyp_trainer.reading.grouping.requests import Grouping
 from cyp_trainer.reading.grouping.tidy_requests import tidy_lists
 from cyp_trainer.reading.parsing.rows import Survey
-from cyp_trainer.reading.workspace import Workspace
+from cyp_trainer.reading.workspace import Workspace, window
 
 MAX_TIDY_ROWS = 10_000_000
 
@@ -37,7 +37,7 @@ def make_view(
     work: Workspace, survey: Survey, keeps_ids: bool = False, extras: Collection[str] = ()
 ) -> str | None:
     """Makes the view `impressions`, and returns SQL for the bad rows if there are any."""
-    faulty = impressions.gather(work, survey, Grouping(impressions.window(work.options), keeps_ids), extras)
+    faulty = impressions.gather(work, survey, Grouping(window(work.options), keeps_ids), extras)
     impressions.cut(work, survey)
     return faulty
 

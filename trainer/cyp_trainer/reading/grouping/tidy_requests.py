@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cyp_trainer.reading.grouping.impressions import window
 from cyp_trainer.reading.grouping.slots import INPUT_ROW
 from cyp_trainer.reading.parsing.rows import Survey
-from cyp_trainer.reading.workspace import Workspace, identifiers
+from cyp_trainer.reading.workspace import Workspace, identifiers, window
 
 BATCH_ROWS = 250_000
 

@@ -16,10 +16,10 @@ from cyp_trainer.reading.columns import Layout, ads_layout
 from cyp_trainer.reading.inputs.files import Paths
 from cyp_trainer.reading.names import SNAPSHOT_DATE
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing.joining import add_cells, beside, in_window, shown_ads, stack
+from cyp_trainer.reading.parsing.joining import add_cells, beside, shown_ads, stack
 from cyp_trainer.reading.parsing.parser import parse_ads
 from cyp_trainer.reading.values import LATEST, MICROSECONDS
-from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal, open_workspace
+from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal, open_workspace, window
 
 
 class AdsFile(NamedTuple):
@@ -157,7 +157,7 @@ def add_snapshots(work: Workspace, cells: Cells, snapshots: Staged) -> set[str]:
         ASOF LEFT JOIN {snapshots.rows} AS snapshots
             ON shown.ad_id = snapshots.ad_id AND shown.time >= {SNAPSHOT_DATE}
     """)
-    lacking = f"{SNAPSHOT_DATE} IS NULL AND {in_window(work.options, 'time')}"
+    lacking = f"{SNAPSHOT_DATE} IS NULL AND {window(work.options)} IS NOT false"
     work.counts["slots_without_snapshot"] += work.one(f"SELECT count(*) FROM {by_slot} WHERE {lacking}")[0]
     add_cells(cells, f"FROM {by_slot}", dict.fromkeys(names, ("VARCHAR", "NULL")))
     # The join is too slow to repeat on each pass over the rows. Scores come in the order of the input.

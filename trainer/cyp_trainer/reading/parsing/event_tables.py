@@ -8,9 +8,9 @@ from cyp_model.errors import CypError
 from cyp_trainer.reading import bad_rows, values
 from cyp_trainer.reading.cells.formats import Cells, open_cells
 from cyp_trainer.reading.columns import Layout, log_layout
-from cyp_trainer.reading.parsing.joining import EVENT_COUNTS, add_cells, beside, in_window, shown_ads, stack
+from cyp_trainer.reading.parsing.joining import EVENT_COUNTS, add_cells, beside, shown_ads, stack
 from cyp_trainer.reading.parsing.parser import ROUNDED_AD_ID, Parser, parse_time
-from cyp_trainer.reading.workspace import Workspace
+from cyp_trainer.reading.workspace import Workspace, window
 
 KEYS = ("request_id", "ad_id")
 CLOCK_SKEW = 60 * values.MICROSECONDS  # Another server's clock may date an event before its impression.
@@ -119,11 +119,11 @@ def _match(work: Workspace, log: list[Cells], kind: EventKind, events: str) -> N
     is_late = f"first_time // {values.DAY} > shown_at // {values.DAY}"
     joined, repeats, late = work.one(f"""
         SELECT count(*), coalesce(sum(rows - 1), 0), count(*) FILTER ({is_late})
-        FROM distinct_events WHERE {in_window(work.options, "shown_at")}
+        FROM distinct_events WHERE {window(work.options, "shown_at")} IS NOT false
     """)
     orphans, example = work.one(f"""
         SELECT count(*), min(concat_ws(', ', request_id, ad_id))
-        FROM {events} ANTI JOIN matched USING (event) WHERE {in_window(work.options, "time")}
+        FROM {events} ANTI JOIN matched USING (event) WHERE {window(work.options)} IS NOT false
     """)
     if orphans and not work.has_rows("FROM matched") and not work.options.trust_log:
         raise CypError(

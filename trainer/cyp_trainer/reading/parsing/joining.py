@@ -7,7 +7,6 @@ from typing import Any
 from cyp_trainer.reading import values
 from cyp_trainer.reading.cells.formats import Cells
 from cyp_trainer.reading.inputs.files import Paths, find_files
-from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing.parser import Parser, parse_ad_ids, parse_time
 from cyp_trainer.reading.workspace import Workspace, identifier, number_files
 
@@ -45,13 +44,6 @@ def shown_ads(work: Workspace, cells: Cells) -> str:
         ad = "generate_subscripts(ads, 1) AS ad_rank, unnest(ads) AS ad_id"
     parser.checks.clear()  # The log's own parsing reports its bad rows.
     return f"SELECT file, record, request_id, time, {ad} FROM ({parser.sql()})"
-
-
-def in_window(options: ReadOptions, time: str) -> str:
-    """SQL for whether --since and --until leave a row to be counted. They leave one that has no time."""
-    is_early = "false" if options.since is None else f"{time} < {options.since * values.MICROSECONDS}"
-    is_past = "false" if options.until is None else f"{time} >= {options.until * values.MICROSECONDS}"
-    return f"({is_early} OR {is_past}) IS NOT true"
 
 
 def add_cells(cells: Cells, by_slot: str, added: Mapping[str, tuple[str, str]]) -> None:
