@@ -24,11 +24,6 @@ LOG_WEIGHT, MEAN, VARIANCE = range(3)  # A mixture has shape (3, components, his
 _MIXTURE_FIELDS = built_in_fields("history")
 
 
-def history_fields(count: int) -> list[str]:
-    """Each history's COEC, then each one's expected clicks."""
-    return [f"history.{name}_{n}" for name in ("coec", "expected_clicks") for n in range(count)]
-
-
 @leaf
 def _put_histories(model: ModelArrays, bag: Bag, era: int) -> None:
     """A history's statistic is (clicks, expected clicks), once for each era. A served model has one era."""

@@ -153,12 +153,17 @@ def column_of(field: str) -> str | None:
     return field.partition("[")[2].rpartition("]")[0] or None
 
 
+def history_fields(count: int) -> list[str]:
+    """Each history's COEC, then each one's expected clicks."""
+    return [f"history.{name}_{n}" for name in ("coec", "expected_clicks") for n in range(count)]
+
+
 def field_names(features: Sequence[Column]) -> list[str]:
     """In the order of the numbers that kernels know them by."""
     return [
         *BUILT_IN_NAMES,
         *(f"request[{name}]" for name in CONTEXT_NAMES),
         *(f"ad[{name}]" for name in RECORDED_NAMES),
-        *(f"history.{name}_{n}" for name in ("coec", "expected_clicks") for n in range(MAX_HISTORIES)),
+        *history_fields(MAX_HISTORIES),
         *(field_of(column, view) for column in features for view in View),
     ]

@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from cyp_model.features.click_feedback import history_fields
 from cyp_model.features.families import Family
+from cyp_model.features.fields import history_fields
 from cyp_model.features.terms import Target
 from cyp_trainer.builder import ModelBuilder
 from cyp_trainer.features.matrices import EncodedLog
