@@ -5,11 +5,30 @@ import numpy as np
 from cyp_trainer.clicklog import ClickLog
 
 PRIOR_CLICKS = 5.0
+LEAST_PAIR_CLICKS = 10
+NORMAL_QUARTILE = 0.6745
+DOUBT = 5.0  # about two standard errors of the logarithm of a variance that one gap gives
 
 
 def coec(clicks: np.ndarray, expected: np.ndarray, prior_clicks: float = PRIOR_CLICKS) -> np.ndarray:
     """The ratio for each entry, drawn toward 1 as if it had `prior_clicks` more of both."""
     return (clicks + prior_clicks) / (expected + prior_clicks)
+
+
+def dispersion(clicks: np.ndarray, expected: np.ndarray) -> float:
+    """The variance of these periods' clicks over that of chance, at the least that the data allows.
+
+    It is above 1 where clicks come in bursts, as from a few users' long visits. Each period is compared with
+    the next, and the median counts, so that an outage or a sale adds little.
+    """
+    both = clicks[:-1] + clicks[1:]
+    spread = np.sqrt(both * expected[:-1] * expected[1:])
+    telling = (both >= LEAST_PAIR_CLICKS) & (spread > 0)
+    if not telling.any():
+        return 1.0
+    gaps = (clicks[:-1] * expected[1:] - clicks[1:] * expected[:-1])[telling] / spread[telling]
+    variance = (np.median(abs(gaps)) / NORMAL_QUARTILE) ** 2
+    return max(float(variance * np.exp(-DOUBT / np.sqrt(len(gaps)))), 1.0)
 
 
 def clicks_by_slot(log: ClickLog) -> np.ndarray:

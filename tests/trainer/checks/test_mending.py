@@ -9,6 +9,7 @@ from cyp_model import Ranker
 from cyp_model.lists import NO_TIME
 from cyp_trainer.checks.mending import mend
 from cyp_trainer.checks.outages import find_outages
+from cyp_trainer.logistic.unusual_days import find_unusual_days
 from cyp_trainer.train import train
 from tests.builders import make_log
 from tests.trainer.checks.traffic import (
@@ -18,6 +19,7 @@ from tests.trainer.checks.traffic import (
     OUTAGES,
     REAL_CHANGES,
     START,
+    long_visits,
     uneven_sums,
     week,
 )
@@ -54,6 +56,19 @@ def test_the_periods_of_an_outage_are_left_out(name, first, last):
     assert set(range(first, last, 6)) <= left_out <= set(range(first - 6, last + 6, 6))
     assert mended.changes["outages"]
     assert not mended.ongoing
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clicks_that_come_in_bursts_are_not_taken_for_outages_or_sales(seed):
+    log = long_visits(seed)
+    assert not find_outages(log)
+    assert len(find_unusual_days(log)) <= 1  # of 60 days
+
+
+def test_a_dead_day_is_found_among_bursts():
+    (outage,) = find_outages(long_visits(0, dead_day=20))
+    assert outage.start <= START + 20 * DAY
+    assert outage.end >= START + 21 * DAY
 
 
 def test_a_dead_day_is_found_in_daily_sums():

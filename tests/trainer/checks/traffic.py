@@ -166,6 +166,17 @@ def wandering(traffic):
     return traffic.scaled(period >= 0, level[period, None])
 
 
+def long_visits(seed, days=60, dead_day=None):
+    """Each hour has one visitor, who sees 40 ads and has a click rate of their own."""
+    rng = np.random.default_rng(seed)
+    hours = np.arange(24 * days)
+    rates = rng.beta(1, 3, len(hours)) * (hours // 24 != dead_day)
+    hour = hours.repeat(40)
+    clicks = rng.binomial(1, rates[hour])
+    rows = [("q", [f"a{n % 40}"], [click], 1) for n, click in enumerate(clicks)]
+    return make_log(rows, START + hour * HOUR // PERIOD_SECONDS * PERIOD_SECONDS)
+
+
 REAL_CHANGES = {
     "nothing": lambda t: t,
     "rates that wander by 8%": wandering,

@@ -11,7 +11,7 @@ from cyp_trainer.checks.clocks import DAY, WEEK
 from cyp_trainer.checks.dead_parts import NO_CLICKS, position_groups, segments, spell_positions
 from cyp_trainer.checks.exposure import exposure_of
 from cyp_trainer.clicklog import ClickLog, spell_time
-from cyp_trainer.coec import coec
+from cyp_trainer.coec import coec, dispersion
 
 # Each pair is a broken click rate and the sound one that it is weighed against, as shares of the usual.
 DEAD = (0.02, 0.5)
@@ -210,7 +210,8 @@ def _times_of_day(periods: np.ndarray) -> list[np.ndarray]:
 
 def _runs(clicks: np.ndarray, usual: np.ndarray, broken: float, sound: float) -> list[tuple[int, int]]:
     """The first and last period of each run that the broken rate explains far better (Viterbi, Poisson)."""
-    evidence = (clicks * np.log(broken / sound) + (sound - broken) * usual) / (1 + usual / MOST_CLICKS)
+    evidence = clicks * np.log(broken / sound) + (sound - broken) * usual
+    evidence /= np.maximum(1 + usual / MOST_CLICKS, dispersion(clicks, usual))
     leads = [-EVIDENCE]  # of the best path that ends broken, over the best that ends sound
     for gain in evidence.tolist():
         leads.append(min(max(leads[-1], -EVIDENCE), 0) + gain)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cyp_model.lists import NO_TIME
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
+from cyp_trainer.coec import clicks_by_slot, coec, dispersion, reference_rates
 
 DAY = 86_400
 LEAST_DAYS = 8  # A shorter log has no weekday twice.
@@ -32,7 +32,8 @@ def find_unusual_days(log: ClickLog) -> dict[int, float]:
         expected *= coec(np.bincount(group, clicks), np.bincount(group, expected))[group]
     days = days[dated]
     expected = np.bincount(day[row], expected, len(dated))[dated]
-    levels = np.log(coec(np.bincount(day[row], clicks, len(dated))[dated], expected))
+    clicks = np.bincount(day[row], clicks, len(dated))[dated]
+    levels = np.log(coec(clicks, expected))
 
     changes = levels - _median_around(days, levels)
     weekly = np.zeros(len(days))
@@ -40,7 +41,8 @@ def find_unusual_days(log: ClickLog) -> dict[int, float]:
         alike = days % 7 == weekday
         weekly[alike] = np.median([0, *changes[alike]])  # Of two weekends, the tamer is the usual one.
     changes -= weekly
-    is_unusual = abs(changes) > np.maximum(LEAST_CHANGE, STANDARD_ERRORS / np.sqrt(expected + 1e-9))
+    standard_errors = np.sqrt(dispersion(clicks, expected) / (expected + 1e-9))
+    is_unusual = abs(changes) > np.maximum(LEAST_CHANGE, STANDARD_ERRORS * standard_errors)
     ratios = np.exp(changes.clip(-LARGEST_CHANGE, LARGEST_CHANGE))
     return dict(zip(days[is_unusual].tolist(), ratios[is_unusual].tolist(), strict=True))
 
