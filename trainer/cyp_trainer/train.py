@@ -26,7 +26,7 @@ from cyp_trainer.settings import Feature, Settings
 from cyp_trainer.streaming.fit import StreamedFit
 
 DEFAULT_SETTINGS = Settings()
-MAX_SWEPT_SLOTS = 500_000
+MAX_SWEPT_SLOTS = 1_250_000  # about what the sweeps can hold in 3 GB
 SUMMED = 2  # impressions a list
 
 
