@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from math import inf
 from typing import TYPE_CHECKING, Any
 
+from cyp_cli.wording import counted
+
 if TYPE_CHECKING:
     from cyp_trainer.progress import Progress
 
@@ -39,9 +41,8 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
     data = manifest["data"]
     mended = manifest["mended"]
     quality = manifest["quality"]
-    counts = ", ".join(
-        f"{data[name]:,} {name}" for name in ("impressions", "clicks", "lists", "queries", "ads")
-    )
+    names = ("impressions", "clicks", "lists", "queries", "ads")
+    counts = ", ".join(counted(data[name], name) for name in names)
     yield f"Data      {counts}"
     if data.get("sample_share", 1) < 1:
         yield f"Sampled   {data['sample_share']:.1%} of it for the checks and the held-out figures"
@@ -51,14 +52,15 @@ def summary_lines(manifest: dict[str, Any]) -> Iterator[str]:
         yield f"Ignored   columns of the ads file {', '.join(data['ignored_ad_columns'])}"
     yield from (f"Joined    {line}" for line in join_lines(data))
     if data.get("cut_slots"):
-        yield f"Cut       {data['cut_slots']:,} shown ads, from the ends of long lists"
+        yield f"Cut       {counted(data['cut_slots'], 'shown ads')}, from the ends of long lists"
     for name in ("repeated_events", "capped_clicks", "capped_conversions"):
         if data.get(name):
-            yield f"Mended    {data[name]:,} {name.replace('_', ' ')}"
+            yield f"Mended    {counted(data[name], name.replace('_', ' '))}"
     for cause, count in data.get("skipped_rows", {}).items():
-        yield f"Skipped   {count:,} rows: {cause}"
+        yield f"Skipped   {counted(count, 'rows')}: {cause}"
     if mended["misdated_impressions"]:
-        yield f"Undated   {mended['misdated_impressions']:,} impressions, dated past the log's true end"
+        misdated = counted(mended["misdated_impressions"], "impressions")
+        yield f"Undated   {misdated}, dated past the log's true end"
     if mended["outages"]:
         yield f"Left out  {mended['left_out_impressions']:,} impressions, in and around these hours:"
         yield from (f"          {outage}" for outage in mended["outages"])

@@ -27,6 +27,14 @@ def train(*arguments):
     return json.loads(result.stdout)
 
 
+def test_a_count_of_one_is_singular(folder):
+    write(folder / "one.csv", "query,ads,clicks,impressions\nk,a|b,1|0,1200\n")
+    trained = CliRunner().invoke(app, ["train", "one.csv"])
+    assert "1,200 impressions, 1 click, 1 list, 1 query, 2 ads" in trained.stdout
+    summed = CliRunner().invoke(app, ["aggregate", "one.csv", "--out", "sums.parquet"])
+    assert summed.stdout.endswith("1 list, 1,200 impressions, 1 click\n")
+
+
 def test_a_first_log_with_no_clicks_takes_force():
     with pytest.raises(Refused, match="no clicks"):
         train("silent.csv")

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 import typer
 
 from cyp_cli import options, reading
+from cyp_cli.wording import counted
 from cyp_model.errors import CypError
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ def aggregate(
     for line in summary.remarks():
         reading.warn(line)
     for file in summary.files:
-        print(f"{file.path}: {file.lists:,} lists, {file.impressions:,} impressions, {file.clicks:,} clicks")
+        counts = ", ".join(counted(getattr(file, name), name) for name in ("lists", "impressions", "clicks"))
+        print(f"{file.path}: {counts}")
 
 
 def _output_path(out: str) -> Path:
