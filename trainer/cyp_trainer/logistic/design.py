@@ -15,6 +15,7 @@ from cyp_trainer.logistic.weight_update import WeightGroup
 # Rare words name things and common ones sell them, so each band, by share of the rows, has its own prior.
 BANDS = {"rare": 0.002, "middling": 0.02, "common": np.inf}
 MIN_ROWS_FOR_BANDS = 10_000  # Fewer give three noisy variances, which are worse than one.
+MIN_FEATURES_IN_BAND = 30  # Fewer join the next band, since one odd value would set their variance.
 # In log-odds. Most of a large family's features are seen once or twice, and move a click rate by less.
 LEAST_WEIGHT = 0.015
 MIN_KEYS_FOR_PRUNING = 20_000
@@ -27,6 +28,9 @@ def columns_of(family: Family, features: FeatureMatrix, encoded: EncodedLog, see
     if level is None or not is_banded or matrix.shape[0] < MIN_ROWS_FOR_BANDS:
         return [WeightGroup(family, level, matrix, np.True_, family.name, seed)]
     band = np.searchsorted(list(BANDS.values()), np.diff(matrix.indptr) / matrix.shape[0])
+    for n in range(len(BANDS) - 1):
+        if (band == n).sum() < MIN_FEATURES_IN_BAND:
+            band[band == n] += 1
     return [
         WeightGroup(family, level, matrix, band == n, f"{family.name}, {name}", seed)
         for n, name in enumerate(BANDS)

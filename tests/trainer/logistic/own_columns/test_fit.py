@@ -165,3 +165,15 @@ def test_a_placeholder_scores_as_a_missing_value_does():
         for stars in (-99, None, -98)
     ]
     assert yields[0] == yields[1] != yields[2]
+
+
+def test_one_odd_value_does_not_set_the_prior_of_rare_values():
+    rng = np.random.default_rng(0)
+    brands = [str(brand) for brand in rng.integers(40, size=12_000)] + ["odd"] * 12
+    clicks = (rng.random(len(brands)) < 0.1) | (np.array(brands) == "odd")
+    rows = [("q", [f"a{n}"], [click], 1) for n, click in enumerate(clicks)]
+    log = make_log(rows, schema=DEFAULT_SCHEMA.plus(Column("brand", "slot")))
+    ranker = fit(
+        with_features(log, [{}] * len(rows), [{"brand": brand} for brand in brands], [1] * len(rows))
+    )
+    assert ranker.rank("q", [["new"]], features={"brand": "odd"}).best.click_yield < 0.3
