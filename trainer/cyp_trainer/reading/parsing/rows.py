@@ -20,7 +20,7 @@ from cyp_trainer.reading.workspace import Workspace
 CAP = "impressions * CASE WHEN len(clicks) = 1 THEN len(ads) ELSE 1 END"  # of one entry in `clicks`
 CLICKS_ONLY = (
     "Every impression in the log was clicked, so it looks like an export of clicks only. "
-    "Export the impressions that had no click too."
+    "Export the impressions that had no click too, or pass --trust-log."
 )
 NOTHING_LEFT = "No impressions are left to read. Check --since, --until and any skipped rows."
 LIKE_IMPRESSIONS = re.compile(
