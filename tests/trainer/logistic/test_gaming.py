@@ -51,6 +51,25 @@ def test_a_logged_domain_is_a_brand_only_if_it_beats_its_rivals():
     assert lift("name0") < 1.2
 
 
+def test_an_untried_domain_is_a_brand_only_if_it_earned_more_than_it_could_take():
+    rng = np.random.default_rng(0)
+    ads = {f"name{n}": Ad(title="shop", domain=f"name{n}.com") for n in range(40)}
+    shown = [(f"name{n % 40}", [f"name{(n + step) % 40}" for step in rng.permutation(3)]) for n in range(400)]
+    ads |= {name: Ad(title="shop", domain=f"{name}.com") for name in ("kettles", "acme")}
+    shown += [("kettles", ["name1", "name2"])] * 30 + [("acme", ["name1", "name2"])]
+    shown += [("gifts", ["kettles", "acme"]), ("gifts", ["acme", "kettles"])] * 3
+    ranker = fit(
+        clicked(rng, shown, lambda _, query, ids, p: (0.4 if ids[p] == query else 0.1) / (p + 1)), ads
+    )
+
+    def lift(name):
+        sent = {"own": ads[name], "rival": Ad(title="shop", domain="rival.com")}
+        return np.divide(*ranker.rank(name, [["own"], ["rival"]], sent).click_yields)
+
+    assert lift("acme") > 2.5
+    assert lift("kettles") < 1.2
+
+
 def test_a_rewritten_ad_keeps_its_history_as_far_as_it_keeps_its_words():
     rng = np.random.default_rng(0)
     ads = {f"a{n}": Ad(title="one two three four") for n in range(30)}

@@ -1,7 +1,7 @@
 """Decides which domains are brands. Anyone can register one that spells a query, so clicks must show it.
 
 On the queries that spell it, a brand's ads get more clicks than their rivals would in the same places. A
-domain that no logged query spells can take no known traffic, so any click will do for it.
+domain that was never shown on one must have earned more clicks elsewhere than it could take from them.
 """
 
 import numpy as np
@@ -41,10 +41,10 @@ def learn_brands(builder: ModelBuilder, examples: Examples, encoded: EncodedLog,
     # Unless such domains gain as a whole, those that seem to have only been lucky.
     stand_out = excess.sum() > LEAST_SCORE * np.sqrt(clicks @ spelt)
     beats_rivals = np.bincount(site_of_slot, excess, len(distinct))[site] > 0
-    is_clicked = np.bincount(site_of_slot, clicks, len(distinct))[site] > 0
-    queries = [log.lists.queries[n] for n in np.unique(log.lists.query[~examples.held_out])]
-    is_searched = np.isin(spellings, _spellings(pack_texts(queries)))
-    is_brand = stand_out & np.where(is_searched, beats_rivals, is_clicked) & (sites != 0)
+    is_tried = np.bincount(site_of_slot, spelt, len(distinct))[site] > 0
+    earned = np.bincount(site_of_slot, clicks, len(distinct))[site]
+    at_stake = _clicks_on_queries(log, clicks, spellings)
+    is_brand = stand_out & np.where(is_tried, beats_rivals, earned > at_stake) & (sites != 0)
     builder.statistics["brand sites"] = key_set(statistics.BRAND_SITE, sites[is_brand])
     builder.statistics["brands"] = key_set(statistics.BRAND, spellings[is_brand])
 
@@ -63,15 +63,26 @@ def _clicks_of_a_rival(
     return expected * coec(np.bincount(query, clicks * rivals), np.bincount(query, expected * rivals))[query]
 
 
+def _clicks_on_queries(log: ClickLog, clicks: np.ndarray, spellings: np.ndarray) -> np.ndarray:
+    """For each of `spellings`, the clicks on all the queries that spell it."""
+    lists = log.lists
+    by_query = np.bincount(lists.query[lists.list_of_slot], clicks, len(lists.queries))
+    spelt, query = _spellings(pack_texts(lists.queries))
+    number, distinct = number_keys(np.concatenate((spelt, spellings)))
+    return np.bincount(number[: len(spelt)], by_query[query], len(distinct))[number[len(spelt) :]]
+
+
 @kernel
-def _spellings(queries: Strings) -> np.ndarray:
-    """Every brand that these queries could name."""
+def _spellings(queries: Strings) -> tuple[np.ndarray, np.ndarray]:
+    """Every brand that these queries could name, and the number of the query that does."""
     scratch = new_scratch(ZERO + 1)
     found = []
+    numbers = []
     for n in range(len(queries.starts) - 1):
         spell_query(scratch, queries.data[queries.starts[n] : queries.starts[n + 1]])
         for spelling in scratch.spellings:
             if spelling == 0:
                 break
             found.append(spelling)
-    return np.array(found)
+            numbers.append(n)
+    return np.array(found), np.array(numbers)
