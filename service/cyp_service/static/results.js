@@ -90,7 +90,7 @@ function listCard(list, found) {
     "summary",
     "",
     make("div", "", make("strong", "", say.perHundred(list.click_yield)), make("small", "", "clicks in 100")),
-    bar(worthOf(list) / worthOf(found.lists[0])),
+    bar(worthOf(list) / Math.max(...found.lists.map(worthOf))),
     make("div", "", make("b", "", say.listName(list)), make("small", "titles", titles)),
   );
   const card = make("details", "card list", summary, ...list.slots.map((_, place) => slotRow(list, place, found)));

@@ -68,6 +68,7 @@ export function whyItWins(found) {
     depth === pool.max_depth && "The model allows no longer list.",
     shorter && `The best with one ad fewer ${effect(shorter, found)}.`,
     top && `Filling every slot with the ads of the highest own click rate ${effect(top, found)}.`,
+    lists.some((list) => worthOf(list) > worthOf(best)) && "There are too many lists to try them all, and one was missed.",
   );
 }
 

@@ -45,7 +45,8 @@ export async function study(call, query, newAd, edits) {
     }),
   );
   const changes = await Promise.all(best.ads.map((_, slot) => changesAt(rank, best.ads, slot, candidates)));
-  const ranked = lists.toSorted(byWorth);
+  // The answer comes first, even where a search that is not exact has missed a better list.
+  const ranked = [lists[0], ...lists.slice(1).toSorted(byWorth)];
   return { ...found, request, goal, answer, best: lists[0], lists: ranked, byDepth, changes, order, scores };
 }
 
