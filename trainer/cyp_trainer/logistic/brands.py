@@ -16,6 +16,7 @@ from cyp_trainer.builder import ModelBuilder, key_set
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import ReferenceRates, clicks_by_slot, coec
 from cyp_trainer.features.matrices import EncodedLog
+from cyp_trainer.keyed_sums import KeyedSums
 from cyp_trainer.logistic.examples import Examples
 
 LEAST_SCORE = 3.0  # in standard errors
@@ -68,8 +69,7 @@ def _clicks_on_queries(log: ClickLog, clicks: np.ndarray, spellings: np.ndarray)
     lists = log.lists
     by_query = np.bincount(lists.query[lists.list_of_slot], clicks, len(lists.queries))
     spelt, query = _spellings(pack_texts(lists.queries))
-    number, distinct = number_keys(np.concatenate((spelt, spellings)))
-    return np.bincount(number[: len(spelt)], by_query[query], len(distinct))[number[len(spelt) :]]
+    return KeyedSums.of(spelt, by_query[query]).get(spellings)[:, 0]
 
 
 @kernel

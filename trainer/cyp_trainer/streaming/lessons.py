@@ -27,13 +27,13 @@ from cyp_model.scoring.snapshot import Snapshot
 from cyp_trainer.builder import stored_values
 from cyp_trainer.checks.outages import Outage, leave_out
 from cyp_trainer.clicklog import ClickLog
+from cyp_trainer.keyed_sums import KeyedSums
 from cyp_trainer.logistic.relevance import pair_counts
 from cyp_trainer.logistic.weighting import Weighting
 from cyp_trainer.online.list_update import SlotClicks, learn_lists
 from cyp_trainer.online.slots import DescribedSlots, ShownLists, describe_slots, new_list_scorer
 from cyp_trainer.randomness import random_for
 from cyp_trainer.read_ahead import read_ahead
-from cyp_trainer.streaming.keyed_sums import KeyedSums
 
 PRECISION, PRECISION_TIMES_MEAN = range(2)
 BATCH_SLOTS = 80_000

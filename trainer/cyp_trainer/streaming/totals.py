@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cyp_trainer.builder import Catalogue, KeyedRows
+from cyp_trainer.keyed_sums import KeyedSums
 from cyp_trainer.logistic.design import worth_keeping
-from cyp_trainer.streaming.keyed_sums import KeyedSums
 from cyp_trainer.streaming.lessons import PRECISION, PRECISION_TIMES_MEAN, Lesson
 
 MAX_WEIGHTS = 10_000_000

@@ -2,7 +2,7 @@ from collections import Counter
 
 import numpy as np
 
-from cyp_trainer.streaming.keyed_sums import KeyedSums
+from cyp_trainer.keyed_sums import KeyedSums
 
 
 def test_the_sums_are_those_of_a_dictionary():
