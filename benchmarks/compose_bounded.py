@@ -8,9 +8,10 @@ import numpy as np
 from benchmarks.compose_workload import ShopWorkload
 from cyp_model.auction.price_rules import Choices, second_price_values, vcg_values
 from cyp_model.composing.assignment import fill_by_assignment
-from cyp_model.composing.moves import climb
+from cyp_model.composing.moves import fits, slide, worth
 from cyp_model.composing.objective import objective_of
 from cyp_model.composing.rules import OPEN, rules_of
+from cyp_model.jit import kernel
 from cyp_model.requests.decoding import build_request
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposeRequest
@@ -31,6 +32,34 @@ def encode(ranker, body):
     return encoded, new_scorer(ranker.snapshot.arrays, *encoded.ads)
 
 
+@kernel
+def _climb_thoroughly(scorer, rules, ads):
+    """Scores every replacement, swap and slide, with no estimate and no limit, until none helps."""
+    best = worth(scorer, rules, ads)
+    before = -np.inf
+    while best > before:
+        before = best
+        for slot in range(len(ads)):
+            trials = [ads.copy()]
+            for ad in rules.free:
+                if fits(rules, ads, slot, ad):
+                    trials.append(ads.copy())
+                    trials[-1][slot] = ad
+                    trials.append(trials[-1].copy())
+                    slide(rules, trials[-1], slot, len(ads) - 1)
+            for end in range(len(ads)):
+                trials.append(ads.copy())
+                slide(rules, trials[-1], slot, end)
+                trials.append(ads.copy())
+                trials[-1][slot] = ads[end]
+                trials[-1][end] = ads[slot]
+            for trial in trials:
+                tried = worth(scorer, rules, trial)
+                if tried > best:
+                    best = tried
+                    ads[:] = trial
+
+
 def thorough_list(ranker, body):
     """The best list if every depth is climbed with every candidate tried in every slot, and its score."""
     encoded, scorer = encode(ranker, body)
@@ -39,8 +68,8 @@ def thorough_list(ranker, body):
     found = []
     for depth in range(1, rules.max_depth + 1):
         ads = np.zeros(depth, np.int64)
-        fill_by_assignment(scorer, rules, ads, rules.free, np.zeros(depth))
-        climb(scorer, rules, ads, rules.free, len(rules.free))
+        fill_by_assignment(scorer, rules, ads, np.zeros(depth))
+        _climb_thoroughly(scorer, rules, ads)
         score = score_list_of(ranker.snapshot.boxed, encoded.ads, ads).rates @ bids[ads]
         found.append((score, encoded.ids_of(ads)))
     return max(found)

@@ -1,12 +1,10 @@
 """What is known of an ad besides its clicks, and how a struct holds the columns of a schema."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Annotated, Any
 
 from msgspec import Meta, defstruct
-from msgspec.structs import astuple
 
 from cyp_model.errors import RequestError
 from cyp_model.limits import MAX_ID_LENGTH
@@ -35,17 +33,6 @@ class Ad(_AdColumns):
     features: Annotated[
         Any, Meta(description="An object of values for the model's own columns, by name.")
     ] = None
-
-
-_FIELD_COUNT = len(Ad.__struct_fields__)
-
-
-def features_of(ads: Iterable[Ad]) -> tuple[list[Any], bool]:
-    """Each ad's `features`, and whether any ad has another field. No Python code runs for each ad."""
-    values = list(chain.from_iterable(map(astuple, ads)))
-    features = values[_FIELD_COUNT - 1 :: _FIELD_COUNT]
-    del values[_FIELD_COUNT - 1 :: _FIELD_COUNT]
-    return features, values.count(None) < len(values)
 
 
 def fields_from(values: Mapping[str, Any]) -> dict[str, Any]:

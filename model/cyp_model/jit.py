@@ -29,13 +29,18 @@ def leaf(function: Function) -> Function:
     return _compile(function, fastmath=_REORDER_SUMS, _nrt=False, forceinline=True)
 
 
+def subroutine(function: Function) -> Function:
+    """A leaf that is large, and so is compiled once for all the places that call it."""
+    return _compile(function, fastmath=_REORDER_SUMS, _nrt=False, forceinline=False)
+
+
 def exact_leaf(function: Function) -> Function:
     """A leaf whose sums keep their order, so that every kernel that inlines it gets the same last digit."""
     return _compile(function, fastmath=False, _nrt=False, forceinline=True)
 
 
 def exact_subroutine(function: Function) -> Function:
-    """An exact leaf that is large, and so is compiled once for all the places that call it."""
+    """A subroutine whose sums keep their order."""
     return _compile(function, fastmath=False, _nrt=False, forceinline=False)
 
 

@@ -2,6 +2,7 @@
 
 uvicorn and httptools still do all the parsing. Left alone, they drop the body of a request that offers an
 upgrade, queue pipelined requests and headers without limit, and wait for ever for a client that stalls.
+The usual request to score is answered without ASGI, whose task and messages cost a third of its time.
 """
 
 import asyncio
@@ -20,6 +21,7 @@ from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from cyp_service.errors import Refusal, timed_out
+from cyp_service.whole_request import WholeRequest
 
 MAX_HEADER_BYTES = 64 * 1024
 ACCEPTED_AT_ONCE = 8
@@ -30,6 +32,7 @@ BEGAN = "cyp.began"  # When its first byte reached this machine, by perf_counter
 ENDED = "cyp.ended"  # When its last byte did. Absent until then.
 SEND_ANSWER = "cyp.send_answer"
 
+_whole_request = WholeRequest()
 _NOTHING = memoryview(b"")
 _RESPONSE = b"%scontent-type: application/json\r\ncontent-length: %d\r\n%s\r\n%s"
 
@@ -55,6 +58,7 @@ class HttpConnection(HttpToolsProtocol):
         self._new_connection = partial(HttpConnection, listener, patience, **arguments)
         self._patience = patience
         self._unparsed = _NOTHING
+        self._untried = b""  # A read that may be a whole request, until the other sockets have been read.
         self._header_bytes = 0  # Parsed since the last byte of a body, so trailers count too.
         self._body_left = 0  # No other request can begin within this many bytes.
         self._is_mid_request = False
@@ -92,9 +96,31 @@ class HttpConnection(HttpToolsProtocol):
         self._answering = None
 
     def data_received(self, data: bytes) -> None:
+        if self._untried:
+            data = self._untried + data
+            self._untried = b""
         self._arrived = max(perf_counter() - _seconds_in_socket(self._socket), self._answered)
-        self._unparsed = memoryview(data)  # None was left, since reading stops while any is.
-        self._parse()
+        if self._is_mid_request or self._answering or len(data) > MAX_HEADER_BYTES:
+            self._unparsed = memoryview(data)  # None was left, since reading stops while any is.
+            self._parse()
+        else:
+            self._untried = data
+            self.loop.call_soon(self._try_at_once)
+
+    def _try_at_once(self) -> None:
+        data = self._untried
+        self._untried = b""
+        if not data or self.transport.is_closing():
+            return
+        answer = None
+        if not self.flow.write_paused and time.monotonic() < self.deadline and _whole_request.read(data):
+            answer = self.config.app.answer_at_once(_whole_request, self._arrived)  # type: ignore[union-attr]
+        if answer:
+            self._write_answer(*answer, keep_alive=True)
+            self._answered = self._waiting_since = perf_counter()
+        else:
+            self._unparsed = memoryview(data)
+            self._parse()
 
     def _parse(self) -> None:
         """Goes on until a request has to wait for an earlier one. Nothing more is read meanwhile."""
@@ -162,10 +188,7 @@ class HttpConnection(HttpToolsProtocol):
         cycle = self._answering
         if cycle is None or cycle.disconnected:
             return
-        headers = b"x-request-id: %s\r\n" % request_id  # The parser has let no line break into it.
-        for header in cycle.default_headers:
-            headers += b"%s: %s\r\n" % header
-        self._write_json(200, headers, body, cycle.keep_alive)
+        self._write_answer(request_id, body, cycle.keep_alive)
         cycle.response_started = True
         cycle.response_complete = True
         self.on_response_complete()
@@ -213,6 +236,12 @@ class HttpConnection(HttpToolsProtocol):
         self._write_json(refusal.status, b"", refusal.body, keep_alive=False)
         if self._answering:
             self._answering.disconnected = True
+
+    def _write_answer(self, request_id: bytes, body: bytes, keep_alive: bool) -> None:
+        headers = b"x-request-id: %s\r\n" % request_id  # The parser has let no line break into it.
+        for header in self.server_state.default_headers:
+            headers += b"%s: %s\r\n" % header
+        self._write_json(200, headers, body, keep_alive)
 
     def _write_json(self, status: int, headers: bytes, body: bytes, keep_alive: bool) -> None:
         if not keep_alive:

@@ -26,6 +26,7 @@ from cyp_service.metrics import REQUESTS, SHED, Metrics
 from cyp_service.models import ServedModels
 from cyp_service.request_log import RequestLog
 from cyp_service.settings import ServiceSettings
+from cyp_service.whole_request import WholeRequest
 
 MAX_HEADER_ID = 256
 
@@ -49,6 +50,7 @@ ROUTES = {
     "/v1/rank": Endpoint("rank", "Pick the best of some ad lists", RankRequest, RankResponse),
     "/v1/compose": Endpoint("compose", "Build the best list from a pool", ComposeRequest, ComposeResponse),
 }
+_ROUTES_BY_URL = {path.encode(): route for path, route in ROUTES.items()}
 
 
 @dataclass(slots=True)
@@ -86,21 +88,45 @@ class ScoringApp:
             return await self.other_routes(scope, receive, send)
 
         headers = dict(scope["headers"])
-        header_id = headers.get(b"x-request-id", b"")[:MAX_HEADER_ID] or b"%x" % next(self._ids)
+        header_id = self._header_id(headers)
         exchange = Exchange(route)
         try:
             reply = await self._reply(exchange, scope, headers, receive)
         except Exception as error:
             refusal_response = self._refuse(exchange, header_id, error)
         else:
-            try:
-                self._record_answer(exchange, header_id, scope[BEGAN])
-            except Exception as error:  # The answer is good all the same.
-                log(logging.ERROR, "answer not recorded", error)
+            self._record_answer(exchange, header_id, scope[BEGAN])
             return await scope[SEND_ANSWER](header_id, reply)
         await refusal_response(scope, receive, send)
 
+    def answer_at_once(self, whole: WholeRequest, arrived: float) -> tuple[bytes, bytes] | None:
+        """The header id and the reply for a light request to score. Any other, and any refusal, needs ASGI."""
+        route = _ROUTES_BY_URL.get(whole.url)
+        if route is None:
+            return None
+        exchange = Exchange(route)
+        try:
+            compressed = self._check_headers(whole.headers)
+            self._admission.wait_left(arrived)
+            reply = self._answer_if_light(exchange, whole.body, compressed)
+        except Exception:
+            return None
+        if reply is None:
+            return None
+        header_id = self._header_id(whole.headers)
+        self._record_answer(exchange, header_id, arrived)
+        return header_id, reply
+
+    def _header_id(self, headers: dict[bytes, bytes]) -> bytes:
+        return headers.get(b"x-request-id", b"")[:MAX_HEADER_ID] or b"%x" % next(self._ids)
+
     def _record_answer(self, exchange: Exchange, header_id: bytes, began: float) -> None:
+        try:
+            self._count_and_log(exchange, header_id, began)
+        except Exception as error:  # The answer is good all the same.
+            log(logging.ERROR, "answer not recorded", error)
+
+    def _count_and_log(self, exchange: Exchange, header_id: bytes, began: float) -> None:
         route = exchange.route.name
         response = exchange.response
         now = perf_counter()
@@ -134,24 +160,30 @@ class ScoringApp:
         admission = self._admission
         if scope["method"] != "POST":
             raise Refusal(405, "method_not_allowed", "use POST")
-        if self._guard:
-            self._guard.check(headers)
-        if int(headers.get(b"content-length", 0)) > admission.max_body:
-            raise admission.too_large()
-        compressed = b"content-encoding" in headers and is_compressed(headers[b"content-encoding"])
-
+        compressed = self._check_headers(headers)
         body = await admission.read_body(scope, receive)
         wait_left = admission.wait_left(scope[ENDED])
-        plain = inflate(body, min(LARGE_BODY_BYTES, admission.max_body)) if compressed else body
-        if plain is not None and len(plain) <= LARGE_BODY_BYTES:
-            exchange.request = exchange.route.decode(plain)
-            if not is_heavy(exchange.request):
-                return self._answer(exchange)
-        # Only the body waits, since its size is what admission counts.
-        exchange.request = None
-        del plain
+        reply = self._answer_if_light(exchange, body, compressed)
+        if reply is not None:
+            return reply
+        exchange.request = None  # Only the body waits, since its size is what admission counts.
         work = partial(self._answer_heavy, exchange, body, compressed)
         return await admission.run_aside(work, len(body), wait_left)
+
+    def _check_headers(self, headers: dict[bytes, bytes]) -> bool:
+        """Returns whether the body is compressed."""
+        if self._guard:
+            self._guard.check(headers)
+        if int(headers.get(b"content-length", 0)) > self._admission.max_body:
+            raise self._admission.too_large()
+        return b"content-encoding" in headers and is_compressed(headers[b"content-encoding"])
+
+    def _answer_if_light(self, exchange: Exchange, body: bytes, compressed: bool) -> bytes | None:
+        plain = inflate(body, min(LARGE_BODY_BYTES, self._admission.max_body)) if compressed else body
+        if plain is None or len(plain) > LARGE_BODY_BYTES:
+            return None
+        exchange.request = exchange.route.decode(plain)
+        return None if is_heavy(exchange.request) else self._answer(exchange)
 
     def _answer(self, exchange: Exchange) -> bytes:
         exchange.response = self._arms.answer(exchange.request)

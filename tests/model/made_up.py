@@ -26,13 +26,14 @@ _LEFT_OUT = {"rivals": (), "converting": (), "separable": set(_SPREADS) - {Targe
 
 
 @cache
-def made_up(kind):
+def made_up(kind, seed=1):
     """`rivals` has pair and rivalry terms, `additive` has none, and `paper` has no click rates either.
 
     In `separable`, rates are so low that each is an ad's factor times a position's.
-    `converting` is `rivals` with conversions and their values.
+    `converting` is `rivals` with conversions and their values. In `alike`, as in a trained model, all ads
+    have the same pair and rivalry terms, which may help as well as harm.
     """
-    rng, depth = np.random.default_rng(1), 10
+    rng, depth = np.random.default_rng(seed), 10
     log = make_log([("q", ["a0", "a1"], [3, 1], 30), ("q", ["a2"], [2], 10)])
     catalogue, builder = Catalogue.of(log, ADS), ModelBuilder(depth, link=Link(logistic=kind != "paper"))
     for target, spread in _SPREADS.items():
@@ -40,6 +41,10 @@ def made_up(kind):
             family = Family(f"ad {target}", ("ad.id",), target)
             weights = rng.normal(-spread / 2, spread, (len(IDS), target.width(depth)))
             builder.weights[family] = KeyedRows(family.keys(catalogue.keys), weights)
+    for target, spread in _BETWEEN_ADS.items() if kind == "alike" else ():
+        family = Family(f"any {target}", ("ad.id",) if target == Target.CONTRAST else (), target)
+        keys = family.keys(catalogue.keys) if family.fields else family.keys()
+        builder.weights[family] = KeyedRows(keys, rng.normal(0, spread, (len(keys), target.width(depth))))
     for target in CONVERSION_TARGETS if kind == "converting" else ():
         family = Family(f"ad {target}", ("ad.id",), target)
         builder.weights[family] = KeyedRows(family.keys(catalogue.keys), rng.normal(-1, 1.5, len(IDS)))

@@ -6,7 +6,8 @@ from cyp_model.composing.hungarian import BARRED, assign
 from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.features.terms import PAIR, RIVALRY
 from cyp_model.jit import kernel, leaf
-from cyp_model.scoring.lists import ListScorer, logistic, own_score
+from cyp_model.kernels.logistic import logistic
+from cyp_model.scoring.lists import ListScorer, own_score
 
 
 @leaf
@@ -19,7 +20,7 @@ def is_additive(scorer: ListScorer) -> bool:
 
 
 @leaf
-def gain_of(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
+def _gain_of(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
     """What the ad adds to a list's worth, in a slot where it has this score."""
     if not scorer.link.logistic:
         return score
@@ -29,13 +30,8 @@ def gain_of(scorer: ListScorer, rules: Rules, ad: int, score: float) -> float:
 
 
 @kernel
-def fill_by_assignment(
-    scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, handicaps: np.ndarray
-) -> None:
-    """Fills in the list from `options`, which are free ads of enough groups.
-
-    `handicaps` has what the neighbours are expected to add to the score at each position.
-    """
+def fill_by_assignment(scorer: ListScorer, rules: Rules, ads: np.ndarray, handicaps: np.ndarray) -> None:
+    """`handicaps` has what the neighbours are expected to add to the score at each position."""
     depth = len(ads)
     positions = np.zeros(depth, np.int64)
     rows = 0
@@ -46,7 +42,7 @@ def fill_by_assignment(
             rows += 1
     column_of_group = np.full(len(rules.groups), OPEN)
     columns = 0
-    for ad in options:
+    for ad in rules.free:
         if column_of_group[rules.groups[ad]] == OPEN:
             column_of_group[rules.groups[ad]] = columns
             columns += 1
@@ -55,8 +51,8 @@ def fill_by_assignment(
     champions = np.zeros((rows, columns), np.int64)
     for row in range(rows):
         position = positions[row]
-        for ad in options:
-            gain = gain_of(scorer, rules, ad, own_score(scorer, ad, position, depth) + handicaps[position])
+        for ad in rules.free:
+            gain = _gain_of(scorer, rules, ad, own_score(scorer, ad, position, depth) + handicaps[position])
             column = column_of_group[rules.groups[ad]]
             if gain > gains[row, column]:
                 gains[row, column] = gain

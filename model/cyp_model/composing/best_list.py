@@ -1,4 +1,4 @@
-"""Finds the best list: an assignment, then local moves, then a proof if one is within reach."""
+"""Finds the best list: by assignment if ads do nothing to each other, or else by a climb and a proof."""
 
 from typing import Any, NamedTuple
 
@@ -6,10 +6,12 @@ import numpy as np
 
 from cyp_model.composing.assignment import fill_by_assignment, is_additive
 from cyp_model.composing.bounds import pair_ranges
+from cyp_model.composing.climbing import climb
 from cyp_model.composing.depths import climb_depths
-from cyp_model.composing.moves import climb, worth
+from cyp_model.composing.moves import worth
 from cyp_model.composing.proof import exhaust
 from cyp_model.composing.rules import Rules, infeasible
+from cyp_model.composing.screening import new_screen
 from cyp_model.errors import RequestError
 from cyp_model.jit import kernel
 from cyp_model.kernels.box import Box
@@ -50,11 +52,11 @@ def _find_best(
     by_depth = np.zeros((rules.max_depth + 1, rules.max_depth), np.int64)
     worths = np.full(rules.max_depth + 1, -np.inf)
     exact = rules.max_depth < 2 or is_additive(scorer)
-    deepest_assigned = rules.max_depth if exact else 1
-    for depth in range(rules.min_depth, deepest_assigned + 1):
-        fill_by_assignment(scorer, rules, by_depth[depth, :depth], rules.free, np.zeros(depth))
-        worths[depth] = worth(scorer, rules, by_depth[depth, :depth])
-    if not exact:
+    if exact:
+        for depth in range(rules.min_depth, rules.max_depth + 1):
+            fill_by_assignment(scorer, rules, by_depth[depth, :depth], np.zeros(depth))
+            worths[depth] = worth(scorer, rules, by_depth[depth, :depth])
+    else:
         climb_depths(scorer, rules, by_depth, worths)
         exact = _prove(scorer, rules, by_depth, worths)
     winner = int(worths.argmax())
@@ -72,9 +74,9 @@ def _prove(scorer: ListScorer, rules: Rules, by_depth: np.ndarray, worths: np.nd
     shallowest = rules.min_depth
     if worths.max() < 0:
         # A weak ad may be what lets the others reach the minimum, so every ad is tried.
-        worths[shallowest] = climb(
-            scorer, rules, by_depth[shallowest, :shallowest], rules.free, len(rules.free)
-        )
+        screen = new_screen(scorer, rules, shallowest)
+        ads = by_depth[shallowest, :shallowest]
+        worths[shallowest] = climb(scorer, rules, screen, ads, len(rules.free), 0.0)
     top = max(worths.max(), _NONE)
     if top >= 0 and len(scorer.records) > SMALL_POOL:
         return False

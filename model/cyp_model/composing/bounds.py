@@ -17,7 +17,8 @@ from cyp_model.features.terms import (
     SHARED,
 )
 from cyp_model.jit import kernel, leaf
-from cyp_model.scoring.lists import ListScorer, logistic, own_score, remembered_pair_terms
+from cyp_model.kernels.logistic import logistic
+from cyp_model.scoring.lists import ListScorer, own_score, remembered_pair_terms
 
 ABOVE, BELOW, JUST_ABOVE, JUST_BELOW, GAP = range(5)
 LOW, HIGH = range(2)

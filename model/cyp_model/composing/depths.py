@@ -3,27 +3,32 @@
 import numpy as np
 
 from cyp_model.composing.assignment import fill_by_assignment
-from cyp_model.composing.moves import climb, copy_list, fits, usual_breadth, worth
+from cyp_model.composing.climbing import climb, usual_breadth
+from cyp_model.composing.moves import copy_list, worth
 from cyp_model.composing.rules import Rules
-from cyp_model.composing.shortlist import shortlist
-from cyp_model.jit import kernel, leaf
+from cyp_model.composing.screening import Screen, fill_greedily, new_screen
+from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.scoring.lists import ListScorer, own_score
 
-_SPARE = 8  # The first list is assigned from this many ads more than it holds.
 _EFFORT = 100  # Depths that trail the best are climbed too, until their squares add up to this.
-_WITHIN_REACH = 0.9  # A depth that has less than this share of the best worth seldom wins,
-_FEW = 6  # so only this many outsiders are tried for each of its ads.
+_WORTH_CLIMBING = 0.8  # A depth with less than this share of the best worth is left as it is,
+_WORTH_PURSUING = 0.95  # and one that stays under this share gets none of the longer moves.
 
 
 @kernel
 def climb_depths(scorer: ListScorer, rules: Rules, by_depth: np.ndarray, worths: np.ndarray) -> None:
-    """Fills in a list and its worth for each depth from 2. The depth that looks best is improved first.
+    """Fills in a list and its worth for each depth. The depth that looks best is improved first.
 
     Row d of `by_depth` starts with the list of depth d.
     """
-    deepest = np.zeros(rules.max_depth, np.int64)
-    options = shortlist(scorer, rules, np.zeros(rules.max_depth))
-    fill_by_assignment(scorer, rules, deepest, options[: rules.max_depth + _SPARE], np.zeros(rules.max_depth))
+    if rules.min_depth == 0:
+        worths[0] = 0
+    if rules.min_depth <= 1:
+        fill_greedily(rules, new_screen(scorer, rules, ZERO + 1), by_depth[1, :1], ZERO)
+        worths[1] = worth(scorer, rules, by_depth[1, :1])
+    deepest = np.empty(rules.max_depth, np.int64)
+    deepest_screen = new_screen(scorer, rules, rules.max_depth)
+    fill_greedily(rules, deepest_screen, deepest, ZERO)
     _offer_cuts(scorer, rules, deepest, by_depth, worths)
 
     waiting = np.zeros(len(worths), np.bool_)
@@ -34,22 +39,28 @@ def climb_depths(scorer: ListScorer, rules: Rules, by_depth: np.ndarray, worths:
         if depth < 0:
             return
         waiting[depth] = False
-        if worths[depth] < worths.max() and depth < rules.max_depth:
+        top = _highest(worths)
+        if worths[depth] < top and depth < rules.max_depth:
             effort += depth**2
-        ads = by_depth[depth, :depth]
-        breadth = usual_breadth(depth)
-        if worths[depth] < _WITHIN_REACH * worths.max() and depth < rules.max_depth:
-            breadth = min(breadth, _FEW)
-        worths[depth] = _improve(scorer, rules, ads, options, breadth)
-        _offer_cuts(scorer, rules, _extended(rules, ads, options), by_depth, worths)
+        screen = deepest_screen if depth == rules.max_depth else new_screen(scorer, rules, depth)
+        worths[depth] = _improve(scorer, rules, screen, by_depth[depth, :depth], _WORTH_PURSUING * top)
+        copy_list(by_depth[depth, :depth], deepest)
+        fill_greedily(rules, deepest_screen, deepest, depth)
+        _offer_cuts(scorer, rules, deepest, by_depth, worths)
+
+
+@leaf
+def _highest(worths: np.ndarray) -> float:
+    top = -np.inf
+    for depth in range(len(worths)):
+        top = max(top, worths[depth])
+    return top
 
 
 @leaf
 def _next_depth(worths: np.ndarray, waiting: np.ndarray, effort_left: int) -> int:
     """The waiting depth that looks best, of those that are due a climb, or -1."""
-    top = -np.inf
-    for depth in range(len(worths)):
-        top = max(top, worths[depth])
+    top = _highest(worths)
     chosen = -1
     highest = -np.inf
     for depth in range(len(worths)):
@@ -59,19 +70,21 @@ def _next_depth(worths: np.ndarray, waiting: np.ndarray, effort_left: int) -> in
             outlook = max(outlook, worths[depth - 1], worths[depth - 2])
         # The deepest list gains the most from a climb, so it gets one however it looks.
         is_deepest = depth == len(worths) - 1 and worths[depth] >= 0
-        is_due = outlook >= top or is_deepest or depth**2 <= effort_left
-        if waiting[depth] and is_due and outlook > highest:
+        is_within_reach = depth**2 <= effort_left and not 0 <= worths[depth] < _WORTH_CLIMBING * top
+        if waiting[depth] and (outlook >= top or is_deepest or is_within_reach) and outlook > highest:
             chosen = depth
             highest = outlook
     return chosen
 
 
 @kernel
-def _improve(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndarray, breadth: int) -> float:
+def _improve(
+    scorer: ListScorer, rules: Rules, screen: Screen, ads: np.ndarray, worth_pursuing: float
+) -> float:
     """Climbs from the list, and returns its new worth."""
     depth = len(ads)
     if rules.min_click_rate == 0:
-        return climb(scorer, rules, ads, options, breadth)
+        return climb(scorer, rules, screen, ads, usual_breadth(depth), worth_pursuing)
 
     # Which ads clear the minimum depends on the position and the neighbours, so the whole pool is assigned:
     # first with no neighbours, then with those of the list that this gave.
@@ -79,8 +92,8 @@ def _improve(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndar
     handicaps = np.zeros(depth)
     trial = np.zeros(depth, np.int64)
     for _ in range(2):
-        fill_by_assignment(scorer, rules, trial, rules.free, handicaps)
-        reached = climb(scorer, rules, trial, shortlist(scorer, rules, handicaps), usual_breadth(depth))
+        fill_by_assignment(scorer, rules, trial, handicaps)
+        reached = climb(scorer, rules, screen, trial, usual_breadth(depth), worth_pursuing)
         if reached > best:
             best = reached
             copy_list(trial, ads)
@@ -88,19 +101,6 @@ def _improve(scorer: ListScorer, rules: Rules, ads: np.ndarray, options: np.ndar
         for i in range(depth):
             handicaps[i] = scorer.scores[i] - own_score(scorer, trial[i], i, depth)
     return best
-
-
-@kernel
-def _extended(rules: Rules, ads: np.ndarray, options: np.ndarray) -> np.ndarray:
-    """The list, which holds every pin, filled to the maximum depth with the first options that fit."""
-    longest = np.empty(rules.max_depth, np.int64)
-    copy_list(ads, longest)
-    depth = len(ads)
-    for ad in options:
-        if depth < rules.max_depth and fits(rules, longest[:depth], depth, ad):
-            longest[depth] = ad
-            depth += 1
-    return longest[:depth]
 
 
 @leaf

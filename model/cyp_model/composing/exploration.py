@@ -8,9 +8,9 @@ import numpy as np
 
 from cyp_model.composing.best_list import Composition
 from cyp_model.composing.list_table import ListTable, add_list, new_table
-from cyp_model.composing.moves import copy_list, fits
+from cyp_model.composing.moves import copy_list
 from cyp_model.composing.rules import OPEN, Rules
-from cyp_model.composing.shortlist import shortlist
+from cyp_model.composing.screening import estimate_stand_ins, new_screen, next_stand_in, start_from
 from cyp_model.errors import RequestError
 from cyp_model.jit import ZERO, kernel
 from cyp_model.kernels.hashing import utf8
@@ -21,7 +21,8 @@ from cyp_model.scoring.lists import ListScorer, new_scorer
 _DEFAULTS = Explore()
 _SHALLOW = 4  # Steps start from the lists up to this depth, and from those within one ad of the best depth.
 _STEPS = 16_000  # Over the cube of a list's depth, this many ads are tried in place of each one,
-_FEWEST_STAND_INS = 3  # or at least this many.
+_FEWEST_STAND_INS = 3  # within these bounds.
+_MOST_STAND_INS = 50
 _MAX_NEIGHBOURS = 2_048  # more than those steps can give
 
 
@@ -87,17 +88,18 @@ def _add_steps(scorer: ListScorer, rules: Rules, table: ListTable, ads: np.ndarr
     """Adds the list, and those with two adjacent ads swapped or with one replaced."""
     depth = len(ads)
     add_list(scorer, rules, table, ads)
-    stand_ins = shortlist(scorer, rules, np.zeros(depth))
-    breadth = max(_FEWEST_STAND_INS, _STEPS // max(depth, 1) ** 3)
+    screen = new_screen(scorer, rules, depth)
+    start_from(scorer, rules, screen, ads)
+    breadth = min(max(_FEWEST_STAND_INS, _STEPS // max(depth, 1) ** 3), _MOST_STAND_INS)
     trial = np.empty(depth, np.int64)
     for i in range(depth):
         copy_list(ads, trial)
-        count = 0
-        for ad in stand_ins:
-            if count < breadth and ad != ads[i] and fits(rules, ads, i, ad):
-                trial[i] = ad
-                add_list(scorer, rules, table, trial)
-                count += 1
+        estimate_stand_ins(scorer, rules, screen, ads, i)
+        for _ in range(breadth):
+            trial[i] = next_stand_in(rules, screen, ads, i)[0]
+            if trial[i] == OPEN:
+                break
+            add_list(scorer, rules, table, trial)
         if i > 0 and rules.pinned[i - 1] == OPEN and rules.pinned[i] == OPEN:
             trial[i - 1] = ads[i]
             trial[i] = ads[i - 1]

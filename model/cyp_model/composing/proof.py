@@ -6,7 +6,8 @@ from cyp_model.composing.bounds import ABOVE, HIGH, HOPELESS, LOW, ceiling, ceil
 from cyp_model.composing.moves import copy_list, fits, worth
 from cyp_model.composing.rules import OPEN, Rules
 from cyp_model.jit import kernel
-from cyp_model.scoring.lists import ListScorer, logistic
+from cyp_model.kernels.logistic import logistic
+from cyp_model.scoring.lists import ListScorer
 
 
 @kernel

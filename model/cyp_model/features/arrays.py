@@ -37,6 +37,7 @@ class ModelLayout(NamedTuple):
     request_features: int  # how many of the user's columns are the request's; they come first
     request_width: int  # how many values those have
     conversion_terms: int = 0  # that each record keeps: CONVERSION_TERMS if the model knows conversions
+    ads_react_alike: bool = True  # whether the REACTION_TARGETS of all ads are their search's
 
 
 class ModelArrays(NamedTuple):

@@ -17,7 +17,7 @@ import numpy as np
 
 from cyp_model.ads import Ad
 from cyp_model.errors import RequestError
-from cyp_model.kernels.hashing import utf8
+from cyp_model.kernels.hashing import keys_of, utf8
 from cyp_model.limits import MAX_ITEMS
 from cyp_model.lists import Lists
 from cyp_model.schema import Column, Schema
@@ -90,6 +90,10 @@ class RowEncoder:
         self.names = [column.name for column in columns]
         self.starts = value_starts(columns)
         self.width = sum(map(width_of, columns))
+        self.name_set = frozenset(self.names)
+        self.name_keys = keys_of(self.names)
+        is_number = [column.encoding == Encoding.NUMBER for column in columns]
+        self.number_starts = np.where(is_number, self.starts, -1).astype(np.int64)  # -1 for the others
         self._key_functions = [
             lru_cache(_REMEMBERED, typed=True)(partial(category_key, column)) for column in columns
         ]
@@ -99,6 +103,7 @@ class RowEncoder:
             for column in columns
         ]
         self._layout = [(column.name, column.encoding, _NAN * width_of(column)) for column in columns]
+        self._absent = [nan if number else None for number in is_number]
 
     def of_objects(self, objects: list[dict[str, Any]]) -> np.ndarray:
         """(objects, width), from values by name. Raises RequestError for one of the wrong kind."""
@@ -108,14 +113,24 @@ class RowEncoder:
     def packed(self, objects: list[dict[str, Any]], named: Container[str]) -> bytes:
         """The same numbers, column by column. `named` has every name that the objects have."""
         parts = []
-        for n, (name, encoding, blank) in enumerate(self._layout):
-            if name not in named:
-                parts.append(blank * len(objects))
-            elif encoding == Encoding.NUMBER:
-                parts.append(self._numbers(n, list(map(dict.get, objects, repeat(name), repeat(nan)))))
+        for n, (name, _, blank) in enumerate(self._layout):
+            if name in named:
+                parts.append(
+                    self._column(n, list(map(dict.get, objects, repeat(name), repeat(self._absent[n]))))
+                )
             else:
-                parts.append(self._keys(n, self._checked(n, list(map(dict.get, objects, repeat(name))))))
+                parts.append(blank * len(objects))
         return b"".join(parts)
+
+    def put_column(self, n: int, values: list[Any], rows: np.ndarray) -> None:
+        """Writes a value of column `n` to each of `rows`."""
+        numbers = np.frombuffer(self._column(n, values)).reshape(-1, len(values))
+        rows[:, self.starts[n] : self.starts[n] + len(numbers)] = numbers.T
+
+    def _column(self, n: int, values: list[Any]) -> bytes:
+        if self._layout[n][1] == Encoding.NUMBER:
+            return self._numbers(n, values)
+        return self._keys(n, self._checked(n, values))
 
     def _keys(self, n: int, values: list[Any]) -> bytes:
         key_of = self._key_functions[n]

@@ -97,6 +97,7 @@ class Target(StrEnum):
 
 
 CONVERSION_TARGETS = (Target.CONVERSION, Target.VALUE)
+REACTION_TARGETS = (Target.PAIR, Target.SHARED, Target.ADJACENT, Target.RIVALRY)  # to the other ads
 # An ad's record keeps these terms, which are next to each other, from the families that read the ad alone.
 RECORD_TARGETS = (*CONVERSION_TARGETS, Target.SLOT, Target.POSITION)
 

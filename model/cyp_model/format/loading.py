@@ -13,7 +13,14 @@ from cyp_model.features.fields import MAX_BINS, MAX_HISTORIES, MAX_RANK, Stage, 
 from cyp_model.features.own_columns import compile_columns, rescale
 from cyp_model.features.own_values import width_of
 from cyp_model.features.records import UNKNOWN, longest_packed, unpack_all
-from cyp_model.features.terms import CONVERSION_TARGETS, CONVERSION_TERMS, LABEL_COUNT, Target, term_count
+from cyp_model.features.terms import (
+    CONVERSION_TARGETS,
+    CONVERSION_TERMS,
+    LABEL_COUNT,
+    REACTION_TARGETS,
+    Target,
+    term_count,
+)
 from cyp_model.format.model import Model
 from cyp_model.limits import MAX_DEPTH, MAX_POSITION
 from cyp_model.schema import Schema
@@ -66,6 +73,8 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
 
     names = field_names(schema.features)
     ordered = sorted(families_of(model) if families is None else families, key=lambda family: family.stage)
+    if any(family.target in REACTION_TARGETS and family.stage != Stage.SEARCH for family in ordered):
+        layout = layout._replace(ads_react_alike=False)
     stage_starts = np.searchsorted([family.stage for family in ordered], np.arange(len(Stage) + 1))
     compiled = compile_families(ordered, names, layout.position_count)
     histories = compile_families(families_of(model, "histories"), names, layout.position_count)

@@ -23,6 +23,7 @@ from cyp_model.requests.messages import (
     RankRequest,
 )
 from cyp_model.requests.moment import with_zone
+from cyp_model.requests.own_features import features_by_ad
 from cyp_model.schema import DEFAULT_SCHEMA
 
 _NO_TEXT = Ad()
@@ -57,8 +58,8 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) ->
     if request.positions:
         row.positions = request.positions[: len(shown.ads)]
         row.offered_positions = request.positions if len(request.positions) > len(shown.ads) else None
-    if encoded.features and encoded.features.by_ad:
-        sent = encoded.features.by_ad
+    sent = features_by_ad(request)
+    if sent:
         row.ad_features = [sent.get(ad, {}) for ad in shown.ads]
         row.offered_features = {
             ad: sent[ad] for ad in encoded.ids if ad in sent and ad not in shown.ads

@@ -15,6 +15,5 @@ def shown_values(snapshot: Snapshot, request: Request, shown: Sequence[str]) -> 
     sent = request.ads or {}
     narrowed = msgspec.structs.replace(request, ads={ad: sent[ad] for ad in shown if ad in sent})
     encoded = EncodedRequest(snapshot, narrowed, [list(shown)], is_pool=True)
-    assert encoded.features
-    of_request = encoded.features.request_row.repeat(len(shown), axis=0)
+    of_request = np.tile(np.frombuffer(encoded.inputs.request_values), (len(shown), 1))
     return [*of_request.T[snapshot.values.request.starts], *encoded.values.T[snapshot.values.ad.starts]]

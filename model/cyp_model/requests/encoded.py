@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.ads import features_of
 from cyp_model.errors import RequestError
 from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.lines import context_of, search_text
@@ -36,6 +35,7 @@ from cyp_model.scoring.snapshot import Snapshot
 
 _SOUND, _HAS_INTEGERS, _TOO_DEEP, _TOO_MANY_ADS, _REPEATED_AD = range(5)
 _features = attrgetter("features")
+_NO_VALUES = (b"", np.empty(0, np.uint64), np.empty((1, 0)))
 
 
 class SearchInputs(NamedTuple):
@@ -44,8 +44,9 @@ class SearchInputs(NamedTuple):
     text: bytes  # from `search_text`
     time: int
     sent_records: bytes  # packed; they replace the stored ones
-    values: bytes  # float64: the request's own values, then (width, 1 + valued ads) of the ads'
-    valued_ads: bytes  # Their packed ids. The first of the values are for any other ad.
+    request_values: bytes  # float64, of the model's own columns
+    ad_keys: np.ndarray  # These two are as in `SentAds`.
+    ad_values: np.ndarray
 
 
 class EncodedRequest:
@@ -60,13 +61,12 @@ class EncodedRequest:
         self.time = floor(time.time() if request.time is None else with_zone(request.time).timestamp())
         ads = request.ads or {}
         self.features = None
-        has_text = bool(ads)
-        values = (b"", b"")
+        values = _NO_VALUES
         if snapshot.added_names or request.features or any(map(_features, ads.values())):
-            ad_features, has_text = features_of(ads.values())
-            self.features = RequestFeatures(snapshot, request, ad_features)
-            values = self.features.packed()
-        sent_records = snapshot.encoder.encode(ads) if has_text or snapshot.has_own_text else b""
+            features = self.features = RequestFeatures(snapshot, request)
+            values = (features.request_values, features.ad_keys, features.ad_values)
+            ads = features.ads_with_text
+        sent_records = snapshot.encoder.encode(ads) if ads else b""
         self._inputs = (search_text(request.query, context_of(request)), self.time, sent_records, *values)
         detailed = is_pool or snapshot.has_conversions or request.has_options()
         inputs = (is_pool, detailed, self.positions, *self._inputs)
@@ -152,7 +152,7 @@ class EncodedRequest:
     def name_surprises(self, response: Response) -> None:
         """Adds what the request and the model do not have in common."""
         if self.features:
-            response.unknown_features = self.features.unknown() or None
+            response.unknown_features = self.features.unknown
         if self._missing is not None:
             response.missing_features = list(compress(self.snapshot.feature_names, self._missing.tolist()))
         placement = self.request.placement
@@ -208,8 +208,8 @@ def _encode(
         starts = starts[:1]
     search = SearchInputs(*inputs)
     ads = find_records(boxed, keys, search.sent_records)
-    sent = np.frombuffer(search.values, np.float64)
-    values = _values_by_row(model, keys, sent[model.layout.request_width :], search.valued_ads)
+    sent = np.frombuffer(search.request_values, np.float64)
+    values = _values_by_row(keys, search.ad_keys, search.ad_values)
     text = np.frombuffer(search.text, np.uint8)
     terms, unseen_query = add_up_terms(model, text, search.time, sent, ads, values)
     records = ads.records
@@ -225,19 +225,15 @@ def _encode(
 
 
 @kernel
-def _values_by_row(model: ModelArrays, keys: np.ndarray, sent: np.ndarray, valued_ads: bytes) -> np.ndarray:
-    """(keys, width), from the ads' part of `SearchInputs.values`."""
-    width = model.ad_values.shape[1]
-    values = np.empty((len(keys), width))
-    if width:
-        valued = number_ads(valued_ads)
-        table = new_key_table(valued.keys, len(valued.keys))
-        stride = len(valued.slots) + 1
+def _values_by_row(keys: np.ndarray, sent_keys: np.ndarray, sent_values: np.ndarray) -> np.ndarray:
+    """(keys, width), from the keys and values of `SentAds`."""
+    values = np.empty((len(keys), sent_values.shape[1]))
+    if values.size:
+        table = new_key_table(sent_keys, len(sent_keys))
         for row, key in enumerate(keys):
-            number = place_among(table, valued.keys, key)
-            first = 0 if number < 0 else valued.places[number, 1] + 1
-            for n in range(width):
-                values[row, n] = sent[first + n * stride]
+            sent = sent_values[place_among(table, sent_keys, key)]  # The last, if it is absent.
+            for n in range(len(sent)):
+                values[row, n] = sent[n]
     return values
 
 

@@ -1,8 +1,4 @@
-"""Numbers the distinct ads of a request's lists.
-
-Visiting each id from Python costs more than scoring its slot. So msgspec copies the lists to MessagePack in
-one call, where each list and each id follows its length, and a kernel walks that.
-"""
+"""Numbers the distinct ads of a request's lists."""
 
 from typing import Any, NamedTuple
 
@@ -10,18 +6,10 @@ import numpy as np
 from msgspec.msgpack import encode
 
 from cyp_model.errors import RequestError
-from cyp_model.jit import ZERO, kernel, leaf
+from cyp_model.jit import ZERO, kernel
 from cyp_model.kernels.hashing import key_of
 from cyp_model.kernels.index import number_keys
-
-# The first byte of an array or a string. A short one's has its length; the others' lengths follow it.
-_SHORT_ARRAY = 0x90
-_ARRAY_16 = 0xDC
-_ARRAY_32 = 0xDD
-_SHORT_TEXT = 0xA0
-_TEXT_8 = 0xD9
-_TEXT_16 = 0xDA
-_NOT_TEXT = -1
+from cyp_model.requests.messagepack import TEXT, header
 
 
 class NumberedAds(NamedTuple):
@@ -45,34 +33,19 @@ def pack_ids(lists: list[list[Any]]) -> bytes:
         raise RequestError("invalid_request", "an id is not valid Unicode") from None
 
 
-@leaf
-def _length(data: np.ndarray, at: int) -> tuple[int, int]:
-    """The length of the array or string at `at`, or _NOT_TEXT for a number, and where its content starts."""
-    first = data[at] + ZERO
-    if _SHORT_TEXT <= first < _SHORT_TEXT + 32:
-        return first - _SHORT_TEXT, at + 1
-    if _SHORT_ARRAY <= first < _SHORT_ARRAY + 16:
-        return first - _SHORT_ARRAY, at + 1
-    size = 1 if first == _TEXT_8 else 2 if first in (_TEXT_16, _ARRAY_16) else 4 if first == _ARRAY_32 else 0
-    length = 0 if size else _NOT_TEXT
-    for byte in data[at + 1 : at + 1 + size]:
-        length = length * 256 + byte
-    return length, at + 1 + size
-
-
 @kernel
 def number_ads(packed: bytes) -> NumberedAds:
     data = np.frombuffer(packed, np.uint8)
-    count, at = _length(data, ZERO)
+    _, count, at = header(data, ZERO)
     starts = np.zeros(count + 1, np.int64)
     keys = np.empty(len(data), np.uint64)
     list_of_slot = np.empty(len(data), np.int32)
     slot = 0
     for n in range(count):
-        depth, at = _length(data, at)
+        _, depth, at = header(data, at)
         for _ in range(depth):
-            length, at = _length(data, at)
-            if length == _NOT_TEXT:
+            kind, length, at = header(data, at)
+            if kind != TEXT:
                 return NumberedAds(keys[:0], np.empty((0, 2), np.int64), starts[:0], starts[:1], ZERO, False)
             keys[slot] = key_of(data[at : at + length])
             list_of_slot[slot] = n

@@ -8,6 +8,7 @@ from cyp_model.features.arrays import Link, ModelArrays
 from cyp_model.features.terms import CONTRAST, LIST, POSITION, RIVALRY, SLOT, cell
 from cyp_model.jit import ZERO, exact_leaf, kernel
 from cyp_model.kernels.box import Box
+from cyp_model.kernels.logistic import logistic
 from cyp_model.scoring.ads import ScoredAds
 from cyp_model.scoring.pairs import pair_terms
 
@@ -33,7 +34,8 @@ class ListScorer(NamedTuple):
     """All that a kernel needs to score any list of some ads under one search."""
 
     link: Link
-    position_count: int  # the model's
+    position_count: int  # These two are the model's.
+    ads_react_alike: bool
     page: np.ndarray  # where each slot is, from `lay_out`
     records: np.ndarray
     terms: np.ndarray
@@ -69,6 +71,7 @@ def new_scorer(
     scorer = ListScorer(
         model.link,
         model.layout.position_count,
+        model.layout.ads_react_alike,
         np.empty(depth, _SLOT),
         records,
         terms,
@@ -79,11 +82,6 @@ def new_scorer(
     )
     lay_out(scorer, positions, ZERO)
     return scorer
-
-
-@exact_leaf
-def logistic(score: float) -> float:
-    return 1 / (1 + np.exp(-score))
 
 
 @exact_leaf
@@ -126,23 +124,29 @@ def _linear_yield(scorer: ListScorer, depth: int) -> float:
 
 
 @exact_leaf
+def _put_rates(scorer: ListScorer, depth: int) -> None:
+    """A loop of its own, so that it uses SIMD."""
+    for i in range(depth):
+        scorer.rates[i] = logistic(scorer.scores[i])
+
+
+@exact_leaf
 def _logistic_yield(scorer: ListScorer, ads: np.ndarray) -> float:
     """Each slot also loses to the click rates that the others would have with no such rivalry."""
     scores = scorer.scores
     rates = scorer.rates
-    above = below = clicks = 0.0
+    _put_rates(scorer, len(ads))
+    above = below = 0.0
     for i in range(len(ads)):
-        rates[i] = logistic(scores[i])
         below += rates[i]
     for i in range(len(ads)):
-        alone = rates[i]
-        below -= alone
+        below -= rates[i]
         terms = scorer.terms[np.uint64(ads[i])]
-        shift = terms[RIVALRY] * above + terms[RIVALRY + 1] * below
-        if shift != 0:
-            scores[i] += shift
-            rates[i] = logistic(scores[i])
-        above += alone
+        scores[i] += terms[RIVALRY] * above + terms[RIVALRY + 1] * below
+        above += rates[i]
+    _put_rates(scorer, len(ads))
+    clicks = 0.0
+    for i in range(len(ads)):
         clicks += rates[i]
     return clicks
 
