@@ -116,7 +116,8 @@ class HttpConnection(HttpToolsProtocol):
         if not self.flow.write_paused and time.monotonic() < self.deadline and _whole_request.read(data):
             answer = self.config.app.answer_at_once(_whole_request, self._arrived)  # type: ignore[union-attr]
         if answer:
-            self._write_answer(*answer, keep_alive=True)
+            request_id, reply = answer
+            self._write_answer(request_id, reply, keep_alive=True)
             self._answered = self._waiting_since = perf_counter()
         else:
             self._unparsed = memoryview(data)

@@ -100,7 +100,7 @@ class ScoringApp:
         await refusal_response(scope, receive, send)
 
     def answer_at_once(self, whole: WholeRequest, arrived: float) -> tuple[bytes, bytes] | None:
-        """The header id and the reply for a light request to score. Any other, and any refusal, needs ASGI."""
+        """The header id and the reply for a light request to score. Others, and refusals, need ASGI."""
         route = _ROUTES_BY_URL.get(whole.url)
         if route is None:
             return None

@@ -113,6 +113,34 @@ def test_any_upgrade_is_declined_however_the_bytes_are_split(connect, yields, of
     assert [answer["click_yields"] for _, answer in iter(wire.response, None)] == [yields] * 4
 
 
+def test_a_request_that_comes_whole_is_answered_as_one_that_comes_in_pieces(connect, yields):
+    wire = connect()
+    named = post(headers=b"X-Request-ID: r1 \r\n")
+    answers = []
+    for pieces in ([named], [named[:30], named[30:-9], named[-9:]], [named]):
+        for piece in pieces:
+            wire.send(piece)
+            time.sleep(0.02)
+        answers.append((wire.response(), wire.headers["x-request-id"], wire.headers.keys()))
+    assert answers == [answers[0]] * 3
+    assert (answers[0][0][1]["click_yields"], answers[0][1]) == (yields, "r1")
+
+    wire.send(named + named[:30])
+    assert wire.response()[0] == 200
+    wire.send(named[30:])
+    assert wire.response()[0] == 200
+    wire.send(post(b"{}"))
+    assert wire.response()[0] == 422
+
+
+def test_a_client_that_closes_its_side_after_a_whole_request_is_answered(connect):
+    for _ in range(20):
+        wire = connect()
+        wire.send(post())
+        wire.socket.shutdown(socket.SHUT_WR)
+        assert wire.statuses_until_closed() == [200]
+
+
 def test_the_body_of_an_upgrade_is_never_taken_for_a_request(connect):
     wire = connect()
     wire.send(post(HEALTH, H2C) + post(headers=b"Connection: close\r\n"))

@@ -66,7 +66,9 @@ class ModelArrays(NamedTuple):
     overlay_families: np.ndarray  # These two are for `scoring/overlay.py`,
     overlay_index: np.ndarray
     dense_families: np.ndarray  # and these for `scoring/dense.py`.
-    dense_rows: np.ndarray
+    dense_weights: np.ndarray
+    search_fields: np.ndarray  # The fields that the families of the match stage read: those of the search,
+    ad_fields: np.ndarray  # and the others.
 
 
 @leaf

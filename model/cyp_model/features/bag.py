@@ -76,16 +76,19 @@ def new_bag(field_count: int) -> Bag:
 
 
 @leaf
+def crossed_key(salt: np.uint64, first: np.uint64, second: np.uint64, third: np.uint64) -> np.uint64:
+    return mix(mix(mix(salt ^ first) ^ second) ^ third)
+
+
+@leaf
 def cross(bag: Bag, salt: np.uint64, fields: np.ndarray) -> range:
     """Writes a feature for each choice of one entry from each of three fields, and returns where."""
     end = _CROSSED
     for i in entries(bag, fields[0]):
-        first = mix(salt ^ bag.keys[i])
         for j in entries(bag, fields[1]):
-            second = mix(first ^ bag.keys[j])
             for k in entries(bag, fields[2]):
                 if end < _CROSSED + MAX_CROSSED:
-                    bag.keys[np.uint64(end)] = mix(second ^ bag.keys[k])
+                    bag.keys[np.uint64(end)] = crossed_key(salt, bag.keys[i], bag.keys[j], bag.keys[k])
                     bag.values[np.uint64(end)] = bag.values[i] * bag.values[j] * bag.values[k]
                     end += 1
     return range(np.uint64(_CROSSED), np.uint64(end))

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cyp_model.features.arrays import frozen
 from cyp_model.features.fields import Stage, stage_of
 from cyp_model.features.terms import RECORD_TARGETS, Target
 from cyp_model.kernels.hashing import mix_all, salt_of
@@ -17,7 +18,7 @@ MAX_CROSSED_FIELDS = 3
 _COMPILED = np.dtype(
     [("salt", "u8"), ("fields", "i8", MAX_CROSSED_FIELDS), ("start", "i8"), ("width", "i8")], align=True
 )
-DENSE_FAMILY = np.dtype(  # `first` is where its table starts in a model's `dense_rows`.
+DENSE_FAMILY = np.dtype(  # `first` is where its table starts in a model's `dense_weights`.
     [("family", _COMPILED), ("key_counts", "u8", MAX_CROSSED_FIELDS), ("first", "u8")], align=True
 )
 
@@ -61,6 +62,13 @@ def compile_families(
         start = family.target.start(position_count)
         rows.append((salt_of(family.name), fields, start, family.target.width(position_count)))
     return np.array(rows, _COMPILED)
+
+
+def fields_of_matches(compiled: np.ndarray, field_names: Sequence[str]) -> dict[str, Any]:
+    """A model's `search_fields` and `ad_fields`, from the compiled families of the match stage."""
+    fields = np.unique(compiled["fields"])
+    of_search = np.array([stage_of([field_names[field]]) == Stage.SEARCH for field in fields], bool)
+    return {"search_fields": frozen(fields[of_search]), "ad_fields": frozen(fields[~of_search])}
 
 
 def _padded(items: Sequence[Any], filler: Any) -> list[Any]:

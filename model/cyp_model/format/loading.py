@@ -8,7 +8,7 @@ from cyp_model.errors import ModelError
 from cyp_model.features import trees
 from cyp_model.features.arrays import MAX_TOPICS, NO_WEIGHTS, Factors, Link, ModelArrays, ModelLayout, frozen
 from cyp_model.features.click_feedback import VARIANCE
-from cyp_model.features.families import DENSE_FAMILY, Family, compile_families
+from cyp_model.features.families import DENSE_FAMILY, Family, compile_families, fields_of_matches
 from cyp_model.features.fields import MAX_BINS, MAX_HISTORIES, MAX_RANK, Stage, field_names
 from cyp_model.features.own_columns import compile_columns, rescale
 from cyp_model.features.own_values import width_of
@@ -98,7 +98,8 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         overlay_families=frozen(compiled[:0]),
         overlay_index=frozen(NO_WEIGHTS),
         dense_families=frozen(np.empty(0, DENSE_FAMILY)),
-        dense_rows=frozen(np.empty(0, np.int64)),
+        dense_weights=frozen(np.empty(0, np.float32)),
+        **fields_of_matches(compiled[stage_starts[Stage.MATCH] :], names),
         **{name: frozen(model.arrays[name]) for name in _ARRAYS},
     )
 

@@ -14,6 +14,7 @@ from cyp_model.kernels.intrinsics import PROBED_AT_ONCE, entries_to_skip, prefet
 ABSENT = -1
 _LOAD = 0.7  # the share of entries in use
 _SIZES_TRIED = 8
+_AHEAD = 32  # keys that are prefetched
 _ONE = np.uint64(1)
 _WINDOW = np.uint64(PROBED_AT_ONCE)
 _HALF = np.uint64(32)
@@ -45,7 +46,7 @@ def _entry(index: np.ndarray, key: np.uint64) -> np.uint64:
     while skipped == _WINDOW and entry + _WINDOW < np.uint64(len(index)):
         skipped = entries_to_skip(index, entry, fingerprint)
         entry += skipped
-    while index[entry, 1] != 0 and index[entry, 0] != fingerprint:
+    while (index[entry, 1] != 0) & (index[entry, 0] != fingerprint):
         entry = _next(index, entry)
     return entry
 
@@ -55,7 +56,8 @@ def prefetch_key(index: np.ndarray, key: np.uint64) -> None:
     """Makes a `find` that comes a little later quick."""
     first = np.int64(_home(index, key)) * 2
     prefetch(index, first)
-    prefetch(index, first + 14)
+    prefetch(index, first + 16)
+    prefetch(index, first + 30)
 
 
 @leaf
@@ -68,7 +70,10 @@ def find(index: np.ndarray, key: np.uint64) -> int:
 def find_all(index: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Each key's row, or ABSENT."""
     rows = np.empty(len(keys), np.int64)
+    for n in range(min(_AHEAD, len(keys))):
+        prefetch_key(index, keys[n])
     for n in range(len(keys)):
+        prefetch_key(index, keys[min(n + _AHEAD, len(keys) - 1)])
         rows[n] = find(index, keys[n])
     return rows
 

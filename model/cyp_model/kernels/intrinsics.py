@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-PROBED_AT_ONCE = 8
+PROBED_AT_ONCE = 16
 
 
 @intrinsic

@@ -58,12 +58,6 @@ def _read(packed: bytes, name_keys: np.ndarray, number_starts: np.ndarray, width
 
 
 @leaf
-def _is_features(data: np.ndarray, at: int, length: int) -> bool:
-    """Of the name of one of `Ad`'s fields, which the first letter tells apart."""
-    return data[at] == _FEATURES[0] and length == len(_FEATURES)
-
-
-@leaf
 def _read_numbers(
     data: np.ndarray,
     start: int,

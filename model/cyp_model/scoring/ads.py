@@ -19,8 +19,9 @@ from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import find, find_all, new_key_table, place_among
 from cyp_model.kernels.intrinsics import prefetch
 from cyp_model.limits import MAX_DEPTH
+from cyp_model.scoring.block import MAX_LANES, clear_lanes, copy_to_all_lanes, copy_to_lane, new_block
 from cyp_model.scoring.dense import add_dense_weights
-from cyp_model.scoring.lookups import add_overlay, flush, new_queue, queue_weights
+from cyp_model.scoring.lookups import add_overlay, flush, new_queue, queue_matches, queue_weights
 from cyp_model.scoring.pairs import word_likeness
 
 NO_GAPS = np.arange(MAX_DEPTH)
@@ -140,15 +141,20 @@ def add_up_terms(
     describe_search(model, scratch, text, time, request_values)
     prefetch_matches(model, scratch.bag, ads.records)
     queue_weights(model, Stage.SEARCH, scratch.bag, queue, count * width)
-    for row in range(count):
-        complete_values(model, ads.records[row], values[row])
-        terms[row, IS_BRAND], terms[row, TEXT_MATCH] = describe_match(
-            model, scratch, ads, row, values[row], ZERO
-        )
-        queue_weights(model, Stage.MATCH, scratch.bag, queue, row * width)
-        add_dense_weights(model, scratch.bag, terms[row])
-        if len(model.overlay_families):
-            add_overlay(model, scratch.bag, terms[row])
+    block = new_block(len(model.wanted), min(count, MAX_LANES))
+    copy_to_all_lanes(scratch.bag, model.search_fields, block)
+    for first in range(0, count, MAX_LANES):
+        last = min(first + MAX_LANES, count)
+        clear_lanes(block, model.ad_fields)
+        for row in range(first, last):
+            complete_values(model, ads.records[row], values[row])
+            terms[row, IS_BRAND], terms[row, TEXT_MATCH] = describe_match(
+                model, scratch, ads, row, values[row], ZERO
+            )
+            copy_to_lane(scratch.bag, model.ad_fields, block, row - first)
+        add_dense_weights(model, block, terms[first:last])
+        add_overlay(model, block, terms[first:last])
+        queue_matches(model, block, queue, first, last - first)
     flush(model, queue)
 
     # Records hold the sums of the ad stage. An explanation leaves that stage out to see the others alone.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cyp_model.features.arrays import NO_WEIGHTS, ModelArrays, frozen
-from cyp_model.features.families import Family, compile_families
-from cyp_model.features.fields import field_names
+from cyp_model.features.families import Family, compile_families, fields_of_matches
+from cyp_model.features.fields import Stage, field_names
 from cyp_model.features.records import WARM
 from cyp_model.format.model import Model
 from cyp_model.kernels.hashing import mix_all, salt_of
@@ -56,6 +56,14 @@ def lay_over(arrays: ModelArrays, model: Model, overlay: Overlay) -> ModelArrays
     families = compile_families(overlay.families, names, arrays.layout.position_count)
     wanted = arrays.wanted.copy()
     wanted[families["fields"]] = True
+    of_matches = [
+        arrays.families[arrays.stage_starts[Stage.MATCH] :],
+        arrays.dense_families["family"],
+        families,
+    ]
     return arrays._replace(
-        wanted=frozen(wanted), overlay_families=frozen(families), overlay_index=frozen(overlay.weights)
+        wanted=frozen(wanted),
+        overlay_families=frozen(families),
+        overlay_index=frozen(overlay.weights),
+        **fields_of_matches(np.concatenate(of_matches), names),
     )

@@ -76,8 +76,9 @@ def test_an_additive_model_is_exact_for_any_pool(kind):
     assert made_up(kind).compose("q", IDS).exact
 
 
-def test_a_large_pool_loses_little_and_says_that_it_is_not_exact():
-    shares, exact = compare_many("rivals", 80, 30, 3)
+@pytest.mark.parametrize("kind", ["rivals", "alike"])
+def test_a_large_pool_loses_little_and_says_that_it_is_not_exact(kind):
+    shares, exact = compare_many(kind, 80, 30, 3)
     assert shares.max() < 1 + 1e-9
     assert shares.mean() > 0.99
     assert not exact.all()
@@ -137,7 +138,7 @@ def test_a_deep_list_keeps_its_constraints_and_beats_the_best_ads_in_order(depth
             assert len({ADS[ad].domain for ad in shown}) == depth
 
 
-def test_one_advertisers_ads_do_not_crowd_the_others_off_the_shortlist():
+def test_one_advertisers_ads_do_not_crowd_the_others_out():
     ads = {ad: {"account": "big"} for ad in IDS[:200] if ADS[ad].domain < "shop3"}
     others = {f"new{n}": {"account": n} for n in range(5)}
     bids = dict.fromkeys(ads, 100) | dict.fromkeys(others, 1)
