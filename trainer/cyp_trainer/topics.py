@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from cyp_model.jit import kernel
 from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import build_index, find_all
 from cyp_model.schema import Schema
+from cyp_trainer.threads import Span, side_by_side, spans
 
 BACKGROUND_SHARE = 0.3  # the paper's delta
 MAX_VOCABULARY = 30_000
 MAX_DOCUMENTS = 20_000  # More ads than these hardly change a dictionary.
 PASSES = 40
+SPAN_DOCUMENTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ def learn_topics(corpus: Corpus, count: int, seed: int) -> TopicModel:
     for _ in range(PASSES):
         usage += 1e-8 * usage.sum(0) + 1e-12
         dictionary[:, :-1] = usage / usage.sum(0)
-        usage = _topic_usage(frozen(dictionary), corpus.words, corpus.starts, documents, codes)
+        usage_of = partial(_topic_usage, frozen(dictionary), corpus.words, corpus.starts, documents, codes)
+        usage = np.sum(side_by_side(usage_of, spans(len(documents), SPAN_DOCUMENTS)), axis=0)
     return TopicModel(corpus.vocabulary, corpus.keys, dictionary)
 
 
@@ -99,13 +103,19 @@ def _unlike_documents(corpus: Corpus, documents: np.ndarray, count: int) -> list
 
 @kernel
 def _topic_usage(
-    dictionary: np.ndarray, words: np.ndarray, starts: np.ndarray, documents: np.ndarray, codes: np.ndarray
+    dictionary: np.ndarray,
+    words: np.ndarray,
+    starts: np.ndarray,
+    documents: np.ndarray,
+    codes: np.ndarray,
+    span: Span,
 ) -> np.ndarray:
     """Improves each code, and counts how often each topic is expected to have produced each word."""
     topics = codes.shape[1]
     usage = np.zeros((len(dictionary), topics), np.float32)
     pull = np.empty(topics, np.float32)
-    for n, document in enumerate(documents):
+    for n in range(span[0], span[1]):
+        document = documents[n]
         own = words[starts[document] : starts[document + 1]]
         code = codes[n]
         improve_code(dictionary, own, code, pull)

@@ -18,6 +18,7 @@ from cyp_trainer.checks.features import logged_values
 from cyp_trainer.checks.groups import group_numbers
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import coec, reference_rates
+from cyp_trainer.threads import side_by_side
 
 MOST_SEPARATION = 0.84  # Youden's J. A copy of the click with 5% errors has 0.9.
 CERTAIN_ODDS = 100  # times the expected odds of a click
@@ -85,8 +86,10 @@ def _slot_leaks(log: ClickLog, columns: Mapping[str, FeatureColumn]) -> Iterator
         subject=group_numbers(lists.query[row], ad),
         keys=[group_numbers(ad), group_numbers(ad, lists.time[row] // DAY), *_ids(columns)],
     )
-    for name, column in columns.items():
-        how = _tells_the_click(slots, column) or _counts_the_clicks(slots, column)
+    found = side_by_side(
+        lambda own: _tells_the_click(slots, own) or _counts_the_clicks(slots, own), columns.values()
+    )
+    for name, how in zip(columns, found, strict=True):
         if how:
             yield name, how
 

@@ -12,6 +12,7 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
 from cyp_trainer.logistic.unusual_days import DAY, find_unusual_days
 from cyp_trainer.settings import Feature
+from cyp_trainer.threads import side_by_side
 
 HALF_LIVES = (np.inf, 112, 56, 28, 14, 7, 3.5)  # days
 MIN_WEIGHT = 0.001
@@ -64,30 +65,34 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray, weighting: Weighting) -
     row = lists.list_of_slot
     query = lists.query[row]
     match, _ = number_keys(mix_all(query.astype(np.uint64) << np.uint64(32) | lists.ad.astype(np.uint64)))
-    later = held_out[row]
+    later = np.flatnonzero(held_out[row])
     unit = query[later] if len(np.unique(query[later])) >= LEAST_QUERIES else row[later]
     clicks = clicks_by_slot(log) * weighting.of_clicks(lists.time)[row]
     expected = log.impressions[row] * reference_rates(log)
+    earlier_clicks = ~held_out[row] * clicks
+    earlier_expected = ~held_out[row] * expected
+    query_of_match = np.zeros(match.max() + 1, np.int64)
+    query_of_match[match] = query
 
-    def losses_by_unit(weights: np.ndarray | float) -> np.ndarray:
-        weight = ~later * weights
-        predicted = expected
-        for group in (query, match):
-            lift = coec(np.bincount(group, weight * clicks), np.bincount(group, weight * predicted))
-            predicted = predicted * lift[group]
-        mean = predicted[later]
+    def losses_by_unit(match_clicks: np.ndarray, match_expected: np.ndarray) -> np.ndarray:
+        lift = coec(np.bincount(query_of_match, match_clicks), np.bincount(query_of_match, match_expected))
+        lift = lift[query_of_match]
+        lift *= coec(match_clicks, match_expected * lift)
+        mean = expected[later] * lift[match[later]]
         mean *= (clicks[later].sum() + 1) / (mean.sum() + 1)  # A shift of the whole level changes no choice.
         return np.bincount(unit, mean - clicks[later] * np.log(mean))
 
-    unweighted = losses_by_unit(1.0)
+    plain_sums = np.array([np.bincount(match, earlier_clicks), np.bincount(match, earlier_expected)])
+    unweighted = losses_by_unit(*plain_sums)
 
     def gains_by_unit(half_life: float) -> np.ndarray:
         """Lighter weights also curb this model's noise, so forgetting must beat even ones as light."""
         weights = weighting._replace(half_life_days=half_life).by_age(lists.time)[row]
-        as_light = losses_by_unit(float(np.average(weights, weights=expected * ~later)))
-        return min(unweighted, as_light, key=np.sum) - losses_by_unit(weights)
+        sums = [np.bincount(match, weights * counts) for counts in (earlier_clicks, earlier_expected)]
+        as_light = losses_by_unit(*plain_sums * np.average(weights, weights=earlier_expected))
+        return min(unweighted, as_light, key=np.sum) - losses_by_unit(*sums)
 
-    gains = np.array([np.zeros(len(unweighted)), *map(gains_by_unit, HALF_LIVES[1:])])
+    gains = np.array([np.zeros(len(unweighted)), *side_by_side(gains_by_unit, HALF_LIVES[1:])])
     # Forgetting must gain several standard errors, since the best of six is lucky.
     standard_errors = np.sqrt((gains**2).sum(1))
     return HALF_LIVES[int(np.argmax(gains.sum(1) - STANDARD_ERRORS * standard_errors))]
