@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.sparse import csc_array
 from scipy.special import expit
 
 from cyp_model import Ranker
@@ -36,10 +35,9 @@ def test_the_weights_are_those_that_a_dense_newton_solve_finds(monkeypatch):
 
     rows = {**encoded.row_of_slot, None: np.arange(len(log.slot_clicks))}
     blocks = [
-        csc_array((own.values, own.rows, own.starts), (rows[own.level].max() + 1, len(own.used))).toarray()[
-            rows[own.level]
-        ]
+        np.column_stack([own.scores(unit) for unit in np.eye(len(own.used))])[rows[own.level]]
         for own in solver.groups
+        if len(own.used)
     ]
     design = np.hstack(blocks).astype(float)
     impressions = log.impressions[log.lists.list_of_slot]

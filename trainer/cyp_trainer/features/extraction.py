@@ -78,16 +78,22 @@ def _write(model: ModelArrays, stage: Any, bag: Bag, row: int, buffer: FeatureBu
 
 @kernel
 def extract_ads(
-    model: ModelArrays, buffer: FeatureBuffer, first: int, keys: np.ndarray, texts: Strings, ads: AdRecords
+    model: ModelArrays,
+    buffer: FeatureBuffer,
+    first: int,
+    last: int,
+    keys: np.ndarray,
+    texts: Strings,
+    ads: AdRecords,
 ) -> int:
     """Also fills in the zeroed records of `ads`, but for their terms."""
     scratch = new_scratch(len(model.wanted))
-    for n in range(first, len(keys)):
+    for n in range(first, last):
         describe_ad(model, scratch, keys[n], texts.data[texts.starts[n] : texts.starts[n + 1]], ads, n)
         put_record(model, scratch.bag, ads, n)
         if not _write(model, Stage.AD, scratch.bag, n, buffer):
             return n + 1
-    return len(keys)
+    return last
 
 
 @kernel
@@ -95,6 +101,7 @@ def extract_matches(
     model: ModelArrays,
     buffer: FeatureBuffer,
     first: int,
+    last: int,
     matches: Matches,
     ads: AdRecords,
     measures: MatchMeasures,
@@ -103,7 +110,7 @@ def extract_matches(
     scratch = new_scratch(len(model.wanted))
     searches = matches.searches
     texts = searches.texts
-    for n in range(first, len(matches.ad)):
+    for n in range(first, last):
         search = matches.search[n]
         room = True
         is_new = n == 0 or search != matches.search[n - 1]
@@ -121,7 +128,7 @@ def extract_matches(
         )
         if not (_write(model, Stage.MATCH, scratch.bag, n, buffer) and room):
             return n + 1
-    return len(matches.ad)
+    return last
 
 
 @leaf

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,12 @@ from cyp_model.features.records import new_records
 from cyp_model.features.terms import CONTRAST
 from cyp_model.format.loading import layout_of, load_arrays
 from cyp_model.kernels.hashing import pack
-from cyp_model.kernels.index import number_keys
 from cyp_model.lists import Lists
 from cyp_model.schema import Column
 from cyp_model.scoring.editions import Editions
 from cyp_model.scoring.searches import group_searches
 from cyp_trainer.builder import Catalogue, ModelBuilder
+from cyp_trainer.features.chunks import Chunk, join_chunks, take_chunk
 from cyp_trainer.features.extraction import (
     FeatureBuffer,
     Matches,
@@ -28,8 +29,11 @@ from cyp_trainer.features.extraction import (
     extract_matches,
     sum_pair_measures,
 )
+from cyp_trainer.threads import Span, side_by_side, spans
 
-_BUFFER_SIZE = 1 << 17
+SPAN_ROWS = 50_000
+_BUFFER_SIZE = 20_000
+_EVERY_SLOT = slice(None)
 
 
 class FeatureMatrix(NamedTuple):
@@ -73,14 +77,14 @@ class EncodedLog:
         self.ads = new_records(self._layout, 0)
         self.measures = MatchMeasures.empty(len(pairs))
 
-    def values_of(self, column: Column) -> np.ndarray:
+    def values_of(self, column: Column, slots: np.ndarray | slice = _EVERY_SLOT) -> np.ndarray:
         """One of the user's columns, for each slot. Of a list of categories, it has the first."""
         is_request = column.level == "request"
         row = self.values.request if is_request else self.values.ad
         start = row.starts[row.columns.index(column)]
         if is_request:
-            return self.matches.searches.values[self.row_of_slot[Stage.SEARCH], start]
-        return self.matches.values[self.match_of_slot, start]
+            return self.matches.searches.values[self.row_of_slot[Stage.SEARCH][slots], start]
+        return self.matches.values[self.match_of_slot[slots], start]
 
     def tree_inputs_of(self, column: Column) -> np.ndarray:
         """The same as trees read it, with a number's placeholder as missing."""
@@ -129,7 +133,7 @@ class EncodedLog:
         draft = self._builder.draft()
         names = field_names(features=())  # The user's numbers have scales, not bins.
         numbers = np.empty((count, len(names)), np.float32)
-        extract(load_arrays(draft, families), _new_buffer(0, numbers), 0, *inputs)
+        extract(load_arrays(draft, families), _new_buffer(0, numbers), 0, count, *inputs)
         return dict(zip(names, numbers.T, strict=True))
 
     def _extract(
@@ -137,23 +141,23 @@ class EncodedLog:
     ) -> dict[Family, FeatureMatrix]:
         families.sort(key=lambda family: family.stage)
         model = self._builder.arrays(families)
-        buffer = _new_buffer(len(families), np.empty((0, 0), np.float32))
-        chunks: list[list[tuple[np.ndarray, ...]]] = [[] for _ in families]
-        done = 0
-        while done < self.sizes[stage]:
-            buffer.counts[:] = 0
-            done = extract(model, buffer, done, *inputs)
-            for n, count in enumerate(buffer.counts):
-                written = (buffer.rows[n, :count], buffer.keys[n, :count], buffer.values[n, :count])
-                chunks[n].append(tuple(map(np.copy, written)))
-        return {family: self._matrix(family, chunks.pop(0)) for family in families}
 
-    def _matrix(self, family: Family, chunks: list[tuple[np.ndarray, ...]]) -> FeatureMatrix:
-        rows, keys, values = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
-        columns, distinct = number_keys(keys)
-        height = self.sizes[family.stage]
-        starts = np.concatenate(([0], np.cumsum(np.bincount(rows, minlength=height))), dtype=np.int32)
-        return FeatureMatrix(distinct, csr_array((values, columns, starts), (height, len(distinct))))
+        def extract_span(span: Span) -> list[dict[Family, Chunk]]:
+            buffer = _new_buffer(len(families), np.empty((0, 0), np.float32))
+            chunks = []
+            done, last = span
+            while done < last:
+                buffer.counts[:] = 0
+                done = extract(model, buffer, done, last, *inputs)
+                chunks.append({family: take_chunk(buffer, n) for n, family in enumerate(families)})
+            return chunks
+
+        chunks = list(chain.from_iterable(side_by_side(extract_span, spans(self.sizes[stage], SPAN_ROWS))))
+
+        def matrix_of(family: Family) -> FeatureMatrix:
+            return FeatureMatrix(*join_chunks([own.pop(family) for own in chunks], self.sizes[family.stage]))
+
+        return dict(zip(families, side_by_side(matrix_of, families), strict=True))
 
 
 def _new_buffer(families: int, numbers: np.ndarray) -> FeatureBuffer:

@@ -1,5 +1,7 @@
 """From a family's features to the solver's columns, and from fitted columns back to rows of weights."""
 
+from itertools import chain
+
 import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
@@ -11,6 +13,7 @@ from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.logistic.families import WORD_FIELDS, Banded, Trend
 from cyp_trainer.logistic.likelihood import MEAN
 from cyp_trainer.logistic.weight_update import WeightGroup
+from cyp_trainer.threads import side_by_side
 
 # Rare words name things and common ones sell them, so each band, by share of the rows, has its own prior.
 BANDS = {"rare": 0.002, "middling": 0.02, "common": np.inf}
@@ -21,7 +24,13 @@ LEAST_WEIGHT = 0.015
 MIN_KEYS_FOR_PRUNING = 20_000
 
 
-def columns_of(family: Family, features: FeatureMatrix, encoded: EncodedLog, seed: int) -> list[WeightGroup]:
+def groups_of(features: dict[Family, FeatureMatrix], encoded: EncodedLog, seed: int) -> list[WeightGroup]:
+    """Empties `features` as it goes, so that memory need not hold both."""
+    by_family = side_by_side(lambda family: _bands_of(family, features.pop(family), encoded, seed), features)
+    return list(chain.from_iterable(by_family))
+
+
+def _bands_of(family: Family, features: FeatureMatrix, encoded: EncodedLog, seed: int) -> list[WeightGroup]:
     level = family.stage if family.target == Target.SLOT else None
     matrix = _by_slot(family, features, encoded) if level is None else features.matrix.tocsc()
     is_banded = isinstance(family, Banded) or not WORD_FIELDS.isdisjoint(family.fields)
@@ -66,16 +75,19 @@ def worth_keeping(sizes: np.ndarray) -> np.ndarray:
     return sizes > (LEAST_WEIGHT if len(sizes) >= MIN_KEYS_FOR_PRUNING else 0)
 
 
-def centre(group: WeightGroup, match_count: int) -> float:
+def centre(group: WeightGroup) -> float:
     """Takes the mean out of a match family that has one feature in every match, and returns it for the bias.
 
     The log's scores stay the same. An ad that lacks the family's fields, such as one with no domain, then
     scores as the average match, and not halfway between being the brand and not.
     """
-    has_one_each = (np.bincount(group.rows, minlength=match_count) == 1).all() and (group.values == 1).all()
-    if group.level != Stage.MATCH or not has_one_each or "match" not in map(group_of, group.family.fields):
+    if (
+        group.level != Stage.MATCH
+        or "match" not in map(group_of, group.family.fields)
+        or not group.is_one_hot
+    ):
         return 0.0
-    mean = np.average(group.weights[:, MEAN], weights=np.diff(group.starts))
+    mean = np.average(group.weights[:, MEAN], weights=group.counts)
     group.weights[:, MEAN] -= mean
     return float(mean)
 
@@ -92,12 +104,12 @@ def _by_slot(family: Family, features: FeatureMatrix, encoded: EncodedLog) -> cs
     if family.target in (Target.PAIR, Target.SHARED, Target.ADJACENT):
         start = family.target.start(encoded.position_count)
         measures = encoded.pair_measures[start : start + width]
-        return hstack([_scaled(rows, measure) for measure in measures], format="csc")
+        columns = rows.tocsc()
+        return hstack([_scaled(columns, measure) for measure in measures], format="csc")
     if family.target == Target.CONTRAST:
-        slots = np.arange(len(lists.ad))
-        sums = csr_array((np.ones(len(slots), np.float32), slots, lists.starts)) @ rows
-        means = _scaled(sums, 1 / lists.depth.astype(np.float32)).tocsr()
-        return (rows - means[lists.list_of_slot]).tocsc()
+        values = rows.toarray().T  # A number has only a few features.
+        means = np.add.reduceat(values, lists.starts[:-1], axis=1) / lists.depth.astype(np.float32)
+        return _without_zeros(values - means.repeat(lists.depth, axis=1))
     last = encoded.position_count - 1
     depth = np.minimum(lists.page_depth, last + 1)[lists.list_of_slot]
     places = {
@@ -106,14 +118,24 @@ def _by_slot(family: Family, features: FeatureMatrix, encoded: EncodedLog) -> cs
         Target.CELL: cells_of(lists.page_rank, depth),
     }
     if isinstance(family, Trend):
-        return _scaled(rows, _trend(places[family.target]))
+        return _scaled(rows.tocsc(), _trend(places[family.target]))
     indices = rows.indices + len(features.keys) * np.repeat(places[family.target], np.diff(rows.indptr))
     shape = (rows.shape[0], len(features.keys) * width)
     return csr_array((rows.data, indices, rows.indptr), shape).tocsc()
 
 
-def _scaled(matrix: csr_array, factors: np.ndarray) -> csc_array:
-    data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    scaled = csr_array((data, matrix.indices, matrix.indptr), matrix.shape).tocsc()
+def _scaled(matrix: csc_array, factors: np.ndarray) -> csc_array:
+    """Each row times its factor."""
+    scaled = matrix.copy()
+    scaled.data *= factors.take(matrix.indices)
     scaled.eliminate_zeros()
     return scaled
+
+
+def _without_zeros(columns: np.ndarray) -> csc_array:
+    width, height = columns.shape
+    rows = np.tile(np.arange(height, dtype=np.int32), width)
+    starts = np.arange(width + 1, dtype=np.int32) * height
+    matrix = csc_array((columns.ravel(), rows, starts), (height, width))
+    matrix.eliminate_zeros()
+    return matrix

@@ -18,7 +18,7 @@ from cyp_trainer.logistic import click_feedback
 from cyp_trainer.logistic.cold_start import fit_cold_offsets
 from cyp_trainer.logistic.conversions.fit import fit_conversions
 from cyp_trainer.logistic.conversions.regression import Groundwork
-from cyp_trainer.logistic.design import centre, columns_of, fitted_rows
+from cyp_trainer.logistic.design import centre, fitted_rows, groups_of
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import POSITION_PRIOR, RIVALRY, UNSEEN
 from cyp_trainer.logistic.likelihood import DRAW
@@ -66,9 +66,7 @@ class DefaultFit:
         self._own_columns = OwnColumnsFit(examples, encoded, features, settings)
         self._popularity = Popularity(examples, encoded, features)
         features |= self._popularity.features
-        groups = []
-        for family in list(features):
-            groups += columns_of(family, features.pop(family), encoded, settings.seed)
+        groups = groups_of(features, encoded, settings.seed)
         learns_rivalry = Feature.NEIGHBOURS in settings.features
         rng = random_for("simulated noise", settings.seed)
         self.solver = Solver(examples, encoded, groups, learns_rivalry, rng)
@@ -88,7 +86,7 @@ class DefaultFit:
         self._own_columns.measure_worth(self.solver)
         rates = self._blend.trial(self.solver) if self._blend else self.solver.rates
 
-        score_draws = self.solver.likelihood.own_scores[:, DRAW]
+        score_draws = self.solver.likelihood.own_scores[DRAW]
         kinds = self._cold_kinds.matrix.indices[self._encoded.match_of_slot]
         corrections, _ = score_corrections(self.solver)
         rates = expit(logit(rates) + corrections)
@@ -130,7 +128,7 @@ class DefaultFit:
         solver.measure_precisions()
         fitted = [group.weights.copy() for group in solver.groups]
         weights: dict[Family, KeyedRows] = {}
-        means = sum(centre(group, len(self._encoded.matches.ad)) for group in solver.groups)
+        means = sum(map(centre, solver.groups))
         if self._blend:
             weights |= self._blend.weights()
             means += self._blend.finish(builder, solver)
@@ -187,9 +185,9 @@ class DefaultFit:
     def _add_crosses(self, crosses: list[Family]) -> None:
         if not crosses:
             return
-        for family, features in self._encoded.match_features(crosses).items():
-            self._keys[family] = features.keys
-            self.solver.groups += columns_of(family, features, self._encoded, self._settings.seed)
+        features = self._encoded.match_features(crosses)
+        self._keys |= {family: own.keys for family, own in features.items()}
+        self.solver.groups += groups_of(features, self._encoded, self._settings.seed)
 
     def _report(self) -> None:
         done = len(self.solver.learning_curve) / (self._trial_sweeps + self._refit_sweeps)

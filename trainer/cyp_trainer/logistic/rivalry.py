@@ -5,6 +5,7 @@ Where users click one result at most, an ad's click and its rivals' lack of one 
 count both would fit noise.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +14,16 @@ from cyp_model.jit import kernel
 from cyp_trainer.logistic.likelihood import (
     ABOVE,
     BELOW,
-    CURVATURE,
     DRAW,
-    DRAW_SLOPE,
     MEAN,
-    NOISE,
-    SLOPE,
     Likelihood,
+    Quadratics,
+    rates_alone,
+    rates_of,
+    slots_of,
 )
 from cyp_trainer.logistic.weight_update import WeightGroup
+from cyp_trainer.threads import Span
 
 # Users read from the top, so the ads below need more evidence before they count.
 PRIOR_PRECISION = np.array([1.0, 100.0])
@@ -34,11 +36,14 @@ MOST_TAKEN = 2.0
 
 
 class RivalSums(NamedTuple):
-    """Each has the shape (2, slots): sums over the ads ABOVE and BELOW, by their own scores alone."""
+    """Sums over some slots. Each slot has its rivals' `rates`, ABOVE and BELOW, by their own scores alone."""
 
-    rates: np.ndarray
-    rate_draws: np.ndarray
-    variances: np.ndarray  # rate * (1 - rate), which is also the rate's slope in the score
+    bias_slopes: np.ndarray  # (positions,)
+    bias_curvatures: np.ndarray  # (positions,)
+    coupling: np.ndarray  # (2, positions): of the rates, times the slot's curvature
+    variances: np.ndarray  # (2,): the same of rate * (1 - rate), which is also the rate's slope in the score
+    gradient: np.ndarray  # (2,)
+    hessian: np.ndarray  # (2, 2)
 
 
 class Rivalry:
@@ -50,52 +55,32 @@ class Rivalry:
         self._likelihood = likelihood
         self._position = np.searchsorted(position_bias.used, position)  # A page may have gaps.
         self._position_bias = position_bias
-        self._rivals = RivalSums(*np.zeros((3, 2, len(position))))
 
     def refresh(self) -> None:
         """Brings the rivals' terms up to date with the slots' own scores."""
         likelihood = self._likelihood
-        _sum_rivals(likelihood.starts, likelihood.own_scores, self._rivals)
-        likelihood.rival_terms[:, MEAN] = self.weights @ self._rivals.rates
-        likelihood.rival_terms[:, DRAW] = self.weights @ self._rivals.rate_draws
+        likelihood.by_spans(lambda span: _write_rival_terms(likelihood, span, self.weights))
 
     def measure_independence(self) -> None:
         """Where clicks exclude each other, two slots' covariance is -impressions * rate * rate."""
         likelihood = self._likelihood
-        first = likelihood.starts[:-1]
-        shown = likelihood.impressions
-        rates = likelihood.rates()
-        residuals = likelihood.slot_clicks - np.repeat(shown, np.diff(likelihood.starts)) * rates
-
-        def over_pairs(values: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(values, first) ** 2 - np.add.reduceat(values**2, first)
-
-        covariances = over_pairs(residuals)
-        # A large sum's residuals are mostly the model's own errors, so it counts for little.
-        weights = ((shown > 0) & ~np.isnan(covariances)) / np.maximum(shown, 1) ** 2
-        if_exclusive = weights @ (shown * over_pairs(rates))
+        covariance, if_exclusive = np.sum(likelihood.by_spans(partial(_sum_covariances, likelihood)), axis=0)
         if if_exclusive > 0:
-            self.independence = float(np.clip(1 + weights @ np.nan_to_num(covariances) / if_exclusive, 0, 1))
+            self.independence = float(np.clip(1 + covariance / if_exclusive, 0, 1))
 
-    def update(self, quadratics: np.ndarray, longest_step: float) -> None:
+    def update(self, quadratics: Quadratics, longest_step: float) -> None:
         """A Newton step on the slots' `quadratics`, with the position biases, which would undo it."""
-        rivals = self._rivals
+        likelihood = self._likelihood
         bias = self._position_bias
-        slope = quadratics[:, SLOPE].astype(float)
-        curvature = quadratics[:, CURVATURE].astype(float)
-        bias_slope = np.bincount(self._position, slope) - bias.weights[:, MEAN] / bias.variance
-        bias_precision = np.bincount(self._position, curvature) + 1 / bias.variance
-        weighted_rates = rivals.rates * curvature
-        coupling = np.array([np.bincount(self._position, side) for side in weighted_rates])
-        usual_rates = coupling / bias_precision  # (2, depth)
-
-        # The rivals' rates hold fitted noise. So the step follows the likelihood averaged over the posterior,
-        # which the draws sample, and not the likelihood at the fitted weights.
-        slope_draw = quadratics[:, DRAW_SLOPE] - quadratics[:, NOISE]
-        gradient = rivals.rates @ slope + rivals.rate_draws @ slope_draw
-        gradient -= usual_rates @ bias_slope + PRIOR_PRECISION * self.weights
-        hessian = weighted_rates @ rivals.rates.T + (rivals.rate_draws * curvature) @ rivals.rate_draws.T
-        hessian += np.diag(PRIOR_PRECISION) - usual_rates @ coupling.T
+        parts = likelihood.by_spans(
+            partial(_sum_rivals, likelihood, quadratics, self._position, len(bias.used))
+        )
+        sums = RivalSums(*(np.sum(own, axis=0) for own in zip(*parts, strict=True)))
+        bias_slope = sums.bias_slopes - bias.weights[:, MEAN] / bias.variance
+        bias_precision = sums.bias_curvatures + 1 / bias.variance
+        usual_rates = sums.coupling / bias_precision  # (2, positions)
+        gradient = sums.gradient - usual_rates @ bias_slope - PRIOR_PRECISION * self.weights
+        hessian = sums.hessian + np.diag(PRIOR_PRECISION) - usual_rates @ sums.coupling.T
 
         # The two sides explain much the same, so the second steps only by what the first has left.
         step = np.zeros(2)
@@ -104,36 +89,108 @@ class Rivalry:
             step[side] = np.clip(newton, -longest_step, longest_step)
             # A rival can only take clicks. A gain would come from how the logged lists were chosen.
             step[side] = min(step[side], -self.weights[side])
-        weights = self._bounded(self.weights + step, curvature)
+        weights = _bounded(self.weights + step, sums)
 
         bias_step = bias_slope / bias_precision - (weights - self.weights) @ usual_rates
         bias.weights[:, MEAN] += bias_step
-        self._likelihood.own_scores[:, MEAN] += bias_step[self._position]
+        likelihood.own_scores[MEAN] += bias_step.take(self._position)
         self.weights = weights
         self.refresh()
 
-    def _bounded(self, weights: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        total = curvature.sum() + 1e-300
-        taken_back = -weights @ (self._rivals.variances @ curvature) / total
-        taken = -weights @ (self._rivals.rates @ curvature) / total
-        return weights / max(1, taken_back / MOST_TAKEN_BACK, taken / MOST_TAKEN)
+
+def _bounded(weights: np.ndarray, sums: RivalSums) -> np.ndarray:
+    total = sums.bias_curvatures.sum() + 1e-300
+    taken_back = -weights @ sums.variances / total
+    taken = -weights @ sums.coupling.sum(axis=1) / total
+    return weights / max(1, taken_back / MOST_TAKEN_BACK, taken / MOST_TAKEN)
 
 
 @kernel
-def _sum_rivals(starts: np.ndarray, own_scores: np.ndarray, rivals: RivalSums) -> None:
-    for row in range(len(starts) - 1):
-        slots = range(starts[row], starts[row + 1])
-        rates = rate_draws = variances = 0.0
-        for slot in slots:
-            rivals.rates[ABOVE, slot] = rates
-            rivals.rate_draws[ABOVE, slot] = rate_draws
-            rivals.variances[ABOVE, slot] = variances
-            rate = 1 / (1 + np.exp(-own_scores[slot, MEAN]))
-            rates += rate
-            rate_draws += rate * (1 - rate) * own_scores[slot, DRAW]
-            variances += rate * (1 - rate)
-        # What is below a slot is the list's total, less what is above the next slot.
-        for slot in range(starts[row], starts[row + 1] - 1):
-            rivals.rates[BELOW, slot] = rates - rivals.rates[ABOVE, slot + 1]
-            rivals.rate_draws[BELOW, slot] = rate_draws - rivals.rate_draws[ABOVE, slot + 1]
-            rivals.variances[BELOW, slot] = variances - rivals.variances[ABOVE, slot + 1]
+def _of_rivals(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(2, slots): the sums of the values ABOVE and BELOW each slot."""
+    sums = np.empty((2, len(values)))
+    for n in range(len(starts) - 1):
+        total = 0.0
+        for slot in slots_of(starts, n):
+            sums[ABOVE, slot] = total
+            total += values[slot]
+        for slot in slots_of(starts, n):
+            sums[BELOW, slot] = total - sums[ABOVE, slot] - values[slot]
+    return sums
+
+
+@kernel
+def _write_rival_terms(fit: Likelihood, span: Span, weights: np.ndarray) -> None:
+    first = fit.starts[span[0]]
+    last = fit.starts[span[1]]
+    starts = fit.starts[span[0] : span[1] + 1] - first
+    alone = rates_alone(fit, first, last)
+    rates = _of_rivals(starts, alone)
+    draws = _of_rivals(starts, alone * (1 - alone) * fit.own_scores[DRAW, first:last])
+    terms = fit.rival_terms[MEAN, first:last]
+    draw_terms = fit.rival_terms[DRAW, first:last]
+    for slot in range(len(alone)):
+        terms[slot] = weights[ABOVE] * rates[ABOVE, slot] + weights[BELOW] * rates[BELOW, slot]
+        draw_terms[slot] = weights[ABOVE] * draws[ABOVE, slot] + weights[BELOW] * draws[BELOW, slot]
+
+
+@kernel
+def _sum_covariances(fit: Likelihood, span: Span) -> tuple[float, float]:
+    """Over each list's pairs of slots: that of their residuals, and its size if clicks were exclusive."""
+    first = fit.starts[span[0]]
+    rates = rates_of(fit, first, fit.starts[span[1]])
+    covariance = if_exclusive = 0.0
+    for n in range(span[0], span[1]):
+        shown = fit.impressions[n]
+        residuals_above = rates_above = of_residuals = of_rates = 0.0
+        for slot in slots_of(fit.starts, n):
+            rate = rates[slot - np.uint64(first)]
+            residual = fit.slot_clicks[slot] - shown * rate
+            of_residuals += residual * residuals_above
+            of_rates += rate * rates_above
+            residuals_above += residual
+            rates_above += rate
+        if shown > 0 and not np.isnan(of_residuals):
+            # A large sum's residuals are mostly the model's own errors, so it counts for little.
+            weight = 1 / max(shown, 1) ** 2
+            covariance += weight * of_residuals
+            if_exclusive += weight * shown * of_rates
+    return covariance, if_exclusive
+
+
+@kernel
+def _sum_rivals(
+    fit: Likelihood, quadratics: Quadratics, position: np.ndarray, positions: int, span: Span
+) -> RivalSums:
+    first = fit.starts[span[0]]
+    last = fit.starts[span[1]]
+    starts = fit.starts[span[0] : span[1] + 1] - first
+    alone = rates_alone(fit, first, last)
+    rates = _of_rivals(starts, alone)
+    draws = _of_rivals(starts, alone * (1 - alone) * fit.own_scores[DRAW, first:last])
+    variances = _of_rivals(starts, alone * (1 - alone))
+    slopes = quadratics.slopes[first:last]
+    curvatures = quadratics.curvatures[first:last]
+    # The rivals' rates hold fitted noise. So the step follows the likelihood averaged over the posterior,
+    # which the draws sample, and not the likelihood at the fitted weights.
+    slope_draws = quadratics.draw_slopes[first:last] - quadratics.noise[first:last]
+
+    sums = RivalSums(
+        np.zeros(positions),
+        np.zeros(positions),
+        np.zeros((2, positions)),
+        np.zeros(2),
+        np.zeros(2),
+        np.zeros((2, 2)),
+    )
+    for slot, place in enumerate(position[first:last]):
+        sums.bias_slopes[place] += slopes[slot]
+        sums.bias_curvatures[place] += curvatures[slot]
+        for side in range(2):
+            sums.coupling[side, place] += rates[side, slot] * curvatures[slot]
+            sums.variances[side] += variances[side, slot] * curvatures[slot]
+            sums.gradient[side] += rates[side, slot] * slopes[slot] + draws[side, slot] * slope_draws[slot]
+            for other in range(2):
+                products = rates[side, slot] * rates[other, slot] + draws[side, slot] * draws[other, slot]
+                sums.hessian[side, other] += products * curvatures[slot]
+    return sums

@@ -1,11 +1,12 @@
 """Sweeps over the weights until the fit has converged.
 
 A sweep takes the levels in turn: searches, ads, matches, slots. For each it makes the `likelihood` a
-quadratic in the scores of the level's units, and gives that to the `weight_update` of every group at the
-level. Then it updates the `rivalry`.
+quadratic in the scores of the level's units, and gives its `residuals` to the `weight_update` of every group
+at the level. Then it updates the `rivalry`.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from cyp_model.features.fields import Stage
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.families import POSITION_BIAS, Refinement
-from cyp_trainer.logistic.likelihood import CURVATURE, CURVATURE_CAP, DRAW, MEAN, Likelihood, take_steps
+from cyp_trainer.logistic.likelihood import CURVATURE_CAP, DRAW, MEAN, Likelihood, Quadratics
 from cyp_trainer.logistic.positions import PositionPrior
+from cyp_trainer.logistic.residuals import Residuals, take_steps
 from cyp_trainer.logistic.rivalry import LONGEST_STEP, Rivalry
 from cyp_trainer.logistic.weight_update import WeightGroup
+from cyp_trainer.threads import side_by_side
 
 WARM_UP_SWEEPS = 3  # before variances, multipliers and rivalry are learned
 PROBATION_SWEEPS = 8  # before an idle group is dropped
@@ -60,7 +63,7 @@ class Solver:
         self.likelihood = Likelihood.of(log, examples.mean_weights, rng)
         self._thinning = examples.thinning
         self._plain_noise = self.likelihood.noise.copy()
-        self.likelihood.own_scores[:, MEAN] = self.position_prior.scores(page_position)
+        self.likelihood.own_scores[MEAN] = self.position_prior.scores(page_position)
         self.rivalry = Rivalry(self.likelihood, position, self._position_bias)
         self.rates = self.likelihood.rates()  # (slots,), held out or not
 
@@ -94,24 +97,26 @@ class Solver:
             "check the log's counts, or try --without neighbours"
         )
 
-    def slot_quadratics(self) -> np.ndarray:
-        """(slots, 6): the likelihood around the current scores, with no cap. Held-out slots have zeros."""
-        return self.likelihood.quadratics(self._units[None], self._sizes[None], NO_CAP)
+    def slot_quadratics(self) -> Quadratics:
+        """The likelihood around the current scores, with no cap."""
+        return self.likelihood.quadratics(NO_CAP)
 
     def scores_from(self, groups: list[WeightGroup], weights: list[np.ndarray] | None = None) -> np.ndarray:
         """(slots,): what these groups add to each score, with their own weights or with these."""
-        scores = np.zeros(self._sizes[None])
+        by_level = {group.level: np.zeros(self._sizes[group.level]) for group in groups}
         for n, group in enumerate(groups):
-            own = group.weights[:, MEAN] if weights is None else weights[n]
-            scores += group.scores(own, self._sizes[group.level])[self._units[group.level]]
+            by_level[group.level] += group.scores(group.weights[:, MEAN] if weights is None else weights[n])
+        scores = np.zeros(self._sizes[None])
+        for level, own in by_level.items():
+            scores += own.take(self._units[level])
         return scores
 
     def measure_precisions(self) -> None:
-        for level, units in self._units.items():
-            curvatures = self.likelihood.quadratics(units, self._sizes[level], NO_CAP)[:, CURVATURE].copy()
-            for group in self.groups:
-                if group.level == level:
-                    group.measure_precisions(curvatures)
+        quadratics = self.slot_quadratics()
+        levels = {
+            level: Residuals.of(quadratics, self._units[level], size) for level, size in self._sizes.items()
+        }
+        side_by_side(lambda group: group.measure_precisions(levels[group.level]), self.groups)
 
     def position_scores(self, count: int) -> np.ndarray:
         """(count,): the prior of each position, moved at the unseen ones as their neighbours' biases are."""
@@ -128,42 +133,44 @@ class Solver:
         rivalry = self.rivalry.weights * self.rivalry.independence
         for level, units in self._units.items():
             update = learns and level == Stage.SEARCH  # once a sweep
-            quadratics = likelihood.quadratics(units, self._sizes[level], self.curvature_cap, update, rivalry)
-            total_curvature = float(quadratics[:, CURVATURE].sum())
+            quadratics = likelihood.quadratics(self.curvature_cap, update, rivalry)
+            before = Residuals.of(quadratics, units, self._sizes[level])
+            residuals = before.copy()
+            total_curvature = float(residuals.curvatures.sum())
             for group in [group for group in self.groups if group.level == level]:
                 if group.is_frozen or (not warm and isinstance(group.family, Refinement)):
                     continue
                 if learns and group.sweeps >= PROBATION_SWEEPS and group.is_idle(total_curvature):
-                    group.withdraw(quadratics)
+                    group.withdraw(residuals)
                     self.groups.remove(group)
                     continue
-                group.update_weights(quadratics)
+                group.update_weights(residuals)
                 if learns:
                     group.update_variance()
-            take_steps(quadratics, units, likelihood.own_scores)
+            likelihood.by_spans(partial(take_steps, before, residuals, units, likelihood))
             if rivalry.any():
                 self.rivalry.refresh()
 
         if warm and self._learns_rivalry:
-            self.rivalry.refresh()
+            if not rivalry.any():  # Otherwise each level has done so.
+                self.rivalry.refresh()
             if learns:
                 self.rivalry.measure_independence()
-            quadratics = likelihood.quadratics(self._units[None], self._sizes[None], self.curvature_cap)
-            self.rivalry.update(quadratics, LONGEST_STEP if learns else 0)
+            self.rivalry.update(likelihood.quadratics(self.curvature_cap), LONGEST_STEP if learns else 0)
 
-        before = self.rates
+        earlier_rates = self.rates
         self.rates = likelihood.rates()
         self._count_impressions()
         errors = np.add.reduceat(self.rates, likelihood.starts[:-1]) - self._log.click_yield
         rmse = np.sqrt(np.average(errors**2, weights=likelihood.impressions))
         self.learning_curve.append(round(float(rmse), 6))
-        return float(self.shown() @ np.abs(self.rates - before))
+        return float(self.shown() @ np.abs(self.rates - earlier_rates))
 
     def _count_impressions(self) -> None:
         likelihood = self.likelihood
         likelihood.impressions[:] = self._counts
         if self._thinning:
-            draws = likelihood.own_scores[:, DRAW] + likelihood.rival_terms[:, DRAW]
+            draws = likelihood.own_scores[DRAW] + likelihood.rival_terms[DRAW]
             likelihood.impressions[:], likelihood.noise[:] = self._thinning.given_kept(
                 likelihood.starts, self._counts, likelihood.rates(), self._plain_noise, draws
             )

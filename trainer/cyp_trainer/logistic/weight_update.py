@@ -6,16 +6,18 @@ runs beside the real fit: the same updates, on weights planted from the prior an
 weight's `DRAW` is its error in that simulation, which is also a draw of its error from the posterior.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from cyp_model.features.families import Family
 from cyp_model.features.fields import Stage, group_of
-from cyp_model.jit import kernel
+from cyp_model.jit import kernel, leaf
 from cyp_trainer.logistic.families import ALWAYS, BIAS, POSITION_BIAS, Banded, Refinement
-from cyp_trainer.logistic.likelihood import CURVATURE, DRAW, DRAW_SLOPE, DRAW_STEP, MEAN, SLOPE, STEP
+from cyp_trainer.logistic.layers import LooseColumns, split_into_layers
+from cyp_trainer.logistic.likelihood import DRAW, MEAN
+from cyp_trainer.logistic.residuals import Residuals
 from cyp_trainer.randomness import random_for
 
 # Where a variance starts. One made-up weight of this variance also steadies a family that has few.
@@ -40,6 +42,15 @@ class UpdateSums(NamedTuple):
     effect: float  # of the squares, each times its curvature
 
 
+class _Beliefs(NamedTuple):
+    """What a step reads and writes."""
+
+    variance: float
+    signs: np.ndarray  # of the weights that the simulation planted
+    weights: np.ndarray
+    curvatures: np.ndarray  # of the likelihood, at each weight's last step
+
+
 class WeightGroup:
     """Weights that share a Gaussian prior.
 
@@ -61,11 +72,9 @@ class WeightGroup:
         self.level = level
         self.name = name
         self.used = np.flatnonzero(wanted & (np.diff(matrix.indptr) > 0))
-        if len(self.used) < matrix.shape[1]:
-            matrix = matrix[:, self.used]
-        self.starts = matrix.indptr.astype(np.int64)
-        self.rows = matrix.indices.astype(np.uint32)
-        self.values = matrix.data.astype(np.float32)
+        self.counts = np.diff(matrix.indptr)[self.used]  # of each weight's rows
+        self._height = matrix.shape[0]
+        self._layers, self._loose = split_into_layers(matrix, self.used)
         self.weights = np.zeros((len(self.used), 2))
         self.precisions = np.zeros(len(self.used))  # from `measure_precisions`
         self.sweeps = 0
@@ -76,12 +85,14 @@ class WeightGroup:
         self._signs = random_for(name, seed).integers(2, size=len(self.used)).astype(np.float32) * 2 - 1
         self._sums = UpdateSums(0, 0, 0, 0, 0)
 
-    def update_weights(self, quadratics: np.ndarray) -> None:
-        """Steps every weight, and adds what that does to each row's score to the steps in `quadratics`."""
+    def update_weights(self, residuals: Residuals) -> None:
+        """Steps every weight, and takes what that does to each row's score from its gaps."""
         self.sweeps += 1
-        self._sums = _update_weights(
-            self.starts, self.rows, self.values, self._signs, self.variance, self.weights, quadratics
-        )
+        beliefs = _Beliefs(self.variance, self._signs, self.weights, np.empty(len(self.used)))
+        for layer in self._layers:
+            layer.close_gaps(_step_all(beliefs, layer.columns, layer.sums(residuals)), residuals)
+        _update_loose(self._loose, beliefs, residuals)
+        self._sums = _sum_up(beliefs)
 
     def update_variance(self) -> None:
         """Scales the variance by how much larger the real weights came out than the simulated ones."""
@@ -103,17 +114,26 @@ class WeightGroup:
         """How far the group moves scores: a sum of squares, weighted by the evidence."""
         return self._sums.effect
 
-    def scores(self, weights: np.ndarray, row_count: int) -> np.ndarray:
+    @property
+    def is_one_hot(self) -> bool:
+        """Whether every row has just one of the weights, with a value of 1."""
+        return len(self._layers) == 1 and not len(self._loose.columns) and (self._layers[0].values == 1).all()
+
+    def scores(self, weights: np.ndarray) -> np.ndarray:
         """What the group would add to the score of each of its rows, with these weights."""
-        return self._matrix(self.values, row_count) @ weights.astype(np.float32)
+        weights = weights.astype(np.float32)
+        scores = self._loose.matrix(self._height) @ weights[self._loose.columns]
+        for columns, places, values in self._layers:
+            scores += values * (weights[columns].take(places) if len(places) else weights[columns])
+        return scores
 
-    def measure_precisions(self, curvatures: np.ndarray) -> None:
-        """Each weight's, given all the others. `curvatures` has one for each row."""
-        self.precisions = 1 / self.variance + curvatures @ self._matrix(self.values**2, len(curvatures))
-
-    def _matrix(self, values: np.ndarray, row_count: int) -> csc_array:
-        entries = (values, self.rows.view(np.int32), self.starts.astype(np.int32))
-        return csc_array(entries, (row_count, len(self.used)))
+    def measure_precisions(self, residuals: Residuals) -> None:
+        """Each weight's, given all the others."""
+        self.precisions = np.full(len(self.used), 1 / self.variance)
+        squares = self._loose._replace(values=self._loose.values**2)
+        self.precisions[squares.columns] += residuals.curvatures @ squares.matrix(self._height)
+        for layer in self._layers:
+            self.precisions[layer.columns] += layer.sums(residuals)[:, 2]
 
     def is_idle(self, total_curvature: float) -> bool:
         """Whether the group does too little to be worth serving."""
@@ -123,55 +143,69 @@ class WeightGroup:
         largest = np.abs(self.weights[:, MEAN]).max(initial=0)
         return bool(self._sums.effect < LEAST_EFFECT**2 * total_curvature and largest < LARGE_WEIGHT)
 
-    def withdraw(self, quadratics: np.ndarray) -> None:
+    def withdraw(self, residuals: Residuals) -> None:
         """Steps every weight back to zero."""
         self.variance = 1e-30
-        self.update_weights(quadratics)
+        self.update_weights(residuals)
+
+
+@leaf
+def _step(
+    beliefs: _Beliefs, column: int, slope: float, draw_slope: float, curvature: float
+) -> tuple[Any, Any]:
+    """Moves one weight and its draw, and returns by how much."""
+    weights = beliefs.weights
+    prior_precision = 1 / beliefs.variance
+    planted = beliefs.signs[column] * np.sqrt(beliefs.variance)
+    posterior_variance = 1 / (prior_precision + curvature)
+    step = np.float32((slope - prior_precision * weights[column, MEAN]) * posterior_variance)
+    draw_step = np.float32(
+        (draw_slope - prior_precision * (planted + weights[column, DRAW])) * posterior_variance
+    )
+    weights[column, MEAN] += step
+    weights[column, DRAW] += draw_step
+    beliefs.curvatures[column] = curvature
+    return step, draw_step
 
 
 @kernel
-def _update_weights(
-    starts: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    signs: np.ndarray,
-    variance: float,
-    weights: np.ndarray,
-    quadratics: np.ndarray,
-) -> UpdateSums:
-    prior_precision = 1 / variance
-    deviation = np.sqrt(variance)
-    squares = simulated_squares = shares = squared_shares = effect = 0.0
-    for column in range(len(weights)):
+def _step_all(beliefs: _Beliefs, columns: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    steps = np.empty((2, len(columns)), np.float32)
+    for n, column in enumerate(columns):
+        steps[MEAN, n], steps[DRAW, n] = _step(beliefs, column, sums[n, 0], sums[n, 1], sums[n, 2])
+    return steps
+
+
+@leaf
+def _update_loose(loose: LooseColumns, beliefs: _Beliefs, residuals: Residuals) -> None:
+    gaps, draw_gaps, curvatures = residuals
+    for n, column in enumerate(loose.columns):
         # Unsigned indices spare Numba its check for negative ones.
-        entries = range(np.uint64(starts[column]), np.uint64(starts[column + 1]))
+        entries = range(np.uint64(loose.starts[n]), np.uint64(loose.starts[n + 1]))
         slope = draw_slope = curvature = 0.0
         for entry in entries:
-            row = rows[entry]
-            value = values[entry]
-            row_curvature = quadratics[row, CURVATURE]
-            slope += value * (quadratics[row, SLOPE] - row_curvature * quadratics[row, STEP])
-            draw_slope += value * (quadratics[row, DRAW_SLOPE] - row_curvature * quadratics[row, DRAW_STEP])
-            curvature += value * value * row_curvature
-
-        planted = signs[column] * deviation
-        posterior_variance = 1 / (prior_precision + curvature)
-        slope -= prior_precision * weights[column, MEAN]
-        draw_slope -= prior_precision * (planted + weights[column, DRAW])
-        step = np.float32(slope * posterior_variance)
-        draw_step = np.float32(draw_slope * posterior_variance)
-        weights[column, MEAN] += step
-        weights[column, DRAW] += draw_step
+            row = loose.rows[entry]
+            weight = loose.values[entry] * curvatures[row]
+            slope += weight * gaps[row]
+            draw_slope += weight * draw_gaps[row]
+            curvature += weight * loose.values[entry]
+        step, draw_step = _step(beliefs, column, slope, draw_slope, curvature)
         for entry in entries:
-            row = rows[entry]
-            value = values[entry]
-            quadratics[row, STEP] += value * step
-            quadratics[row, DRAW_STEP] += value * draw_step
+            row = loose.rows[entry]
+            value = loose.values[entry]
+            gaps[row] -= value * step
+            draw_gaps[row] -= value * draw_step
 
-        share = curvature * posterior_variance
+
+@leaf
+def _sum_up(beliefs: _Beliefs) -> UpdateSums:
+    variance, signs, weights, curvatures = beliefs
+    squares = simulated_squares = shares = squared_shares = effect = 0.0
+    for column in range(len(weights)):
+        share = curvatures[column] / (1 / variance + curvatures[column])
         squares += weights[column, MEAN] ** 2
-        simulated_squares += (planted + weights[column, DRAW]) ** 2
+        simulated_squares += (signs[column] * np.sqrt(variance) + weights[column, DRAW]) ** 2
         shares += share
         squared_shares += share**2
-        effect += curvature * weights[column, MEAN] ** 2
+        effect += curvatures[column] * weights[column, MEAN] ** 2
     return UpdateSums(squares, simulated_squares, shares, squared_shares, effect)

@@ -16,7 +16,7 @@ from cyp_trainer.builder import KeyedRows
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic.conversions.regression import Groundwork
-from cyp_trainer.logistic.design import columns_of
+from cyp_trainer.logistic.design import groups_of
 from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.families import POSITION_BIAS
 from cyp_trainer.logistic.fitting import fitted_families
@@ -77,7 +77,7 @@ def fit_ads(
     popularity = Popularity(examples, encoded, features)
     # With one position, its bias is the intercept.
     features |= encoded.match_features([POSITION_BIAS]) | popularity.features
-    groups = [group for family, own in features.items() for group in columns_of(family, own, encoded, seed)]
+    groups = groups_of(features, encoded, seed)
     solver = Solver(examples, encoded, groups, False, random_for("simulated noise", seed))
     # An ad has one row here, which under the usual cap would take very long to outweigh the priors.
     for cap, sweeps in SWEEPS_BY_CAP.items():

@@ -177,3 +177,23 @@ def test_one_odd_value_does_not_set_the_prior_of_rare_values():
         with_features(log, [{}] * len(rows), [{"brand": brand} for brand in brands], [1] * len(rows))
     )
     assert ranker.rank("q", [["new"]], features={"brand": "odd"}).best.click_yield < 0.3
+
+
+def test_work_that_is_cut_up_gives_the_same_model_on_any_number_of_threads(monkeypatch):
+    log, _ = planted(240, seed=0)
+    whole = fit(log)
+    for span in (
+        "features.matrices.SPAN_ROWS",
+        "logistic.layers.SPAN_ROWS",
+        "logistic.own_columns.boosting.SPAN_SLOTS",
+    ):
+        monkeypatch.setattr(f"cyp_trainer.{span}", 490)
+    monkeypatch.setattr("cyp_trainer.logistic.likelihood.SPAN_LISTS", 100)
+    monkeypatch.setattr("cyp_trainer.features.matrices._BUFFER_SIZE", 700)
+    versions = set()
+    for threads in (1, 3):
+        monkeypatch.setattr("cyp_trainer.threads.thread_count", lambda count=threads: count)
+        cut = fit(log)
+        versions.add(cut.version)
+    assert len(versions) == 1
+    assert cut.score(log.lists).click_rates == pytest.approx(whole.score(log.lists).click_rates, abs=1e-4)

@@ -11,7 +11,7 @@ from scipy.special import xlog1py, xlogy
 
 from cyp_model.features.terms import Target
 from cyp_trainer.delays import failure_share
-from cyp_trainer.logistic.likelihood import DRAW_SLOPE, SLOPE
+from cyp_trainer.logistic.likelihood import Quadratics
 
 MEAN_AS_RATE = 1e-6  # At such rates the logistic is the exponential.
 # Of a value's variance over its squared mean. A log of sums tells little of it, so the top is a likely one.
@@ -32,7 +32,7 @@ class Label(Protocol):
 
     def counts(self, rates: np.ndarray) -> Counts: ...
 
-    def learn_noise(self, quadratics: np.ndarray) -> None:
+    def learn_noise(self, quadratics: Quadratics) -> None:
         """Takes the likelihood around the scores so far."""
 
     def error(self, rates: np.ndarray, slots: np.ndarray) -> float:
@@ -56,7 +56,7 @@ class ConversionLabel:
         failures = self._others * failure_share(rates, self._maturity)
         return Counts(self._conversions, self._conversions + failures)
 
-    def learn_noise(self, quadratics: np.ndarray) -> None:
+    def learn_noise(self, quadratics: Quadratics) -> None:
         """A binomial's noise follows from its rate."""
 
     def error(self, rates: np.ndarray, slots: np.ndarray) -> float:
@@ -89,9 +89,10 @@ class ValueLabel:
         trials = self._conversions / (self._dispersion * rates)
         return Counts(trials * self._ratios * MEAN_AS_RATE, trials)
 
-    def learn_noise(self, quadratics: np.ndarray) -> None:
+    def learn_noise(self, quadratics: Quadratics) -> None:
         """Residuals shrink as a fit follows them. The simulated fit beside it shows by how much."""
-        real, simulated = (quadratics[:, [SLOPE, DRAW_SLOPE]].astype(float) ** 2).sum(axis=0)
+        real = np.square(quadratics.slopes, dtype=float).sum()
+        simulated = np.square(quadratics.draw_slopes, dtype=float).sum()
         factor = np.clip(real / (simulated + 1e-30), 0.5, 2)
         self._dispersion = np.clip(self._dispersion * factor, *DISPERSION_RANGE)
 

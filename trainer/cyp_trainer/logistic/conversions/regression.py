@@ -16,7 +16,7 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.holdout import choose_held_out
 from cyp_trainer.logistic.conversions.labels import Label
-from cyp_trainer.logistic.design import centre, columns_of, fitted_rows
+from cyp_trainer.logistic.design import centre, fitted_rows, groups_of
 from cyp_trainer.logistic.examples import make_examples
 from cyp_trainer.logistic.families import BIAS, POSITION_BIAS
 from cyp_trainer.logistic.likelihood import MEAN
@@ -109,10 +109,8 @@ class LabelRegression:
         return {family: matrix for family, matrix in features.items() if len(matrix.keys)}
 
     def _groups(self, features: dict[Family, FeatureMatrix]) -> list[WeightGroup]:
-        groups = []
-        for family, matrix in features.items():
-            self._keys[family] = matrix.keys
-            groups += columns_of(family, matrix, self._encoded, self._seed)
+        self._keys |= {family: matrix.keys for family, matrix in features.items()}
+        groups = groups_of(features, self._encoded, self._seed)
         for group in groups:
             group.made_up_weights = self._label.made_up_weights
         return groups
@@ -147,7 +145,7 @@ class LabelRegression:
         weights = {}
         for family, keys in self._keys.items():
             groups = [group for group in solver.groups if group.family == family]
-            intercept += sum(centre(group, len(self._encoded.matches.ad)) for group in groups)
+            intercept += sum(map(centre, groups))
             if family == POSITION_BIAS:
                 intercept += groups[0].weights[0, MEAN]
             elif groups:

@@ -31,8 +31,8 @@ LEAST_GAIN = 1e-4  # as a share of the log loss. Trees cost time in every reques
 
 class FittedTrees(NamedTuple):
     arrays: dict[str, np.ndarray]
-    changes: np.ndarray  # (slots,): how far they would move each score in place of the groups
-    mean: float  # of those groups' scores
+    replaced: np.ndarray  # (slots,): the scores of the groups that they stand in for, less their `mean`
+    mean: float
 
 
 class Blend:
@@ -47,14 +47,14 @@ class Blend:
         self.share = 0.0
 
     def trial(self, solver: Solver) -> np.ndarray:
-        """Sets `share` by the held-out lists, and returns each slot's rate under the blend."""
+        """Sets `share` by the held-out lists, and returns each slot's rate, with the blend in theirs."""
         self._trees = self._fit(solver, ~self._held_out)
-        change = self._trees.changes
         held = self._held_out[self._of_slot]
+        change = self._changes(held)
         rates = solver.rates[held]
         shown = self._shown[held]
         curvatures = shown * rates * (1 - rates)
-        centred = change[held] - np.average(change[held], weights=curvatures + 1e-30)
+        centred = change - np.average(change, weights=curvatures + 1e-30)
         slope = centred @ (self._clicks[held] - shown * rates)
         curvature = centred**2 @ curvatures
         precision = 1 / SHARE_DEVIATION**2
@@ -62,7 +62,9 @@ class Blend:
         loss = -shown @ (rates * np.log(rates + 1e-30) + (1 - rates) * np.log(1 - rates + 1e-30))
         if curvature * share**2 / 2 > LEAST_GAIN * loss:
             self.share = share
-        return expit(solver.likelihood.scores() + self.share * change)
+        rates = solver.rates.copy()
+        rates[held] = expit(solver.likelihood.scores()[held] + self.share * change)
+        return rates
 
     def refit(self, solver: Solver) -> None:
         """On every list."""
@@ -76,20 +78,25 @@ class Blend:
         """Gives the builder the trees, and takes their share from the groups. Returns the bias's shift."""
         if not self.share:
             return 0.0
-        builder.trees, change, mean = self._trees
+        builder.trees = self._trees.arrays
         for group in self._replaced(solver):
             group.weights[:, MEAN] *= 1 - self.share
-        rates = expit(solver.likelihood.scores() + self.share * change)
+        rates = expit(solver.likelihood.scores() + self.share * self._changes(slice(None)))
         level = self._shown @ (solver.rates - rates) / (self._shown @ (rates * (1 - rates)))
-        return self.share * mean + level
+        return self.share * self._trees.mean + level
 
     def _fit(self, solver: Solver, lists: np.ndarray) -> FittedTrees:
         replaced = solver.scores_from(self._replaced(solver))
         mean = float(replaced.mean())
-        trees = self._booster.fit(solver.likelihood.scores() - replaced + mean, lists)
+        replaced -= mean
+        return FittedTrees(self._booster.fit(solver.likelihood.scores() - replaced, lists), replaced, mean)
+
+    def _changes(self, slots: np.ndarray | slice) -> np.ndarray:
+        """How far the trees would move these slots' scores, in place of the groups."""
+        trees, replaced, _ = self._trees
         if not len(trees["tree_leaves"]):
-            return FittedTrees(trees, np.zeros(len(replaced)), 0.0)
-        return FittedTrees(trees, self._booster.scores(trees) + mean - replaced, mean)
+            return np.zeros_like(replaced[slots])
+        return self._booster.scores(trees, slots) - replaced[slots]
 
     def _replaced(self, solver: Solver) -> list[WeightGroup]:
         """The groups that trees could stand in for."""

@@ -1,5 +1,6 @@
 """Fits small boosted trees to a user's columns with LightGBM, and lays them out for the scorer."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,16 @@ from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import clicks_by_slot
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.randomness import random_for
+from cyp_trainer.threads import side_by_side, spans
 
 DEPTH = 4
 FOLDS = 4
-LARGE_FOLD = 25_000  # slots. One such fold is enough to find the number of trees.
+LARGE_FOLD = 25_000  # slots. One such fold finds the number of trees, and the first fit does without it.
 MAX_TREES = 150
 PATIENCE = 15
 LEAST_FOLD = 250  # slots
 MAX_ROWS = 200_000
+SPAN_SLOTS = 40_000
 MAX_CATEGORIES = 12  # of a column: its commonest values are inputs, if they have this share of the slots
 LEAST_CATEGORY_SHARE = 0.02
 _SETTINGS = {
@@ -32,7 +35,7 @@ _SETTINGS = {
     "max_bin": 127,
     "deterministic": True,
     "force_col_wise": True,
-    "num_threads": 1,
+    "num_threads": 1,  # More would spin, and take many times as long on a busy machine.
     "verbose": -1,
 }
 
@@ -50,7 +53,7 @@ class Booster:
         columns = log.lists.schema.features
         rng = random_for("trees", seed)
         clicks = clicks_by_slot(log)
-        self._values = np.column_stack([encoded.tree_inputs_of(column) for column in columns])
+        self._values = np.column_stack(side_by_side(encoded.tree_inputs_of, columns))
         self._slots, weights = _sample(clicks > 0, rng)
         self._lists = log.lists.list_of_slot[self._slots]
         self._folds = rng.integers(FOLDS, size=len(log))[self._lists]
@@ -82,19 +85,31 @@ class Booster:
         )
         if not self._count:
             splits = [(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in range(FOLDS)]
-            if len(splits[0][1]) >= LARGE_FOLD:
-                splits = splits[:1]
+            is_large = len(splits[0][1]) >= LARGE_FOLD
             stop = lightgbm.early_stopping(PATIENCE, verbose=False)
-            losses = lightgbm.cv(self._settings, data, MAX_TREES, splits, callbacks=[stop])
-            self._count = len(losses["valid cross_entropy-mean"])
+            tried: Any = lightgbm.cv(
+                self._settings,
+                data,
+                MAX_TREES,
+                splits[:1] if is_large else splits,
+                callbacks=[stop],
+                return_cvbooster=True,
+            )
+            self._count = len(tried["valid cross_entropy-mean"])
+            if is_large:
+                return self._arrays(tried["cvbooster"].boosters[0])
         return self._arrays(lightgbm.train(self._settings, data, self._count))
 
-    def scores(self, trees: dict[str, np.ndarray]) -> np.ndarray:
-        """(slots,), by the scorer's own kernel."""
-        return _score_all(trees["tree_splits"], trees["tree_leaves"], self._values)
+    def scores(self, trees: dict[str, np.ndarray], slots: np.ndarray | slice) -> np.ndarray:
+        """Of these slots, by the scorer's own kernel."""
+        values = self._values[slots]
+        runs = [values[first:last] for first, last in spans(len(values), SPAN_SLOTS)]
+        return np.concatenate(
+            side_by_side(partial(_score_all, trees["tree_splits"], trees["tree_leaves"]), runs)
+        )
 
     def _arrays(self, booster: Any) -> dict[str, np.ndarray]:
-        trees = booster.dump_model()["tree_info"]
+        trees = booster.dump_model(self._count)["tree_info"]
         splits = np.zeros((len(trees), 2**DEPTH - 1, 4))
         leaves = np.zeros((len(trees), 2**DEPTH), np.float32)
         for n, tree in enumerate(trees):

@@ -1,6 +1,7 @@
 """The steps that a user's own columns add to the fit."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from cyp_trainer.logistic.own_columns.main_effects import SAMPLE
 from cyp_trainer.logistic.own_columns.worth import groups_reading, held_out_worth
 from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.settings import Feature, Settings
+from cyp_trainer.threads import side_by_side
 
 
 class OwnColumnsFit:
@@ -48,16 +50,16 @@ class OwnColumnsFit:
             for column in self._columns
         }
         own = sorted(effects, key=effects.__getitem__, reverse=True)
-        crosses = find_crosses(self._fields, own, self._encoded.lists.position, solver.slot_quadratics())
+        crosses = find_crosses(self._fields, own, self._encoded, solver.slot_quadratics())
         self._fields.clear()
         return sorted(crosses, key=lambda family: family.stage)
 
     def measure_worth(self, solver: Solver) -> None:
         """Call it while the held-out lists are still held out."""
-        for column in self._columns:
-            self._worth[column.name] = held_out_worth(
-                self._examples, solver, groups_reading(solver, column.name)
-            )
+        names = [column.name for column in self._columns]
+        groups = [groups_reading(solver, name) for name in names]
+        worths = side_by_side(partial(held_out_worth, self._examples, solver), groups)
+        self._worth = dict(zip(names, worths, strict=True))
 
     def describe(self) -> list[dict[str, Any]]:
         """The manifest's `features`."""
@@ -67,7 +69,7 @@ class OwnColumnsFit:
         impressions = log.impressions[log.lists.list_of_slot[slots]]
         described = []
         for column in self._columns:
-            values = self._encoded.values_of(column)[slots]
+            values = self._encoded.values_of(column, slots)
             distribution = Distribution.of(values, impressions, column.encoding == Encoding.NUMBER)
             described.append(
                 {

@@ -47,4 +47,4 @@ def start_slopes(solver: Solver, log: ClickLog, rows: np.ndarray) -> None:
         group.variance = max(group.variance, slope**2 / 2)
     solver.position_prior = PositionPrior(fitted[0], max(fitted[1], 0))
     scores = solver.position_prior.scores(position) + solver.scores_from(groups)
-    solver.likelihood.own_scores[:, MEAN] = scores
+    solver.likelihood.own_scores[MEAN] = scores
