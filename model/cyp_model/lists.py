@@ -68,7 +68,9 @@ class Lists:
     @property
     def rank(self) -> np.ndarray:
         """How many ads of its list come before each slot."""
-        return np.arange(len(self.ad)) - np.repeat(self.starts[:-1], self.depth)
+        rank = np.arange(len(self.ad))
+        rank -= np.repeat(self.starts[:-1], self.depth)
+        return rank
 
     @property
     def position(self) -> np.ndarray:

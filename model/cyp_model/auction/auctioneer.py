@@ -1,5 +1,7 @@
 """A request's auction: who may be shown, and what each ad pays."""
 
+from functools import cached_property
+
 import numpy as np
 
 from cyp_model.auction.alternatives import alternatives
@@ -22,8 +24,11 @@ class Auctioneer:
         self._reserves = _reserves(encoded, auction.reserve)
         self._click_values = objective.click_values
         self._floors = objective.click_values_at(self._reserves)
-        self._unpaid = objective.click_values_at(np.zeros(encoded.ad_count))
         self.eligible = objective.bids >= self._reserves
+
+    @cached_property
+    def _unpaid(self) -> np.ndarray:
+        return self._objective.click_values_at(np.zeros(self._encoded.ad_count))
 
     def price_lists(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The request's lists' scores, with -inf where an ad may not be shown, and the prices."""
@@ -74,7 +79,7 @@ class Auctioneer:
             values = vcg_values(choices, self._click_values, self._unpaid[best], withdraws)
         else:
             values = second_price_values(choices, self._click_values, floors)
-        premiums = (np.clip(values, floors, ceilings) - floors) / self._objective.mix.revenue
+        premiums = (values.clip(floors, ceilings) - floors) / self._objective.mix.revenue
         return self._or_reserves(best, np.minimum(self._reserves[best] + premiums, bids))
 
     def _or_reserves(self, best: np.ndarray, prices_in_best: np.ndarray) -> np.ndarray:

@@ -7,11 +7,13 @@ import numpy as np
 from cyp_model.errors import RequestError
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.index import number_keys
+from cyp_model.limits import MAX_DEPTH
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposeRequest
 from cyp_model.schema.domains import host_of
 
 OPEN = -1
+_NO_PINS = np.full(MAX_DEPTH, OPEN)
 _MAX_LABELS = 16  # of a blocked domain
 
 
@@ -52,7 +54,7 @@ def rules_of(
         free = free[encoded.relevant()[free]]
 
     pins = request.pinned or {}
-    pinned = np.full(max_depth, OPEN)
+    pinned = _NO_PINS[:max_depth].copy()
     for ad, position in pins.items():
         if ad not in encoded.ids:
             raise infeasible(f"the pinned ad {ad!r} is not a candidate; add it", "pinned")

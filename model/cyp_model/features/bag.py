@@ -1,6 +1,7 @@
 """The bag of features: scratch space that holds the fields of one search and one ad, and crosses them.
 
-Kernels add 0 to a `Field` to make it an integer that can index an array.
+Kernels add 0 to a `Field` to make it an integer that can index an array. An unsigned index spares
+the test for a negative one.
 """
 
 from typing import Any, NamedTuple
@@ -25,17 +26,17 @@ class Bag(NamedTuple):
 
 @leaf
 def clear(bag: Bag, field: Any) -> None:
-    bag.ends[field + 0] = FIELD_STARTS[field + 0]
+    bag.ends[np.uint64(field + 0)] = FIELD_STARTS[np.uint64(field + 0)]
 
 
 @leaf
 def put(bag: Bag, field: Any, key: Any, value: Any) -> None:
     """Adds an entry to the field, unless it is full."""
-    end = bag.ends[field + 0]
-    if end < FIELD_STARTS[field + 1]:
-        bag.keys[end] = key
-        bag.values[end] = value
-        bag.ends[field + 0] = end + 1
+    end = bag.ends[np.uint64(field + 0)]
+    if end < FIELD_STARTS[np.uint64(field + 1)]:
+        bag.keys[np.uint64(end)] = key
+        bag.values[np.uint64(end)] = value
+        bag.ends[np.uint64(field + 0)] = end + 1
 
 
 @leaf
@@ -51,7 +52,6 @@ def put_bin(bag: Bag, field: Any, number: float, edges: np.ndarray) -> int:
 
 @leaf
 def entries(bag: Bag, field: Any) -> range:
-    # Unsigned indices spare each read a test for a negative one.
     return range(np.uint64(FIELD_STARTS[np.uint64(field + 0)]), np.uint64(bag.ends[np.uint64(field + 0)]))
 
 

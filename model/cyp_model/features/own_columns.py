@@ -42,7 +42,7 @@ COLUMN = np.dtype(
         ("mean", "f8"),  # These and the knots are on the scale.
         ("deviation", "f8"),
         ("steps", "i8"),  # between its knots
-        ("knots", "f8", FINE_STEPS + 1),
+        ("knots", "f8", FINE_STEPS + 1),  # then infinity
     ]
 )
 
@@ -53,6 +53,7 @@ def compile_columns(
     """A row of COLUMN for each. `scales` has the fields of each number's row, by name."""
     rows = np.zeros(len(columns), COLUMN)
     rows["deviation"] = 1  # A number with no scale counts as 0.
+    rows["knots"][:, 1:] = np.inf
     for row, column, start in zip(rows, columns, value_starts(columns), strict=True):
         row["placeholder"] = scales.get(column.name, {}).get("placeholder", np.nan)
         row["encoding"] = column.encoding
@@ -95,8 +96,9 @@ def _put_number(bag: Bag, field: int, column: Any, number: float, wanted: np.nda
     if column.steps and (wanted[field + View.COARSE] or wanted[field + View.FINE]):
         knots = column.knots
         below = 0
-        for step in range(1, column.steps):
+        for step in range(1, FINE_STEPS + 1):  # A loop of a fixed length uses SIMD.
             below += scaled >= knots[step]
+        below = min(below, column.steps - 1)
         place = below + min(max((scaled - knots[below]) / (knots[below + 1] - knots[below]), 0.0), 1.0)
         _put_curve(bag, field + View.FINE, place, column.steps)
         _put_curve(bag, field + View.COARSE, place * COARSE_STEPS / column.steps, COARSE_STEPS)

@@ -1,6 +1,6 @@
 """A decision as a row of a click log, and the way back from the row to its request."""
 
-import uuid
+import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -36,12 +36,12 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) ->
     moment = with_zone(request.time or datetime.fromtimestamp(encoded.time, UTC))
     context: dict[str, Any] = {name: _text(getattr(request, name)) for name in _CONTEXT}
     row = LogRow(
-        request_id=_text(request.request_id) or uuid.uuid4().hex,
+        request_id=_text(request.request_id) or secrets.token_hex(16),
         time=datetime.combine(moment.date(), moment.timetz()),  # msgspec encodes no subclass.
         query=request.query,
         features=request.features,
         ads=shown.ads,
-        ad_texts=_sent_texts(request.ads, shown.ads) if request.ads else None,
+        ad_texts=_sent_texts(encoded.ads_with_text, shown.ads) if encoded.ads_with_text else None,
         click_rates=shown.click_rates,
         propensity=drawn.propensity if drawn else 1.0,
         ad_propensities=drawn.ad_propensities() if drawn else None,
@@ -60,10 +60,9 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) ->
         row.offered_positions = request.positions if len(request.positions) > len(shown.ads) else None
     sent = features_by_ad(request)
     if sent:
-        row.ad_features = [sent.get(ad, {}) for ad in shown.ads]
-        row.offered_features = {
-            ad: sent[ad] for ad in encoded.ids if ad in sent and ad not in shown.ads
-        } or None
+        offered = _of_offered(encoded, sent) or {}
+        row.ad_features = [offered.pop(ad, {}) for ad in shown.ads]
+        row.offered_features = offered or None
     if isinstance(request, RankRequest):
         row.lists = [list(map(str, ads)) for ads in request.lists]
     elif isinstance(request, ComposeRequest):
@@ -100,10 +99,12 @@ def _logged_auction(encoded: EncodedRequest, auction: Auction) -> LoggedAuction:
     return LoggedAuction(rule=rule, reserve=auction.reserve or 0.0)
 
 
-def _of_offered(encoded: EncodedRequest, by_ad: dict[str, float] | None) -> dict[str, float] | None:
+def _of_offered(encoded: EncodedRequest, by_ad: dict[str, Any] | None) -> dict[str, Any] | None:
     """Leaves out the ads that the request does not offer."""
     if not by_ad:
         return None
+    if list(by_ad) == encoded.ids:
+        return by_ad
     return {ad: by_ad[ad] for ad in encoded.ids if ad in by_ad} or None
 
 

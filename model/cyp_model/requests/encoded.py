@@ -27,11 +27,12 @@ from cyp_model.requests.moment import with_zone
 from cyp_model.requests.numbering import NumberedAds, number_ads, pack_ids
 from cyp_model.requests.own_features import RequestFeatures
 from cyp_model.schema.text import normalise
-from cyp_model.scoring.ads import NO_GAPS, ScoredAds, add_up_terms, find_records
+from cyp_model.scoring.ads import NO_GAPS, ScoredAds, find_records
 from cyp_model.scoring.conversions import Prospects, prospects_of
 from cyp_model.scoring.lists import new_scorer, score_all
 from cyp_model.scoring.relevance import relevances
 from cyp_model.scoring.snapshot import Snapshot
+from cyp_model.scoring.term_sums import add_up_terms
 
 _SOUND, _HAS_INTEGERS, _TOO_DEEP, _TOO_MANY_ADS, _REPEATED_AD = range(5)
 _features = attrgetter("features")
@@ -66,6 +67,7 @@ class EncodedRequest:
             features = self.features = RequestFeatures(snapshot, request)
             values = (features.request_values, features.ad_keys, features.ad_values)
             ads = features.ads_with_text
+        self.ads_with_text = ads
         sent_records = snapshot.encoder.encode(ads) if ads else b""
         self._inputs = (search_text(request.query, context_of(request)), self.time, sent_records, *values)
         detailed = is_pool or snapshot.has_conversions or request.has_options()

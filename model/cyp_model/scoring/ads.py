@@ -1,27 +1,22 @@
-"""The first steps of scoring: encode each ad once, find the records that a request names, give them terms."""
+"""The first steps of scoring: encode each ad once, and find the records that a request names."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cyp_model.features.ad import describe_ad, put_record
-from cyp_model.features.arrays import ModelArrays, families_at
+from cyp_model.features.arrays import ModelArrays
 from cyp_model.features.fields import Stage
-from cyp_model.features.match import describe_match, prefetch_matches, query_is_unseen
-from cyp_model.features.own_columns import complete_values
 from cyp_model.features.records import COLD, AdRecords, new_records, pack_records, unpack
 from cyp_model.features.scratch import new_scratch
-from cyp_model.features.search import describe_search
-from cyp_model.features.terms import IS_BRAND, SLOT, TEXT_MATCH
+from cyp_model.features.terms import SLOT
 from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.kernels.box import Box
 from cyp_model.kernels.hashing import pack
 from cyp_model.kernels.index import find, find_all, new_key_table, place_among
 from cyp_model.kernels.intrinsics import prefetch
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.scoring.block import MAX_LANES, clear_lanes, copy_to_all_lanes, copy_to_lane, new_block
-from cyp_model.scoring.dense import add_dense_weights
-from cyp_model.scoring.lookups import add_overlay, flush, new_queue, queue_matches, queue_weights
+from cyp_model.scoring.lookups import flush, new_queue, queue_weights
 from cyp_model.scoring.pairs import word_likeness
 
 NO_GAPS = np.arange(MAX_DEPTH)
@@ -118,53 +113,3 @@ def stored_numbers(boxed: Any, keys: np.ndarray) -> np.ndarray:
         unpack(model.ad_records, max(numbers[n], 0), one, ZERO)
         numbers[n] = one.records[0].number
     return numbers
-
-
-@kernel
-def add_up_terms(
-    model: ModelArrays,
-    text: np.ndarray,
-    time: int,
-    request_values: np.ndarray,
-    ads: AdRecords,
-    values: np.ndarray,
-) -> tuple[np.ndarray, bool]:
-    """The terms of `ads`, then the search's own; and whether training never saw the query.
-
-    `values` has a row for each ad. What it lacks is filled in from the model.
-    """
-    count = len(ads.records)
-    width = model.layout.term_count
-    terms = np.zeros((count + 1, width), np.float32)
-    scratch = new_scratch(len(model.wanted))
-    queue = new_queue(terms)
-    describe_search(model, scratch, text, time, request_values)
-    prefetch_matches(model, scratch.bag, ads.records)
-    queue_weights(model, Stage.SEARCH, scratch.bag, queue, count * width)
-    block = new_block(len(model.wanted), min(count, MAX_LANES))
-    copy_to_all_lanes(scratch.bag, model.search_fields, block)
-    for first in range(0, count, MAX_LANES):
-        last = min(first + MAX_LANES, count)
-        clear_lanes(block, model.ad_fields)
-        for row in range(first, last):
-            complete_values(model, ads.records[row], values[row])
-            terms[row, IS_BRAND], terms[row, TEXT_MATCH] = describe_match(
-                model, scratch, ads, row, values[row], ZERO
-            )
-            copy_to_lane(scratch.bag, model.ad_fields, block, row - first)
-        add_dense_weights(model, block, terms[first:last])
-        add_overlay(model, block, terms[first:last])
-        queue_matches(model, block, queue, first, last - first)
-    flush(model, queue)
-
-    # Records hold the sums of the ad stage. An explanation leaves that stage out to see the others alone.
-    recorded = ads.terms.shape[1] if len(families_at(model, Stage.AD)) else 0
-    first_recorded = SLOT - model.layout.conversion_terms
-    shared = terms[count]
-    for row in range(count):
-        own = terms[row]
-        for k in range(width):
-            own[k] += shared[k]
-        for k in range(recorded):
-            own[first_recorded + k] += ads.terms[row, k]
-    return terms, query_is_unseen(model, scratch.bag)

@@ -12,17 +12,18 @@ from cyp_model.ads import Ad
 from cyp_model.features.fields import Field
 from cyp_model.features.records import AdRecords, new_records
 from cyp_model.features.terms import CONVERSION, CONVERSION_TERMS
-from cyp_model.jit import ZERO, kernel
+from cyp_model.jit import ZERO, kernel, subroutine
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import NO_TIME, Lists, Predictions
-from cyp_model.scoring.ads import add_up_terms
 from cyp_model.scoring.conversions import prospects_of
 from cyp_model.scoring.editions import Editions, edited
-from cyp_model.scoring.lists import lay_out, new_scorer, score_list
+from cyp_model.scoring.lists import ListScorer, lay_out, new_scorer, score_list
 from cyp_model.scoring.searches import Searches, group_searches
 from cyp_model.scoring.snapshot import Snapshot
+from cyp_model.scoring.term_sums import add_matches, new_sums, start_search
 
 _SLOTS_PER_TASK = 200_000  # This bounds the memory for their values.
+_MATCHES_AT_ONCE = 64  # Small searches share their scratch space, which costs more to make than to use.
 
 
 class SlotBatch(NamedTuple):
@@ -33,6 +34,14 @@ class SlotBatch(NamedTuple):
     ad: np.ndarray  # (slots,)
     position: np.ndarray  # (slots,)
     values: np.ndarray  # (slots, width): the own values that the log or the caller gave
+
+
+class _Matches(NamedTuple):
+    """Slots share a match where an ad comes again under a search, with the same values."""
+
+    of_slot: np.ndarray
+    heads: np.ndarray  # a slot of each match
+    firsts: np.ndarray  # (searches + 1,): each search's first match
 
 
 def score_batch(snapshot: Snapshot, lists: Lists, sent: Mapping[str, Ad], now: int) -> Predictions:
@@ -98,54 +107,72 @@ def _score_searches(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The yields, rates and conversion terms of `batch`, which has the lists of a span of the searches."""
     model = boxed.content
+    first_lists = searches.first_lists[span[0] : span[1] + 1] - searches.first_lists[span[0]]
+    matches = _number_matches(batch, first_lists, len(ads.records))
+    conversion_terms = np.empty((len(batch.ad), model.layout.conversion_terms), np.float32)
+    results = (np.empty(len(batch.starts) - 1), np.empty(len(batch.ad)), conversion_terms)
     texts = searches.texts
-    starts = batch.starts
-    click_yields = np.empty(len(starts) - 1)
-    rates = np.empty(len(batch.ad))
-    conversion_terms = np.empty((len(rates), model.layout.conversion_terms), np.float32)
-    latest_row = np.zeros(len(ads.records), np.int64)
     no_gaps = np.arange(MAX_DEPTH)
-    for search in range(span[0], span[1]):
-        first = searches.first_lists[search] - searches.first_lists[span[0]]
-        last = searches.first_lists[search + 1] - searches.first_lists[span[0]]
-        rows, heads = _number_matches(batch, starts[first], starts[last], latest_row)
-        own_ads, values = _gather(model.layout, ads, batch, heads)
-        text = texts.data[texts.starts[searches.text[search]] : texts.starts[searches.text[search] + 1]]
-        terms, _ = add_up_terms(model, text, searches.times[search], searches.values[search], own_ads, values)
-        scorer = new_scorer(model, own_ads.records, terms, no_gaps)
+    first = ZERO
+    while first < len(first_lists) - 1:
+        base = matches.firsts[first]
+        last = min(np.searchsorted(matches.firsts, base + _MATCHES_AT_ONCE), len(first_lists) - 1)
+        own_ads, values = _gather(model.layout, ads, batch, matches.heads[base : matches.firsts[last]])
+        sums = new_sums(model, len(values))
+        scorer = new_scorer(model, own_ads.records, sums.terms, no_gaps)
         for n in range(first, last):
-            lay_out(scorer, batch.position[starts[n] : starts[n + 1]], batch.unlisted[n])
-            click_yields[n] = score_list(
-                scorer, rows[starts[n] - starts[first] : starts[n + 1] - starts[first]]
+            search = span[0] + n
+            text = texts.data[texts.starts[searches.text[search]] : texts.starts[searches.text[search] + 1]]
+            start_search(model, sums, text, searches.times[search], searches.values[search])
+            add_matches(model, sums, own_ads, values, matches.firsts[n] - base, matches.firsts[n + 1] - base)
+            _score_lists(
+                scorer, batch, range(first_lists[n], first_lists[n + 1]), matches.of_slot, base, results
             )
-            for slot in range(starts[n], starts[n + 1]):
-                rates[slot] = scorer.rates[slot - starts[n]]
-                for k in range(conversion_terms.shape[1]):
-                    conversion_terms[slot, k] = terms[rows[slot - starts[first]], CONVERSION + k]
-    return click_yields, rates, conversion_terms
+        first = last
+    return results
+
+
+@subroutine
+def _score_lists(
+    scorer: ListScorer, batch: SlotBatch, lists: range, matches: np.ndarray, base: int, results: tuple
+) -> None:
+    """`matches` has each slot's, and `base` is that of the scorer's first row."""
+    click_yields, rates, conversion_terms = results
+    for n in lists:
+        first = batch.starts[n]
+        rows = matches[first : batch.starts[n + 1]]
+        for rank in range(len(rows)):
+            rows[rank] -= base
+        lay_out(scorer, batch.position[first : first + len(rows)], batch.unlisted[n])
+        click_yields[n] = score_list(scorer, rows)
+        for rank, row in enumerate(rows):
+            rates[first + rank] = scorer.rates[rank]
+            for k in range(conversion_terms.shape[1]):
+                conversion_terms[first + rank, k] = scorer.terms[row, CONVERSION + k]
 
 
 @kernel
-def _number_matches(batch: SlotBatch, first: int, last: int, latest_row: np.ndarray) -> tuple:
-    """A row for each of these slots, shared where an ad comes again with its values; and a slot of each row.
-
-    `latest_row` is by ad. Its entries are checked before they are believed, so it is never cleared.
-    """
-    rows = np.empty(last - first, np.int64)
-    heads = np.empty(last - first, np.int64)
+def _number_matches(batch: SlotBatch, first_lists: np.ndarray, ad_count: int) -> _Matches:
+    matches = _Matches(
+        np.empty(len(batch.ad), np.int64), np.empty(len(batch.ad), np.int64), np.zeros_like(first_lists)
+    )
+    of_slot, heads, firsts = matches
+    latest = np.full(ad_count, -1)  # each ad's match
     bits = batch.values.view(np.uint64)
     count = ZERO
-    for slot in range(first, last):
-        row = latest_row[batch.ad[slot]]
-        is_repeat = row < count and batch.ad[heads[row]] == batch.ad[slot]
-        for n in range(bits.shape[1]):
-            is_repeat = is_repeat and bits[heads[row], n] == bits[slot, n]
-        if not is_repeat:
-            row = latest_row[batch.ad[slot]] = count
-            heads[row] = slot
-            count += 1
-        rows[slot - first] = row
-    return rows, heads[:count]
+    for search in range(len(first_lists) - 1):
+        for slot in range(batch.starts[first_lists[search]], batch.starts[first_lists[search + 1]]):
+            match = latest[batch.ad[slot]]
+            is_repeat = match >= firsts[search]
+            for n in range(bits.shape[1]):
+                is_repeat = is_repeat and bits[heads[match], n] == bits[slot, n]
+            if not is_repeat:
+                match = latest[batch.ad[slot]] = count
+                heads[match] = slot
+                count += 1
+            of_slot[slot] = match
+        firsts[search + 1] = count
+    return matches
 
 
 @kernel

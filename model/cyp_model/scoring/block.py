@@ -40,10 +40,17 @@ def new_block(field_count: int, lanes: int) -> Block:
 
 
 @leaf
+def narrowed(block: Block, lanes: int) -> Block:
+    """The same memory, of which loops go over at most so many lanes."""
+    keys, values, ends, lane_ends, crossed_keys, crossed_values = block
+    return Block(keys, values, ends, lane_ends, crossed_keys[:lanes], crossed_values[:lanes])
+
+
+@leaf
 def copy_to_all_lanes(bag: Bag, fields: np.ndarray, block: Block) -> None:
     for field in fields:
         block.ends[field] = bag.ends[field]
-        for lane in range(block.keys.shape[1]):
+        for lane in range(len(block.crossed_keys)):
             block.lane_ends[field, lane] = bag.ends[field]
         for entry in entries(bag, field):
             _fill(block, entry, bag.keys[entry], bag.values[entry])
@@ -69,7 +76,7 @@ def copy_to_lane(bag: Bag, fields: np.ndarray, block: Block, lane: int) -> None:
 
 @leaf
 def _fill(block: Block, entry: int, key: np.uint64, value: np.float32) -> None:
-    for lane in range(block.keys.shape[1]):
+    for lane in range(len(block.crossed_keys)):
         block.keys[entry, lane] = key
         block.values[entry, lane] = value
 

@@ -12,8 +12,9 @@ from cyp_model.features.search import describe_search
 from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.kernels.hashing import Strings
 from cyp_model.limits import MAX_DEPTH
-from cyp_model.scoring.ads import add_up_terms, find_records
+from cyp_model.scoring.ads import find_records
 from cyp_model.scoring.lists import lay_out, new_scorer, score_list
+from cyp_model.scoring.term_sums import add_up_terms
 
 
 class ShownLists(NamedTuple):

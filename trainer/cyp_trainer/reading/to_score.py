@@ -97,12 +97,16 @@ def _to_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> Lists:
 def _slots_of_lists(work: Workspace, survey: rows.Survey, table: pa.Table) -> InputSlots:
     request_id = ["request_id"] if "request_id" in survey.columns else []
     lists = _to_lists(work, survey, table)
-    whole = arrays.to_lists(table) if work.counts["cut_slots"] else lists
+    whole = lists
+    slot = np.arange(len(lists.ad))
+    if work.counts["cut_slots"]:
+        whole = arrays.to_lists(table)
+        is_kept = whole.rank < work.options.max_depth
+        slot = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
     ids = table.select([*request_id, "query"]).take(whole.list_of_slot)
     ids = ids.append_column("position", pa.array(whole.position + 1))
     ids = ids.append_column("ad_id", pc.list_flatten(table["ads"]))
-    is_kept = whole.rank < work.options.max_depth
-    return InputSlots(lists, ids, np.where(is_kept, np.cumsum(is_kept) - 1, -1))
+    return InputSlots(lists, ids, slot)
 
 
 def _slots_of_ads(work: Workspace, survey: rows.Survey) -> InputSlots:

@@ -30,7 +30,8 @@ def tidy_lists(work: Workspace, survey: Survey) -> pa.Table | None:
     values = survey.slot_values(work.options)
     rows = work.database.sql(f"""
         SELECT {identifiers(["request_id", *of_request, "ad_id", *values])}, least(clicks, 1) AS clicks,
-            position + {1 - survey.first_position} AS position, {INPUT_ROW} AS input_rows
+            position + {1 - survey.first_position} AS position, {INPUT_ROW} AS input_rows,
+            hash(request_id) AS id_hash
         FROM per_ad
     """)
     parts = []
@@ -48,6 +49,7 @@ def tidy_lists(work: Workspace, survey: Survey) -> pa.Table | None:
     lists = pa.Table.from_batches(parts)
     if _has_an_id_twice(lists) or _has_stray_click(lists):
         return None
+    lists = lists.drop_columns("id_hash")
     if work.options.has_window:
         return work.database.from_arrow(lists).filter(window(work.options)).to_arrow_table()
     return lists
@@ -88,7 +90,7 @@ def _is_tidy(batch: pa.RecordBatch, starts: np.ndarray, of_request: list[str], m
 def _as_lists(
     batch: pa.RecordBatch, starts: np.ndarray, of_request: list[str], values: list[str]
 ) -> pa.RecordBatch:
-    lists = {name: batch[name].take(starts[:-1]) for name in ("request_id", *of_request)}
+    lists = {name: batch[name].take(starts[:-1]) for name in ("request_id", "id_hash", *of_request)}
     lists["impressions"] = pa.array(np.ones(len(starts) - 1, np.int64))
     by_slot = {"ads": "ad_id", "positions": "position", "clicks": "clicks"} | {name: name for name in values}
     for name, column in by_slot.items():
@@ -97,13 +99,14 @@ def _as_lists(
 
 
 def _has_an_id_twice(lists: pa.Table | pa.RecordBatch) -> bool:
-    return bool(pc.count_distinct(lists["request_id"]).as_py() < len(lists))
+    """Sorting hashes is far quicker than counting strings. Two ids with one hash only cost the short cut."""
+    return not np.diff(np.sort(lists["id_hash"].to_numpy())).all()
 
 
 def _has_stray_click(lists: pa.Table) -> bool:
     """Whether a request has only clicks, and begins where no other does. Its impression may be missing."""
     top = pc.list_element(lists["positions"], 0).to_numpy()
-    request = pc.list_parent_indices(lists["clicks"]).to_numpy()
-    has_skip = np.zeros(len(lists), bool)
-    has_skip[request[pc.list_flatten(lists["clicks"]).to_numpy() == 0]] = True
-    return not np.isin(top[~has_skip], [top.min(), *np.unique(top[has_skip])]).all()
+    has_skip = np.concatenate(
+        [np.minimum.reduceat(own.values.to_numpy(), own.offsets[:-1]) == 0 for own in lists["clicks"].chunks]
+    )
+    return not np.isin(top[~has_skip], [top.min(), *pc.unique(top[has_skip]).to_pylist()]).all()

@@ -37,10 +37,11 @@ def to_lists(table: pa.Table) -> Lists:
 def _stated_position(table: pa.Table, lists: Lists) -> np.ndarray | None:
     if "positions" not in table.column_names:
         return None
-    position = lists.rank.astype(np.int32)
+    rank = lists.rank
+    position = rank.astype(np.int32)
     is_stated = np.repeat(table["positions"].is_valid().to_numpy(), lists.depth)
     position[is_stated] = pc.list_flatten(table["positions"]).to_numpy() - 1
-    return None if (position == lists.rank).all() else np.minimum(position, MAX_POSITION - 1)
+    return None if (position == rank).all() else np.minimum(position, MAX_POSITION - 1)
 
 
 def _stated_depth(table: pa.Table, depth: np.ndarray) -> np.ndarray | None:

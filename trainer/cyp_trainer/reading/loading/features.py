@@ -109,8 +109,9 @@ def _by_list(column: FeatureColumn, lists: Lists) -> FeatureColumn:
         values = values + 1
     by_list = np.full(len(lists), np.nan if labels is None else 0, values.dtype)
     filled = np.flatnonzero(column.present)
-    rows, first = np.unique(lists.list_of_slot[filled], return_index=True)
-    by_list[rows] = values[filled[first]]
+    first = np.searchsorted(filled, lists.starts)
+    has_one = np.diff(first) > 0
+    by_list[has_one] = values[filled[first[:-1][has_one]]]
     return FeatureColumn(by_list, labels)
 
 
