@@ -12,6 +12,8 @@ from cyp_model.scoring.overlay import Overlay
 from cyp_model.stores.learned import LearnerReport
 from cyp_service.errors import not_ready
 
+_ONE_FAULT = 1 << 16  # bytes that Linux maps around each page fault
+
 
 @dataclass
 class RoleStatus:
@@ -84,4 +86,8 @@ class ServedModels:
 
 def map_model(descriptor: int) -> mmap.mmap:
     """The whole of a file that the supervisor filled, read-only. It outlives the descriptor."""
-    return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+    mapping = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+    for start in range(0, len(mapping), _ONE_FAULT):
+        mapping.seek(start)
+        mapping.read_byte()  # Or the first requests would wait for hundreds of page faults.
+    return mapping

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
@@ -27,6 +28,7 @@ from cyp_service.connection import HttpConnection
 from cyp_service.logs import log
 from cyp_service.metrics import HEARTBEATS, Metrics
 from cyp_service.models import Lineup, ServedModels, map_model
+from cyp_service.pacing import paced
 from cyp_service.settings import ServiceSettings
 
 SHUTDOWN_SECONDS = 20
@@ -128,7 +130,9 @@ class Worker:
     def _apply_updates(self) -> None:
         try:
             while True:
-                self._apply(self._updates.recv())
+                update = self._updates.recv()
+                with paced() if self._models.active else nullcontext():
+                    self._apply(update)
                 self._updates.send("applied")
         except Exception as error:
             log(logging.ERROR, "worker cannot follow the supervisor", error)

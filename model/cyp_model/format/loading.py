@@ -1,6 +1,7 @@
 """From a stored model to the arrays that kernels read, and the checks that Numba would not make."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -72,36 +73,52 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         _check(array.dtype == dtype and array.ndim == dimensions, f"{name} has the wrong type or shape")
 
     names = field_names(schema.features)
-    ordered = sorted(families_of(model) if families is None else families, key=lambda family: family.stage)
-    if any(family.target in REACTION_TARGETS and family.stage != Stage.SEARCH for family in ordered):
-        layout = layout._replace(ads_react_alike=False)
-    stage_starts = np.searchsorted([family.stage for family in ordered], np.arange(len(Stage) + 1))
-    compiled = compile_families(ordered, names, layout.position_count)
     histories = compile_families(families_of(model, "histories"), names, layout.position_count)
-    wanted = np.zeros(len(names), np.bool_)
-    wanted[compiled["fields"]] = True
-    wanted[histories["fields"]] = True
     edges = np.full((len(names), MAX_BINS - 1), np.inf, np.float32)
     for name, borders in manifest["edges"].items():
         edges[names.index(name), : len(borders)] = borders
     return ModelArrays(
-        layout=layout,
         link=Link(**_typed(manifest["link"], Link._field_defaults)),
         factors=Factors(**_typed(manifest["factors"], Factors._field_defaults)),
         ad_encodings=frozen(np.array([column.encoding for column in schema.ad_description], np.int64)),
         feature_columns=frozen(compile_columns(schema.features, manifest["scales"], manifest["compared"])),
-        families=frozen(compiled),
-        stage_starts=frozen(stage_starts),
-        wanted=frozen(wanted),
         edges=frozen(edges),
         histories=frozen(histories),
-        overlay_families=frozen(compiled[:0]),
+        overlay_families=frozen(histories[:0]),
         overlay_index=frozen(NO_WEIGHTS),
         dense_families=frozen(np.empty(0, DENSE_FAMILY)),
         dense_weights=frozen(np.empty(0, np.float32)),
-        **fields_of_matches(compiled[stage_starts[Stage.MATCH] :], names),
+        **_arrange(families_of(model) if families is None else families, names, layout, histories),
         **{name: frozen(model.arrays[name]) for name in _ARRAYS},
     )
+
+
+def each_alone(model: Model, families: Sequence[Family]) -> list[ModelArrays]:
+    """What `load_arrays` gives for each one of the families."""
+    empty = load_arrays(model, [])
+    names = field_names(model.schema.features)
+    return [empty._replace(**_arrange([family], names, empty.layout, empty.histories)) for family in families]
+
+
+def _arrange(
+    families: Sequence[Family], names: list[str], layout: ModelLayout, histories: np.ndarray
+) -> dict[str, Any]:
+    """The parts of `ModelArrays` that depend on its families."""
+    ordered = sorted(families, key=lambda family: family.stage)
+    if any(family.target in REACTION_TARGETS and family.stage != Stage.SEARCH for family in ordered):
+        layout = layout._replace(ads_react_alike=False)
+    stage_starts = np.searchsorted([family.stage for family in ordered], np.arange(len(Stage) + 1))
+    compiled = compile_families(ordered, names, layout.position_count)
+    wanted = np.zeros(len(names), np.bool_)
+    wanted[compiled["fields"]] = True
+    wanted[histories["fields"]] = True
+    return {
+        "layout": layout,
+        "families": frozen(compiled),
+        "stage_starts": frozen(stage_starts),
+        "wanted": frozen(wanted),
+        **fields_of_matches(compiled[stage_starts[Stage.MATCH] :], names),
+    }
 
 
 def _typed(values: dict, defaults: dict) -> dict:

@@ -5,6 +5,7 @@ The readers, the request types, the feature kernels and the stored records all f
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from math import isfinite
 from numbers import Real
 from typing import Any, Literal
@@ -129,7 +130,7 @@ class Schema:
         """The columns that are not default ones."""
         return self.columns[len(_DEFAULT_COLUMNS) :]
 
-    @property
+    @cached_property
     def features(self) -> tuple[Column, ...]:
         """The added columns that are not text: those of the request, and then the others."""
         valued = [column for column in self.added if column.encoding != Encoding.WORDS]

@@ -7,7 +7,7 @@ from cyp_model.features.families import Family
 from cyp_model.features.lines import Lines
 from cyp_model.features.own_values import ValueEncoder
 from cyp_model.features.terms import CONVERSION_TARGETS, Target
-from cyp_model.format.loading import families_of, load_arrays, verify_arrays
+from cyp_model.format.loading import each_alone, families_of, load_arrays, verify_arrays
 from cyp_model.format.model import Model
 from cyp_model.kernels.box import Box, box
 from cyp_model.scoring.dense import with_dense_families
@@ -43,7 +43,7 @@ class Snapshot:
     def families_alone(self) -> dict[Family, Box]:
         """The model with each of its families for clicks, and no other."""
         families = [family for family in families_of(self.model) if family.target not in CONVERSION_TARGETS]
-        return {family: box(load_arrays(self.model, [family])) for family in families}
+        return dict(zip(families, map(box, each_alone(self.model, families)), strict=True))
 
 
 class OverlaidSnapshot(Snapshot):

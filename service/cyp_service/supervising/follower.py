@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from copy import deepcopy
 
 from cyp_model import Ranker
@@ -17,6 +17,7 @@ from cyp_model.stores.learned import PublishedOverlay
 from cyp_service.logs import log
 from cyp_service.metrics import RELOAD_FAILURES, Metrics
 from cyp_service.models import Lineup, RoleStatus, ServedModels, map_model
+from cyp_service.pacing import paced
 from cyp_service.settings import ServiceSettings
 from cyp_service.supervising.deltas import DeltaChain
 from cyp_service.supervising.model_cache import ModelCache
@@ -61,7 +62,8 @@ class StoreFollower:
         while True:
             due = time.monotonic() + self._settings.poll_seconds
             try:
-                self._poll()
+                with paced() if self._models.active else nullcontext():
+                    self._poll()
             except Exception as error:  # Whatever happened, the next model must still be noticed.
                 log(logging.ERROR, "poll failed", error)
             self._models.is_warming = False
