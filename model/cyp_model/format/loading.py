@@ -77,6 +77,7 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
     edges = np.full((len(names), MAX_BINS - 1), np.inf, np.float32)
     for name, borders in manifest["edges"].items():
         edges[names.index(name), : len(borders)] = borders
+    stored: dict[str, Any] = {name: frozen(model.arrays[name]) for name in _ARRAYS}
     return ModelArrays(
         link=Link(**_typed(manifest["link"], Link._field_defaults)),
         factors=Factors(**_typed(manifest["factors"], Factors._field_defaults)),
@@ -89,7 +90,7 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         dense_families=frozen(np.empty(0, DENSE_FAMILY)),
         dense_weights=frozen(np.empty(0, np.float32)),
         **_arrange(families_of(model) if families is None else families, names, layout, histories),
-        **{name: frozen(model.arrays[name]) for name in _ARRAYS},
+        **stored,
     )
 
 
