@@ -100,6 +100,18 @@ def test_click_order_brings_in_the_temporal_model(tmp_path, on_a_phone):
     assert "Warning: The model was trained on events.csv" in text
 
 
+def test_reading_the_click_order_keeps_the_bad_rows_of_the_ads_file(tmp_path):
+    lines = [f"{n},q,{ad},a{ad},{int(n % 5 == ad)}," for n in range(50) for ad in (1, 2)]
+    log = tmp_path / "events.csv"
+    log.write_text("\n".join(["request_id,query,position,ad_id,clicks,click_time", *lines, "x,q,1,a,many,"]))
+    ads = tmp_path / "ads.csv"
+    ads.write_text("ad_id,title\na1,Watches\na2,Rings\n,Nameless\n")
+    bad = tmp_path / "bad.csv"
+    run(log, log, "--ads", ads, "--method", "TCM", "--skip-bad-rows", "--bad-rows-file", bad)
+    assert bad.read_text().count("many") == 2  # once for each log
+    assert bad.read_text().count("Nameless") == 1
+
+
 def test_an_ads_file_that_lacks_the_logs_ads_is_noticed(tmp_path, capsys):
     (tmp_path / "ads.csv").write_text("ad_id\n7\na\n")
     ads_for(make_log([("q", ["007", "a"], 1, 9)]), tmp_path / "ads.csv", ReadOptions())
