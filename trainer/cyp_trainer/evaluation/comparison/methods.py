@@ -1,6 +1,5 @@
 """The methods that are compared, by name, and how each is run."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -20,10 +19,10 @@ from cyp_trainer.progress import Progress
 from cyp_trainer.reading import Events
 from cyp_trainer.rivals import RIVALS, Training, Unsupported
 from cyp_trainer.settings import Settings
+from cyp_trainer.threads import thread_count
 from cyp_trainer.train import train
 
 DEFAULT = "Default"
-MAX_THREADS = 4  # Each holds a fit in memory.
 SIDES = {
     "none": PaperSettings(ctr_regularisation=False, topics=Topics.NONE),
     "CTR": PaperSettings(topics=Topics.NONE),
@@ -115,7 +114,7 @@ def run_methods(
 
     results: dict[str, Outcome | Unsupported] = {}
     # The kernels release the GIL. Threads share the compiled code and the prepared inputs.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(thread_count()) as pool:
         running = {name: pool.submit(run, name) for name in names}
         try:
             for name, future in running.items():
