@@ -1,4 +1,4 @@
-"""What `cyp train` and `cyp demo` share: a progress bar, and the summary of a model."""
+"""What the commands that train share: a progress bar, and the summary of a model."""
 
 import time
 from collections.abc import Iterator

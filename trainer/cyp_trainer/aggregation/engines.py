@@ -22,7 +22,7 @@ from cyp_trainer.reading.grouping import impressions
 from cyp_trainer.reading.grouping.requests import Grouping
 from cyp_trainer.reading.grouping.slots import MAX_PLACES
 from cyp_trainer.reading.inputs.compression import open_bytes
-from cyp_trainer.reading.inputs.files import find_files, folder_values, without_copies
+from cyp_trainer.reading.inputs.files import find_files, supplied_columns, without_copies
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import rows
 from cyp_trainer.reading.parsing.overlaps import count_once
@@ -75,16 +75,16 @@ def identify(path: Path, name: str, options: ReadOptions) -> Source:
     """A file's rows depend on its bytes, on the key=value folders above it, and on how it is read."""
     with open_bytes(path) as stream:
         digest = hashlib.file_digest(stream, "sha256")
-    layout = log_layout(options)
-    supplied = {key: value for key, value in folder_values(Path(name)).items() if layout.match([key])}
+    supplied = supplied_columns(Path(name), log_layout(options))
     reading: list[Any] = [
         dict(options.columns),
         options.since,
         options.until,
         options.date_order,
         options.encoding,
+        sorted(options.logged_features),
+        options.conversions,
     ]
-    reading += [sorted(options.logged_features), options.conversions]
     digest.update(json.dumps([supplied, reading], sort_keys=True).encode())
     return Source(int.from_bytes(digest.digest()[:8], signed=True), name)
 

@@ -104,13 +104,9 @@ def _day_to_replace(name: str) -> int:
         raise CypError(f"--replace {name!r} is not a day. Write it like 2024-01-31, or undated.") from None
 
 
-def _all_have_ids(survey: Survey) -> bool:
-    return survey.counts["in_requests"] + survey.counts["bad_rows"] == survey.counts["rows"]
-
-
 def _into_file(work: Workspace, engine: Engine, survey: Survey, out: Path, add: bool) -> Summary:
     rows.refuse_clicks_only(work, survey)
-    if not (add or _all_have_ids(survey)):
+    if not (add or survey.all_have_ids):
         engine.settle_overlaps(work, survey)
     features = kept_features.of_run(work, survey)
     sums = engine.sum_lists(work, survey)
@@ -128,7 +124,7 @@ def _into_folder(work: Workspace, engine: Engine, survey: Survey, folder: Folder
     replaced, force, add, dropped_features = flags
     features = kept_features.of_folder(work, survey, folder.features(), dropped_features)
     (stored,) = engine.map(work, read_state, [folder])
-    may_be_late_clicks = stored.files and (add or _all_have_ids(survey))
+    may_be_late_clicks = stored.files and (add or survey.all_have_ids)
     if replaced or force or not may_be_late_clicks:
         rows.refuse_clicks_only(work, survey)
     if "per_ad" not in survey.shapes or not survey.counts["unclicked"]:  # It cannot show the top position.

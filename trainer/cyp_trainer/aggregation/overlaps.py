@@ -1,6 +1,6 @@
 """Rows without a request_id, such as sums: only their content and their files tell whether they are stored.
 
-All but the last function read the views that `merging` makes for one day.
+All but the first and last functions read the views that `merging` makes for one day.
 """
 
 import pyarrow as pa

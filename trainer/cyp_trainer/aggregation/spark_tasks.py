@@ -19,6 +19,7 @@ from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.cells.formats import open_cells
 from cyp_trainer.reading.columns import log_layout
 from cyp_trainer.reading.inputs.files import File
+from cyp_trainer.reading.names import SPARE_COLUMN
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing import rows
 from cyp_trainer.reading.parsing.rows import Survey
@@ -63,7 +64,7 @@ def run(options: ReadOptions, step: Step, item: Any) -> Output:
             work.run("SET threads = 1")
             result = step(work, item)
             for path in work.scratch.glob("parcels/*/*/*"):
-                bucket = int(path.parent.name.removeprefix("features="))
+                bucket = int(path.parent.name.removeprefix(f"{SPARE_COLUMN}="))
                 view = path.parent.parent.name
                 yield bucket, (view, path.read_bytes())
             yield None, TaskReport(result, work.counts, work.ignored_columns, notices)
@@ -166,16 +167,15 @@ def _open(work: Workspace, files: Iterable[InputFile]) -> None:
 def _send(work: Workspace, view: str, sql: str, key: str, buckets: int) -> None:
     folder = work.scratch / "parcels" / view
     folder.parent.mkdir(exist_ok=True)
-    # The bucket's column has a reserved name, so that no feature has it.
     work.run(f"""
-        COPY (SELECT *, hash({key}) % {buckets} AS features FROM ({sql}))
-        TO {literal(folder)} (FORMAT parquet, PARTITION_BY features)
+        COPY (SELECT *, hash({key}) % {buckets} AS {SPARE_COLUMN} FROM ({sql}))
+        TO {literal(folder)} (FORMAT parquet, PARTITION_BY {SPARE_COLUMN})
     """)
 
 
 def parcel_path(work: Workspace, view: str, bucket: int) -> Path:
     """Where to write a file that is to be sent to the bucket."""
-    folder = work.scratch / "parcels" / view / f"features={bucket}"
+    folder = work.scratch / "parcels" / view / f"{SPARE_COLUMN}={bucket}"
     folder.mkdir(parents=True)
     return folder / "parcel"
 

@@ -11,6 +11,7 @@ from cyp_trainer.aggregation.list_columns import COUNTS, FEATURE, columns_of
 from cyp_trainer.aggregation.parts import split_requests
 from cyp_trainer.aggregation.state import PARQUET, FolderState, read_parquet
 from cyp_trainer.reading.cells.formats import LEVELS_KEY
+from cyp_trainer.reading.grouping.impressions import sums_by_period
 from cyp_trainer.reading.grouping.requests import PERIOD
 from cyp_trainer.reading.names import CONVERSIONS
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal
@@ -33,12 +34,9 @@ def summed(work: Workspace, source: str, depth: int) -> str:
     """
     columns = columns_of(work, source)
     keys = identifiers(name for name in columns if name not in COUNTS)
-    sums = ", ".join(f"sum(clicks[{n + 1}])::BIGINT" for n in range(depth))
     has_conversion = "coalesce(list_sum(conversions), 0) > 0" if "conversions" in columns else "false"
     return f"""
-        SELECT max(time) AS time, {keys}, [{sums}][:len(clicks)] AS clicks,
-            sum(impressions)::BIGINT AS impressions
-        FROM {source} WHERE NOT ({has_conversion}) GROUP BY time // {PERIOD}, {keys}, len(clicks)
+        {sums_by_period(f"(FROM {source} WHERE NOT ({has_conversion}))", keys, depth)}
         UNION ALL
         SELECT time, {keys}, clicks, impressions FROM {source} WHERE {has_conversion}
     """

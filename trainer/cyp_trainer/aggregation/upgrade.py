@@ -1,4 +1,7 @@
-"""Folders that release 0.1.0 wrote. Their state had a row for each request or sum, in a file for each day."""
+"""The state that every run starts from, made whole where a day has only its sums or is in an older form.
+
+That form is release 0.1.0's: a row for each request or sum, in a file for each day.
+"""
 
 import secrets
 from pathlib import Path

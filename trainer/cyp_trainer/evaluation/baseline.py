@@ -9,6 +9,7 @@ from cyp_model.errors import CypError
 from cyp_model.lists import Lists, Scores
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import clicks_by_slot
+from cyp_trainer.evaluation.choices import placement_codes
 from cyp_trainer.evaluation.log_loss import LEAST_RATE, SlotOutcomes, slot_outcomes
 
 POSITION_ALONE = "position alone"
@@ -69,8 +70,7 @@ def incumbent(log: ClickLog, column: str, model: Scores) -> Reference:
 def _position_cells(lists: Lists) -> tuple[np.ndarray, np.ndarray]:
     """A code for each slot's position, and one for its position and placement."""
     position = lists.position
-    placement = np.unique(np.array(lists.context_values("placement"), object), return_inverse=True)[1]
-    return position, np.repeat(placement[lists.context], lists.depth) * (position.max() + 1) + position
+    return position, np.repeat(placement_codes(lists), lists.depth) * (position.max() + 1) + position
 
 
 def _offset_rates(log: ClickLog, rates: np.ndarray, cells: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -37,9 +37,14 @@ class LoggedChoices:
         return (np.bincount(self.list_of_row, values * self._log.impressions) / self.impressions).round(9)
 
 
+def placement_codes(lists: Lists) -> np.ndarray:
+    """A code for each list, from 0."""
+    placements = np.array(lists.context_values("placement"), object)
+    return np.unique(placements, return_inverse=True)[1][lists.context]
+
+
 def _choice_of_row(lists: Lists, query: np.ndarray) -> np.ndarray:
-    placement = np.unique(np.array(lists.context_values("placement"), object), return_inverse=True)[1]
-    parts = [placement[lists.context]]
+    parts = [placement_codes(lists)]
     if lists.stated_position is not None:  # An ad shown lower on the page is no rival of one at the top.
         parts.append(np.append(lists.stated_position, 0)[lists.starts[:-1]] * (lists.depth > 0))
     if lists.stated_depth is not None:

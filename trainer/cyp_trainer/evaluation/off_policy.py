@@ -43,7 +43,8 @@ _TERMS = {
 _ASSUMPTIONS = {
     "by list": "It is estimated by list, from the impressions of the very lists that the model would choose.",
     "by slot": "It is estimated by slot. That assumes that the model is right about position and "
-    "half right about neighbours, and that the ads which were never shown earn 15% less than it claims. "
+    "half right about neighbours, and that the ads which were never shown earn "
+    f"{UNSUPPORTED_DISCOUNT:.0%} less than it claims. "
     "A model that is weaker than today's is still flattered, and only an A/B test can settle a small gain.",
 }
 

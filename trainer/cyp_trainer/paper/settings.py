@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from cyp_model.errors import CypError
 
-MAX_RANK = 16
+MAX_RANK = 16  # A row of factors must fit `lanes.LANES`.
 
 
 class Parts(StrEnum):

@@ -17,6 +17,7 @@ CONVERSIONS = ("conversions", "conversion_value", "conversion_time")
 PRICES = ("prices", "bid")  # of a click, read only for an A/B test. The first wins.
 SNAPSHOT_DATE = "snapshot_date"  # of a row of the catalogue
 NESTED = ("features", "ad_features")  # where a response's log row has the own columns
+SPARE_COLUMN = NESTED[0]  # Parsing takes it apart and no feature has its name, so later steps may use it.
 OUTCOMES = ("clicks", "impressions", "click_time", *CONVERSIONS)
 RESERVED = (
     *LOG_COLUMNS,

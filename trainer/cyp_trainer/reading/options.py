@@ -1,7 +1,7 @@
 """What a user can say about their files."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from cyp_trainer.reading import names
 @dataclass(frozen=True)
 class ReadOptions:
     # Our name for a column: the file's. Of several, text is joined, and else the first that is filled counts.
-    columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    columns: names.Renames = field(default_factory=dict)
     skip_bad_rows: bool = False
     bad_rows_file: Path = Path("cyp-bad-rows.csv")
     since: int | None = None  # epoch seconds, included

@@ -122,7 +122,7 @@ def _slots_of_ads(work: Workspace, survey: rows.Survey) -> InputSlots:
     in_order = "ORDER BY input_rows" if faulty or len(work.files) > 1 else ""
     shown = work.arrow(f"""
         SELECT {identifiers(["request_id", "query", "ad_id", *names])}, {INPUT_ROW} AS input_rows,
-            position + {1 - survey.first_position} AS position
+            {survey.page_position} AS position
         FROM {good} {in_order}
     """)
     slot = _slot_of_each_row(shown["input_rows"].to_numpy(), table["input_rows"], lists)

@@ -104,11 +104,7 @@ def _shown_ads(market: Market, part: Part) -> Iterator[pa.Table]:
         # Most users click in reading order, but some come back up the page.
         delay = (2 + 6 * lists.position + rng.lognormal(1.5, 0.9, len(row))).astype(np.int64)
         columns = {
-            "request_id": _ids(part, requests + row),
-            "query": pa.array(lists.queries).take(lists.query[row]),
-            "position": lists.position + 1,
-            "ad_id": pa.array(lists.ad_ids).take(lists.ad),
-            "clicks": log.slot_clicks.astype(np.int64),
+            **_slot_columns(log, _ids(part, requests + row)),
             "click_time": pa.array(lists.time[row] + delay, pa.timestamp("s"), mask=log.slot_clicks == 0),
             **{name: values.take(row) for name, values in _time_and_context(lists).items()},
         }
@@ -124,11 +120,7 @@ def _visit_rows(visits: Visits, part: str) -> pa.Table:
     row = lists.list_of_slot
     of_request = _time_and_context(lists) | {"time": pa.array(log.last_time, pa.timestamp("s"))}
     columns = {
-        "request_id": _ids(part, row),
-        "query": pa.array(lists.queries).take(lists.query[row]),
-        "position": lists.position + 1,
-        "ad_id": pa.array(lists.ad_ids).take(lists.ad),
-        "clicks": log.slot_clicks.astype(np.int64),
+        **_slot_columns(log, _ids(part, row)),
         **{name: values.take(row) for name, values in of_request.items()},
         **_own_columns(lists),
         "bid": visits.bid,
@@ -144,6 +136,18 @@ def _visit_rows(visits: Visits, part: str) -> pa.Table:
     if part == "fresh":
         columns["search_id"] = _ids("search", row // FRESH_LISTS)
     return pa.table(columns)
+
+
+def _slot_columns(log: ClickLog, request_ids: pa.Array) -> dict[str, pa.Array | np.ndarray]:
+    """Those that every log with a row for each shown ad begins with."""
+    lists = log.lists
+    return {
+        "request_id": request_ids,
+        "query": pa.array(lists.queries).take(lists.query[lists.list_of_slot]),
+        "position": lists.position + 1,
+        "ad_id": pa.array(lists.ad_ids).take(lists.ad),
+        "clicks": log.slot_clicks.astype(np.int64),
+    }
 
 
 def _own_columns(lists: Lists) -> dict[str, pa.Array]:

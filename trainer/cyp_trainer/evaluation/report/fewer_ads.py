@@ -12,6 +12,7 @@ from cyp_trainer.evaluation.choices import LoggedChoices
 
 _MIN_IMPRESSIONS = 20
 _MIN_STANDARD_ERRORS = 2
+_MOST_SHOWN = 10
 
 
 class ShownList(NamedTuple):
@@ -27,7 +28,7 @@ class ShorterWin(NamedTuple):
     longer: ShownList
 
 
-def shorter_wins(log: ClickLog, scores: Scores, ads: Mapping[str, Ad], count: int = 10) -> list[ShorterWin]:
+def shorter_wins(log: ClickLog, scores: Scores, ads: Mapping[str, Ad]) -> list[ShorterWin]:
     """The clearest cases in which a query's best list beat the best of its longer lists."""
     choices = LoggedChoices(log)
     observed = choices.pooled(log.click_yield)
@@ -57,6 +58,6 @@ def shorter_wins(log: ClickLog, scores: Scores, ads: Mapping[str, Ad], count: in
     query = log.lists.query[choices.row[shorter]]
     return [
         ShorterWin(log.lists.queries[query[n]], describe(shorter[n]), describe(longer[n]))
-        for n in np.argsort(-margin)[:count]
+        for n in np.argsort(-margin)[:_MOST_SHOWN]
         if margin[n] >= _MIN_STANDARD_ERRORS
     ]

@@ -59,10 +59,11 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
                 FROM per_list WHERE fault IS NULL AND NOT ({IS_SINGLE}) AND impressions > 0
             ) WHERE {grouping.wanted}
         )"""
-        keeps_rows = extras or "conversions" in survey.columns
-        parts.append(
-            f"FROM {counted}" if keeps_rows else summed(work, counted, survey.deepest["per_list"] or 1)
-        )
+        if extras or "conversions" in survey.columns:
+            parts.append(f"FROM {counted}")
+        else:
+            keys = identifiers(_having(work, counted))
+            parts.append(sums_by_period(counted, keys, survey.deepest["per_list"] or 1))
     # Sums have neither of these columns.
     parts.append("SELECT NULL::VARCHAR AS request_id, NULL::BIGINT AS last_time WHERE false")
     united = " UNION ALL BY NAME ".join(f"({part})" for part in parts)
@@ -74,10 +75,11 @@ def gather(work: Workspace, survey: Survey, grouping: Grouping, extras: Collecti
     return bad_rows
 
 
-def summed(work: Workspace, source: str, depth: int | None = None) -> str:
-    """A row for each period and list of at most `depth` ads. Its `time` is that of its latest impression."""
-    keys = identifiers(_having(work, source))
-    depth = depth or work.one(f"SELECT greatest(max(len(clicks)), 1) FROM {source}")[0]
+def sums_by_period(source: str, keys: str, depth: int) -> str:
+    """A row for each period and value of `keys`, with the time of its latest impression.
+
+    No list of `source` has more than `depth` ads.
+    """
     sums = ", ".join(f"sum(clicks[{n + 1}])::BIGINT" for n in range(depth))
     return f"""
         SELECT max(time) AS time, {keys}, [{sums}][:len(clicks)] AS clicks,

@@ -55,7 +55,7 @@ class SlotView:
             return "".join(f", {identifier(theirs)}{item} AS {name}" for name, theirs in self.values.items())
 
         per_ad = f"""
-            SELECT {picked}, position + {1 - self.survey.first_position} AS page_position, ad_id, clicks,
+            SELECT {picked}, {self.survey.page_position} AS page_position, ad_id, clicks,
                 NULL::BIGINT AS total, NULL::UBIGINT AS list, NULL::BIGINT AS depth {values("")}
             FROM per_ad
         """

@@ -30,7 +30,7 @@ def tidy_lists(work: Workspace, survey: Survey) -> pa.Table | None:
     values = survey.slot_values(work.options)
     rows = work.database.sql(f"""
         SELECT {identifiers(["request_id", *of_request, "ad_id", *values])}, least(clicks, 1) AS clicks,
-            position + {1 - survey.first_position} AS position, {INPUT_ROW} AS input_rows,
+            {survey.page_position} AS position, {INPUT_ROW} AS input_rows,
             hash(request_id) AS id_hash
         FROM per_ad
     """)

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from cyp_model.errors import CypError
 from cyp_trainer import s3
-from cyp_trainer.reading.columns import log_layout
+from cyp_trainer.reading.columns import Layout, log_layout
 from cyp_trainer.reading.inputs.compression import is_data, open_bytes
 from cyp_trainer.reading.options import ReadOptions
 
@@ -152,7 +152,7 @@ def without_copies(paths: list[Path], options: ReadOptions) -> list[Path]:
         if start and files_with_start[start] > 1:
             with open_bytes(path) as stream:
                 digest = hashlib.file_digest(stream, "sha256").digest()
-            supplied = frozenset(pair for pair in folder_values(path).items() if layout.match([pair[0]]))
+            supplied = frozenset(supplied_columns(path, layout).items())
             original = originals.setdefault((digest, supplied), path)
             if original != path:
                 copies[path] = original
@@ -173,6 +173,11 @@ def folder_values(path: Path) -> dict[str, str | None]:
     """What the `key=value` folders above a file say, spelt as Hive and Spark write them."""
     pairs = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder)
     return {unquote(key): None if value in NO_FOLDER_VALUE else unquote(value) for key, value in pairs}
+
+
+def supplied_columns(path: Path, layout: Layout) -> dict[str, str | None]:
+    """Those of `folder_values` that are read as columns."""
+    return {key: value for key, value in folder_values(path).items() if layout.match([key])}
 
 
 def fingerprint(path: Path) -> dict[str, Any]:

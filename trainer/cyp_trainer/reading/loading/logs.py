@@ -7,10 +7,11 @@ import pyarrow as pa
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.reading.loading import arrays, features
 from cyp_trainer.reading.loading.ad_history import AdHistory
+from cyp_trainer.reading.names import SPARE_COLUMN
 from cyp_trainer.reading.options import ReadOptions
 from cyp_trainer.reading.parsing.rows import Survey
 
-PART = "features"  # the column for `ClickLog.part`. The name is reserved, so that no feature has it.
+PART = SPARE_COLUMN  # holds `ClickLog.part`
 
 
 def to_log(table: pa.Table, survey: Survey, of_ads: features.CellsByName, options: ReadOptions) -> ClickLog:

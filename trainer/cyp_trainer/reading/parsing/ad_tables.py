@@ -11,12 +11,12 @@ from cyp_model.errors import CypError
 from cyp_model.limits import MAX_TEXT_LENGTH
 from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.cells import mapping
-from cyp_trainer.reading.cells.formats import Cells, open_cells
+from cyp_trainer.reading.cells.formats import Cells
 from cyp_trainer.reading.columns import Layout, ads_layout
 from cyp_trainer.reading.inputs.files import Paths
 from cyp_trainer.reading.names import SNAPSHOT_DATE
 from cyp_trainer.reading.options import ReadOptions
-from cyp_trainer.reading.parsing.joining import add_cells, beside, shown_ads, stack
+from cyp_trainer.reading.parsing.joining import add_cells, beside, open_table, shown_ads, stack
 from cyp_trainer.reading.parsing.parser import parse_ads
 from cyp_trainer.reading.values import LATEST, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifier, identifiers, literal, open_workspace, window
@@ -73,9 +73,7 @@ def _catalogue_layout(options: ReadOptions) -> Layout:
 def _stage(work: Workspace, paths: Paths, layout: Layout, option: str) -> Staged:
     """An ad may be listed again, but not differently, unless on another date."""
     side = beside(work, paths)
-    tables = list(open_cells(side, layout))
-    if not tables:
-        raise CypError(f"{side.files[0].name}: the file is empty. Export it again, or leave {option} out.")
+    tables = open_table(side, layout, option)
     staged = stack(work, (parse_ads(side, cells) for cells in tables))
     columns = list(dict.fromkeys(name for cells in tables for name in cells.types))
     key = f"ad_id, {SNAPSHOT_DATE}" if SNAPSHOT_DATE in columns else "ad_id"

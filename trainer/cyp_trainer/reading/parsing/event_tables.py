@@ -8,8 +8,8 @@ from cyp_model.errors import CypError
 from cyp_trainer.reading import bad_rows, values
 from cyp_trainer.reading.cells.formats import Cells, open_cells
 from cyp_trainer.reading.columns import Layout, log_layout
-from cyp_trainer.reading.parsing.joining import EVENT_COUNTS, add_cells, beside, shown_ads, stack
-from cyp_trainer.reading.parsing.parser import ROUNDED_AD_ID, Parser, parse_time
+from cyp_trainer.reading.parsing.joining import EVENT_COUNTS, add_cells, beside, open_table, shown_ads, stack
+from cyp_trainer.reading.parsing.parser import ROUNDED_AD_ID, ROUNDED_REQUEST_ID, Parser, parse_time
 from cyp_trainer.reading.workspace import Workspace, window
 
 KEYS = ("request_id", "ad_id")
@@ -61,11 +61,7 @@ def open_log_cells(work: Workspace) -> Iterable[Cells]:
 def _stage(work: Workspace, kind: EventKind, of_log: Layout) -> str:
     """Returns SQL for the good rows: event (a number), request_id, ad_id, time, count and value."""
     known = (*KEYS, "time", kind.time, kind.name, *filter(None, [kind.value]))
-    tables = list(open_cells(work, Layout(known, lambda found: KEYS, of_log.renames)))
-    if not tables:
-        raise CypError(
-            f"{work.files[0].name}: the file is empty. Export it again, or leave {kind.option} out."
-        )
+    tables = open_table(work, Layout(known, lambda found: KEYS, of_log.renames), kind.option)
     staged = stack(work, (_parsed(work, cells, kind) for cells in tables))
     content = "concat_ws(',', request_id, ad_id) AS content"
     bad_rows.report(work, f"SELECT file, record, fault, {content} FROM {staged} WHERE fault IS NOT NULL")
@@ -78,7 +74,7 @@ def _parsed(work: Workspace, cells: Cells, kind: EventKind) -> str:
     types = cells.types
     parser = Parser(work, cells)
     parser.fields["request_id"] = values.text("request_id", types["request_id"], blank="NULL")
-    parser.checks.append((values.is_rounded("request_id"), f"request_id {values.ROUNDED}"))
+    parser.checks.append(ROUNDED_REQUEST_ID)
     parser.fields["ad_id"] = values.text("ad_id", types["ad_id"], blank="NULL")
     parser.checks.append(ROUNDED_AD_ID)
     time = kind.time if kind.time in types else "time"

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from cyp_model.errors import CypError
 from cyp_trainer.reading import values
-from cyp_trainer.reading.cells.formats import Cells
+from cyp_trainer.reading.cells.formats import Cells, open_cells
+from cyp_trainer.reading.columns import Layout
 from cyp_trainer.reading.inputs.files import Paths, find_files
 from cyp_trainer.reading.parsing.parser import Parser, parse_ad_ids, parse_time
 from cyp_trainer.reading.workspace import Workspace, identifier, number_files
@@ -18,6 +20,14 @@ def beside(work: Workspace, paths: Paths) -> Workspace:
     files = number_files(find_files(paths, work.scratch))
     work.joined_files += files.values()
     return replace(work, files=files)
+
+
+def open_table(side: Workspace, layout: Layout, option: str) -> list[Cells]:
+    """The files of a workspace from `beside`, which `option` named. Raises CypError if all are empty."""
+    tables = list(open_cells(side, layout))
+    if not tables:
+        raise CypError(f"{side.files[0].name}: the file is empty. Export it again, or leave {option} out.")
+    return tables
 
 
 def stack(work: Workspace, parts: Iterable[str]) -> str:

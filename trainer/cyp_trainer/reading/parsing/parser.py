@@ -29,6 +29,7 @@ AD_ID_CHECKS = [
 FEW_ADS = 8  # Up to here, looking for each ad is several times quicker than list_unique().
 ID_SEPARATOR = "\x1f"  # between the request and the ad, in the id of a lone ad's impression
 ROUNDED_AD_ID = (values.is_rounded("ad_id"), f"an ad id {values.ROUNDED}")
+ROUNDED_REQUEST_ID = (values.is_rounded("request_id"), f"request_id {values.ROUNDED}")
 
 
 @dataclass
@@ -160,7 +161,7 @@ def _request_id(parser: Parser) -> None:
     kind = parser.types.get("request_id", "")
     checks = [("request_id IS NULL", "request_id is blank")] if parser.shape == "per_ad" else []
     if parser.cells.is_spreadsheet or values.is_fraction(kind):
-        checks.append((values.is_rounded("request_id"), f"request_id {values.ROUNDED}"))
+        checks.append(ROUNDED_REQUEST_ID)
     if parser.shape == "lone_ad" and kind and "clicks" in parser.types:
         # With no positions the request's list is unknown, but a click's row still joins its ad's.
         request = values.text("request_id", kind, blank="NULL")

@@ -87,6 +87,16 @@ class Survey:
         return spreading.first_position(self.counts["per_ad 0"], self.counts["per_ad 1"])
 
     @property
+    def page_position(self) -> str:
+        """SQL for the position of a row of `per_ad`, counted from 1."""
+        return f"position + {1 - self.first_position}"
+
+    @property
+    def all_have_ids(self) -> bool:
+        """Whether every good row has a request_id."""
+        return self.counts["in_requests"] + self.counts["bad_rows"] == self.counts["rows"]
+
+    @property
     def slots(self) -> int:
         """How many shown ads the rows hold, repeats included."""
         per_ad = sum(rows for name, rows in self.counts.items() if name.startswith("per_ad "))
@@ -244,7 +254,7 @@ def _refuse_clicked_rows_only(counts: Counter[str]) -> None:
 
 
 def refuse_clicks_only(work: Workspace, survey: Survey) -> None:
-    """Such an export also has gaps in its positions, so this comes before the check for those."""
+    """It is apart from `check`, because a folder of days takes a file of late clicks."""
     shows_ads = survey.deepest.total() + survey.counts["per_ad 0"] > 0
     if shows_ads and not survey.counts["unclicked"] and not work.options.trust_log:
         raise CypError(CLICKS_ONLY)

@@ -15,6 +15,7 @@ from cyp_trainer.progress import Progress
 from cyp_trainer.read_ahead import read_ahead
 from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.grouping.lists import group_lists, group_share, lists_sql, make_view
+from cyp_trainer.reading.names import SPARE_COLUMN
 from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.splitting.plan import Drawn, SplitPlan, list_hashes, slots_in_memory
 from cyp_trainer.reading.splitting.spool import Spool
@@ -73,11 +74,10 @@ def _shares_of_rows(work: Workspace, survey: Survey, count: int, progress: Progr
         if shape == "per_list":
             content = identifiers(["time", "query", "ads", *survey.slot_values(work.options)])
             key = f"if(request_id IS NULL, hash({content}), {key})"
-        # The column has a reserved name, so that no feature has it.
-        rows = work.database.sql(f"SELECT *, ({key} % {count})::INTEGER AS features FROM {shape}")
+        rows = work.database.sql(f"SELECT *, ({key} % {count})::INTEGER AS {SPARE_COLUMN} FROM {shape}")
         for number, batch in enumerate(read_ahead(rows.to_arrow_reader(batch_rows))):
             progress("Reading", number / count)
-            spool.add(pa.table(batch).drop_columns("features"), batch["features"].to_numpy())
+            spool.add(pa.table(batch).drop_columns(SPARE_COLUMN), batch[SPARE_COLUMN].to_numpy())
     for number in range(count):
         for shape, spool in spools.items():
             work.database.register(f"{shape}_share", spool.read(number))
