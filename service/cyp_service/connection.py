@@ -107,6 +107,14 @@ class HttpConnection(HttpToolsProtocol):
             self._untried = data
             self.loop.call_soon(self._try_at_once)
 
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client may close its side after its last request. Returns whether an answer is still to come."""
+        self._try_at_once()
+        if not self._answering or self._is_mid_request:
+            return False
+        self.cycle.keep_alive = False
+        return True
+
     def _try_at_once(self) -> None:
         data = self._untried
         self._untried = b""

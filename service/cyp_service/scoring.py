@@ -100,7 +100,10 @@ class ScoringApp:
         await refusal_response(scope, receive, send)
 
     def answer_at_once(self, whole: WholeRequest, arrived: float) -> tuple[bytes, bytes] | None:
-        """The header id and the reply for a light request to score. Others, and refusals, need ASGI."""
+        """The header id and the reply for a light request to score. Others, and refusals, need ASGI.
+
+        A request that fails here starts again there, and is counted and logged only there.
+        """
         route = _ROUTES_BY_URL.get(whole.url)
         if route is None:
             return None

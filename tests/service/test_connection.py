@@ -133,12 +133,24 @@ def test_a_request_that_comes_whole_is_answered_as_one_that_comes_in_pieces(conn
     assert wire.response()[0] == 422
 
 
-def test_a_client_that_closes_its_side_after_a_whole_request_is_answered(connect):
-    for _ in range(20):
+@pytest.mark.parametrize(
+    ("sent", "statuses"),
+    [
+        (post(), [200]),
+        (post(headers=b"Connection: close\r\n"), [200]),
+        (chunked(), [200]),
+        (HEALTH, [200]),
+        (post(b"{}"), [422]),
+        (post() + HEALTH + post(), [200] * 3),
+        (post()[:-1], []),
+    ],
+)
+def test_a_client_that_closes_its_side_gets_an_answer_to_each_whole_request(connect, sent, statuses):
+    for _ in range(5):
         wire = connect()
-        wire.send(post())
+        wire.send(sent)
         wire.socket.shutdown(socket.SHUT_WR)
-        assert wire.statuses_until_closed() == [200]
+        assert wire.statuses_until_closed() == statuses
 
 
 def test_the_body_of_an_upgrade_is_never_taken_for_a_request(connect):

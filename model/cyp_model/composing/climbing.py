@@ -84,7 +84,8 @@ def climb(
         progress = best * _DEEP_PROGRESS if depth > SHALLOW and best > 0 else best
         best = _replace(scorer, rules, screen, ads, best, breadth, stand_ins)
         best = _reorder(scorer, rules, ads, best, 1, 1, trial)
-        if best <= progress and not 0 <= best < worth_pursuing:
+        trails_far = 0 <= best < worth_pursuing
+        if best <= progress and not trails_far:
             best = _reorder(scorer, rules, ads, best, 2, reach_at(depth), trial)
             if depth <= SHALLOW:
                 best = _insert(scorer, rules, ads, best, stand_ins, trial)
@@ -139,7 +140,7 @@ def _insert(
     for out in range(len(ads)):
         for into, ad in enumerate(stand_ins):
             for swaps in (False, True):
-                is_new = abs(into - out) > swaps  # A swap of neighbours is a slide.
+                is_new = abs(into - out) > (1 if swaps else 0)  # A swap of neighbours is a slide.
                 if is_new and ad != OPEN and ad != ads[out] and fits(rules, ads, out, ad):
                     copy_list(ads, trial)
                     trial[out] = ad

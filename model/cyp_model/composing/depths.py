@@ -70,7 +70,8 @@ def _next_depth(worths: np.ndarray, waiting: np.ndarray, effort_left: int) -> in
             outlook = max(outlook, worths[depth - 1], worths[depth - 2])
         # The deepest list gains the most from a climb, so it gets one however it looks.
         is_deepest = depth == len(worths) - 1 and worths[depth] >= 0
-        is_within_reach = depth**2 <= effort_left and not 0 <= worths[depth] < _WORTH_CLIMBING * top
+        trails_far = 0 <= worths[depth] < _WORTH_CLIMBING * top
+        is_within_reach = depth**2 <= effort_left and not trails_far
         if waiting[depth] and (outlook >= top or is_deepest or is_within_reach) and outlook > highest:
             chosen = depth
             highest = outlook

@@ -93,6 +93,8 @@ def _add_steps(scorer: ListScorer, rules: Rules, table: ListTable, ads: np.ndarr
     breadth = min(max(_FEWEST_STAND_INS, _STEPS // max(depth, 1) ** 3), _MOST_STAND_INS)
     trial = np.empty(depth, np.int64)
     for i in range(depth):
+        if rules.pinned[i] != OPEN:
+            continue
         copy_list(ads, trial)
         estimate_stand_ins(scorer, rules, screen, ads, i)
         for _ in range(breadth):
@@ -100,7 +102,7 @@ def _add_steps(scorer: ListScorer, rules: Rules, table: ListTable, ads: np.ndarr
             if trial[i] == OPEN:
                 break
             add_list(scorer, rules, table, trial)
-        if i > 0 and rules.pinned[i - 1] == OPEN and rules.pinned[i] == OPEN:
+        if i > 0 and rules.pinned[i - 1] == OPEN:
             trial[i - 1] = ads[i]
             trial[i] = ads[i - 1]
             add_list(scorer, rules, table, trial)

@@ -52,7 +52,15 @@ def new_screen(scorer: ListScorer, rules: Rules, depth: int) -> Screen:
     rows = np.empty((5 + depth, count))
     by_slot = np.empty((2, depth))
     screen = Screen(
-        rows[5:], rows[0], rows[1], rows[2], rows[3], rows[4], by_slot[0], by_slot[1], np.zeros(1)
+        own_scores=rows[5:],
+        contrast=rows[0],
+        is_brand=rows[1],
+        text_match=rows[2],
+        bars=rows[3],
+        estimates=rows[4],
+        scores=by_slot[0],
+        rates=by_slot[1],
+        shortfall=np.zeros(1),
     )
     _fill_columns(scorer, rules, screen)
     return screen
@@ -143,7 +151,7 @@ def _estimate(
 
 @leaf
 def next_stand_in(rules: Rules, screen: Screen, ads: np.ndarray, slot: int) -> tuple[int, float]:
-    """Takes out the ad with the highest estimate that fits the slot. Returns it, or OPEN, and that."""
+    """Takes out the ad with the highest estimate that fits an open slot. Returns it, or OPEN, and that."""
     while True:
         best = OPEN
         highest = BARRED
@@ -156,6 +164,9 @@ def next_stand_in(rules: Rules, screen: Screen, ads: np.ndarray, slot: int) -> t
         screen.estimates[best] = BARRED
         if fits(rules, ads, slot, best):
             return best, highest
+        for ad in range(len(screen.estimates)):  # Or one advertiser's many ads would each take a pass.
+            if rules.groups[ad] == rules.groups[best]:
+                screen.estimates[ad] = BARRED
 
 
 @leaf

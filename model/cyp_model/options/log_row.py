@@ -58,7 +58,7 @@ def log_row(encoded: EncodedRequest, shown: ComposedList, drawn: Draw | None) ->
     if request.positions:
         row.positions = request.positions[: len(shown.ads)]
         row.offered_positions = request.positions if len(request.positions) > len(shown.ads) else None
-    sent = features_by_ad(request)
+    sent = features_by_ad(request) if encoded.features else None
     if sent:
         offered = _of_offered(encoded, sent) or {}
         row.ad_features = [offered.pop(ad, {}) for ad in shown.ads]
@@ -104,7 +104,7 @@ def _of_offered(encoded: EncodedRequest, by_ad: dict[str, Any] | None) -> dict[s
     if not by_ad:
         return None
     if list(by_ad) == encoded.ids:
-        return by_ad
+        return by_ad.copy()
     return {ad: by_ad[ad] for ad in encoded.ids if ad in by_ad} or None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cyp_model.jit import leaf
 
-NULL, INTEGER, FLOAT, TEXT, ARRAY, MAP, OTHER = range(7)
+NULL, INTEGER, FLOAT, TEXT, ARRAY, MAP, BYTES, EXTENSION, OTHER = range(9)
 
 # By an item's first byte: its kind, the number that the byte holds, and how many more bytes that number has.
 _HEADERS = np.zeros((256, 3), np.int8)
@@ -23,10 +23,13 @@ for _first, _kind, _numbers in [
     (0xE0, INTEGER, range(-32, 0)),
 ]:
     _HEADERS[_first : _first + len(_numbers)] = [(_kind, number, 0) for number in _numbers]
+_HEADERS[0xC4:0xC7] = [(BYTES, 0, size) for size in (1, 2, 4)]
+_HEADERS[0xC7:0xCA] = [(EXTENSION, 0, size) for size in (1, 2, 4)]
 _HEADERS[0xCB] = (FLOAT, 0, 8)
 _HEADERS[0xCC:0xCF] = [(INTEGER, 0, size) for size in (1, 2, 4)]
 _HEADERS[0xCF] = (OTHER, 0, 8)  # an integer that may not fit in 63 bits
 _HEADERS[0xD0:0xD4] = [(INTEGER, -1, size) for size in (1, 2, 4, 8)]  # msgspec has these for negative ones.
+_HEADERS[0xD4:0xD9] = [(EXTENSION, size, 0) for size in (1, 2, 4, 8, 16)]  # such as a time
 _HEADERS[0xD9:0xDC] = [(TEXT, 0, size) for size in (1, 2, 4)]
 _HEADERS[0xDC:0xDE] = [(ARRAY, 0, size) for size in (2, 4)]
 _HEADERS[0xDE:0xE0] = [(MAP, 0, size) for size in (2, 4)]
@@ -49,6 +52,6 @@ def skip(data: np.ndarray, at: int) -> int:
     items = 1
     while items:
         kind, length, at = header(data, at)
-        at += length if kind == TEXT else 0
+        at += length if kind in (TEXT, BYTES) else length + 1 if kind == EXTENSION else 0
         items += (length if kind == ARRAY else 2 * length if kind == MAP else 0) - 1
     return at

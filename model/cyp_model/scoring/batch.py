@@ -136,7 +136,7 @@ def _score_searches(
 def _score_lists(
     scorer: ListScorer, batch: SlotBatch, lists: range, matches: np.ndarray, base: int, results: tuple
 ) -> None:
-    """`matches` has each slot's, and `base` is that of the scorer's first row."""
+    """`matches` has each slot's. Those of these lists become the scorer's rows, which start at `base`."""
     click_yields, rates, conversion_terms = results
     for n in lists:
         first = batch.starts[n]

@@ -4,9 +4,11 @@ from scipy.optimize import linear_sum_assignment
 
 from cyp_model.composing.bounds import ABOVE, BELOW, HIGH, LOW, MEASURED_POOL, pair_ranges
 from cyp_model.composing.hungarian import assign
+from cyp_model.composing.rules import rules_of
+from cyp_model.composing.screening import BARRED, new_screen, next_stand_in
 from cyp_model.errors import RequestError
 from cyp_model.requests.encoded import EncodedRequest
-from cyp_model.requests.messages import RankRequest
+from cyp_model.requests.messages import ComposeRequest, RankRequest
 from cyp_model.scoring.lists import new_scorer, remembered_pair_terms
 from tests.model.composing.brute_force import best_score
 from tests.model.made_up import ADS, BIDS, IDS, made_up
@@ -144,6 +146,16 @@ def test_one_advertisers_ads_do_not_crowd_the_others_out():
     bids = dict.fromkeys(ads, 100) | dict.fromkeys(others, 1)
     options = {"objective": "revenue", "bids": bids, "one_per_advertiser": True, "min_depth": 6}
     assert set(others) < set(made_up("rivals").compose("q", list(bids), ads | others, **options).best.ads)
+
+
+def test_screening_passes_over_an_advertisers_ads_at_once():
+    request = ComposeRequest(query="q", candidates=[*IDS[:400:40], "a1"], one_per_advertiser=True)
+    encoded = EncodedRequest(made_up("alike").snapshot, request, [request.candidates], is_pool=True)
+    rules = rules_of(encoded, request, np.ones(11), None)
+    screen = new_screen(new_scorer(encoded.snapshot.arrays, *encoded.ads), rules, 2)
+    screen.estimates[:] = [0, 9, *[1] * 8, 2]
+    assert next_stand_in(rules, screen, np.array([0, 5]), 1) == (10, 2)
+    assert (screen.estimates == BARRED).all()
 
 
 def test_the_assignment_equals_scipys():

@@ -1,4 +1,7 @@
+from datetime import UTC, datetime
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,8 +20,12 @@ EDGES = [
     sign * 2**bits + step for bits in (5, 7, 8, 15, 16, 31, 32, 62) for sign in (1, -1) for step in (-1, 0)
 ]
 NUMBERS = st.sampled_from(EDGES) | st.floats(allow_nan=False) | st.booleans()
+TIMES = [datetime(year, 1, 1, microsecond=part, tzinfo=UTC) for year in (1900, 2027) for part in (0, 5)]
 ANYTHING = st.recursive(
-    NUMBERS | st.none() | st.just(2**63) | st.sampled_from(["", "7", "é" * 20, "x" * 300]),
+    NUMBERS
+    | st.none()
+    | st.just(2**63)
+    | st.sampled_from(["", "7", "é" * 20, "x" * 300, b"\xdf" * 9, *TIMES]),
     lambda inner: st.lists(inner, max_size=17) | st.dictionaries(st.sampled_from(NAMES), inner),
     max_leaves=20,
 )
@@ -51,8 +58,14 @@ def test_the_kernel_reads_what_python_would(ads):
     assert picked(list(ads), sent.with_text) == {key for key, ad in ads.items() if ad.title or ad.account}
 
 
-def test_what_messagepack_cannot_hold_is_left_to_python():
-    sent = read_ads({"a": Ad(features={"price": 2**70})}, ENCODER)
+def test_a_name_that_is_no_text_is_unknown():
+    sent = read_ads({"a": Ad(features={2**20: 1, "price": 3})}, ENCODER)
+    assert (sent.values[0, 0], sent.unread.tolist()) == (3, [False, False, False, True])
+
+
+@pytest.mark.parametrize("price", [2**70, np.float64(2)])
+def test_what_messagepack_cannot_hold_is_left_to_python(price):
+    sent = read_ads({"a": Ad(features={"price": price})}, ENCODER)
     assert sent.unread.all()
     assert sent.with_text.all()
 
