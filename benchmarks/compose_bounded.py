@@ -20,6 +20,11 @@ from tests.model.composing.brute_force import orders_of
 
 FALSE_BIDS = np.array([0.5, 0.7, 0.85, 0.95, 1, 1.05, 1.15, 1.4, 2])  # as shares of the true one
 ROUNDING = 1e-9
+CONSTRAINTS = {
+    "no constraint": {},
+    "one per advertiser": {"one_per_advertiser": True},
+    "a minimum click rate": {"min_click_rate": 0.03},
+}
 
 
 def print_heading(*names):
@@ -101,16 +106,19 @@ def exact_prices(ranker, body, best):
     encoded, scorer = encode(ranker, body)
     width = body["max_depth"]
     winner = np.array([[encoded.ids.index(ad) for ad in best.ads]])
+    bids = objective_of(encoded).bids
+    rules = rules_of(encoded, encoded.request, bids, None)
     ads = []
     rates = []
     for orders in [winner, *(orders_of(range(encoded.ad_count), depth) for depth in range(1, width + 1))]:
         count, depth = orders.shape
         flat_rates = score_all(scorer, orders.ravel().astype(np.int64), np.arange(count + 1) * depth)[1]
+        own_rates = flat_rates.reshape(count, depth)
+        allowed = np.diff(np.sort(rules.groups[orders])).all(1) & (own_rates.min(1) >= rules.min_click_rate)
         padding = ((0, 0), (0, width - depth))
-        ads.append(np.pad(orders, padding, constant_values=OPEN))
-        rates.append(np.pad(flat_rates.reshape(count, depth), padding))
+        ads.append(np.pad(orders[allowed], padding, constant_values=OPEN))
+        rates.append(np.pad(own_rates[allowed], padding))
     choices = Choices(np.concatenate(ads), np.concatenate(rates))
-    bids = objective_of(encoded).bids
     zeros = np.zeros(len(best.ads))
     return {
         "second_price": second_price_values(choices, bids, zeros),
@@ -123,17 +131,19 @@ def prices(workload):
         "24 candidates, 4 slots", "Slots", "Exact price", "Mean error", "Charged in all, against exact"
     )
     slots = {}
-    for request in workload.requests(100, 24, 4):
-        for rule, exact in exact_prices(
-            workload.ranker, request, workload.ranker.compose(**request).best
-        ).items():
-            best = workload.ranker.compose(**request, auction={"rule": rule}).best
-            slots.setdefault(rule, []).extend(zip(best.click_rates, best.prices, exact, strict=True))
-    for rule, rows in slots.items():
+    for plain in workload.requests(100, 24, 4):
+        for name, constraint in CONSTRAINTS.items():
+            request = plain | constraint
+            shown = workload.ranker.compose(**request).best
+            for rule, exact in exact_prices(workload.ranker, request, shown).items() if shown.ads else ():
+                best = workload.ranker.compose(**request, auction={"rule": rule}).best
+                rows = slots.setdefault(f"`{rule}`, {name}", [])
+                rows += zip(best.click_rates, best.prices, exact, strict=True)
+    for name, rows in slots.items():
         rates, ours, exact = np.array(rows).T
         errors = abs(ours - exact)
         figures = f"{np.mean(errors < ROUNDING):.0%} | {errors.sum() / exact.sum():.1%}"
-        print(f"| `{rule}` | {len(rows)} | {figures} | {rates @ ours / (rates @ exact) - 1:+.1%} |")
+        print(f"| {name} | {len(rows)} | {figures} | {rates @ ours / (rates @ exact) - 1:+.1%} |")
 
 
 def outcomes_of_false_bids(ranker, request, ad):
