@@ -2,7 +2,7 @@ from threading import Barrier
 
 import pytest
 
-from cyp_trainer.threads import side_by_side, spans
+from cyp_trainer.threads import made_ahead, side_by_side, spans
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,14 @@ def test_an_error_on_any_thread_reaches_the_caller(failing):
 
     with pytest.raises(IndexError, match=str(failing)):
         side_by_side(work, range(3))
+
+
+def test_only_a_result_for_each_thread_is_made_ahead():
+    numbers = iter(range(10))
+    squares = made_ahead(lambda number: number**2, numbers)
+    assert next(squares) == 0
+    assert next(numbers) == 4
+    assert list(squares) == [1, 4, 9, 25, 36, 49, 64, 81]
 
 
 def test_spans_cover_the_rows_evenly():

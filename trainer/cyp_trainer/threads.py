@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
@@ -43,6 +43,19 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
             if not helper.cancel():
                 helper.result()
     return [results.pop(number) for number in range(len(results))]
+
+
+def made_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`. While the caller uses one result, the next few are made side by side."""
+    threads = thread_count()
+    coming: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as aside:
+        for item in items:
+            coming.append(aside.submit(work, item))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
 
 
 def spans(count: int, longest: int) -> list[Span]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise, starmap
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,10 +33,10 @@ from cyp_trainer.logistic.weighting import Weighting
 from cyp_trainer.online.list_update import SlotClicks, learn_lists
 from cyp_trainer.online.slots import DescribedSlots, ShownLists, describe_slots, new_list_scorer
 from cyp_trainer.randomness import random_for
-from cyp_trainer.read_ahead import read_ahead
+from cyp_trainer.threads import Span, made_ahead
 
 PRECISION, PRECISION_TIMES_MEAN = range(2)
-BATCH_SLOTS = 80_000
+BATCH_SLOTS = 40_000
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _learn_batch(base: Base, boxed: Any, batch: _Batch, earlier: KeyedSums, evid
 
 
 def _batches(base: Base, snapshot: Snapshot, part: ClickLog) -> Iterator[_Batch]:
-    """Each is made on another core while the one before it is learned."""
+    """They are described on the other cores while the ones before them are learned."""
     overlaid = box(lay_over(load_arrays(base.model, []), base.model, Overlay(0, base.families)))
     whole = _shown_lists(snapshot, part.lists)
     of_slot = part.lists.list_of_slot
@@ -120,7 +120,8 @@ def _batches(base: Base, snapshot: Snapshot, part: ClickLog) -> Iterator[_Batch]
     clicks = part.slot_clicks * click_weights[of_slot]
     totals = part.clicks * click_weights
 
-    def batch(first: int, last: int) -> _Batch:
+    def batch(span: Span) -> _Batch:
+        first, last = span
         lists = _span_of(whole, first, last)
         slots = describe_slots(snapshot.boxed, overlaid, lists)
         own = slice(whole.starts[first], whole.starts[last])
@@ -134,7 +135,7 @@ def _batches(base: Base, snapshot: Snapshot, part: ClickLog) -> Iterator[_Batch]
         return _Batch(lists, slots, outcomes, keys[order], families[order], places[numbers])
 
     cuts = np.unique([*np.searchsorted(whole.starts, range(0, len(shown), BATCH_SLOTS)), len(part)])
-    return read_ahead(starmap(batch, pairwise(cuts)))
+    return made_ahead(batch, pairwise(cuts))
 
 
 def _shown_lists(snapshot: Snapshot, lists: Lists) -> ShownLists:
