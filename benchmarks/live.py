@@ -9,6 +9,7 @@ the test of what the day before it taught. The store's active model must be trai
 """
 
 import argparse
+import gc
 import resource
 import time
 from collections import defaultdict
@@ -160,6 +161,7 @@ def speed(base, days, _):
         live.learn()  # This loads the kernels.
         rows = [row for day in days[1:] for row in day]
         live.send(rows)
+        gc.freeze()  # A collection would otherwise walk this script's own rows, which no learner holds.
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         began = time.process_time()
         live.learn()
