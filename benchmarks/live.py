@@ -310,7 +310,7 @@ def launch(row, shifts, ads, random):
             row["ads"][slot] = f"new {ad}"
             row["ad_texts"][slot] = msgspec.to_builtins(ads[ad])
             row["ad_features"][slot] = (ads[ad].features or {}) | row["ad_features"][slot]
-            row["truth"][slot] = expit(logit(row["truth"][slot]) + shifts[ad])
+            row["truth"][slot] = float(expit(logit(row["truth"][slot]) + shifts[ad]))
             row["clicks"][slot] = int(random.random() < row["truth"][slot])
 
 
