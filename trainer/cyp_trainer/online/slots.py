@@ -14,7 +14,7 @@ from cyp_model.kernels.hashing import Strings
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.ads import find_records
 from cyp_model.scoring.lists import lay_out, new_scorer, score_list
-from cyp_model.scoring.term_sums import add_up_terms
+from cyp_model.scoring.term_sums import add_matches, new_sums, start_search
 
 
 class ShownLists(NamedTuple):
@@ -54,6 +54,7 @@ def describe_slots(base: Any, overlaid: Any, lists: ShownLists) -> DescribedSlot
     keys = np.empty(count * len(live.overlay_families) + MAX_DEPTH * most_of_a_slot, np.uint64)
     values = np.empty(len(keys), np.float32)
     families = np.empty(len(keys), np.int32)
+    sums = new_sums(model, ZERO + MAX_DEPTH)
     scratch = new_scratch(len(model.wanted))
     at = 0
     for n in range(len(lists.times)):
@@ -63,7 +64,8 @@ def describe_slots(base: Any, overlaid: Any, lists: ShownLists) -> DescribedSlot
         sent: Any = lists.sent_records.data[lists.sent_records.starts[n] : lists.sent_records.starts[n + 1]]
         ads = find_records(overlaid, lists.ad_keys[first:last], sent)
         ad_values = lists.ad_values[first:last]
-        own_terms, _ = add_up_terms(model, text, lists.times[n], lists.request_values[n], ads, ad_values)
+        start_search(model, sums, text, lists.times[n], lists.request_values[n])
+        add_matches(model, sums, ads, ad_values, ZERO, last - first)
         describe_search(live, scratch, text, lists.times[n], lists.request_values[n])
         if at + (last - first) * most_of_a_slot > len(keys):
             keys = _doubled(keys)
@@ -72,7 +74,8 @@ def describe_slots(base: Any, overlaid: Any, lists: ShownLists) -> DescribedSlot
         for row in range(last - first):
             records[first + row] = ads.records[row]
             for k in range(terms.shape[1]):
-                terms[first + row, k] = own_terms[row, k]
+                terms[first + row, k] = sums.terms[row, k]
+                sums.terms[row, k] = 0  # for the next list
             describe_match(live, scratch, ads, row, ad_values[row], ZERO)
             at = _write_features(live.overlay_families, scratch.bag, keys, values, families, at)
             feature_starts[first + row + 1] = at
