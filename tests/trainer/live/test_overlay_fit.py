@@ -77,6 +77,32 @@ def test_new_ads_are_doubted_more_where_they_prove_to_differ(audience, ranker, d
     assert least <= fitted.fit.weights.new_ad_variance / at_first <= most
 
 
+def test_a_new_ads_evidence_is_weighed_again_under_a_wider_prior():
+    slopes = np.array([2.0, -3.0, 3.0])
+    curvature = 4
+    beliefs = np.zeros(3, BELIEF)
+    beliefs["is_new_ad"] = [True, True, False]
+    beliefs["prior_precision"] = 1 / 0.1
+    beliefs["precision"] = 1 / 0.1 + curvature
+    beliefs["mean"] = slopes / beliefs["precision"]
+    weights = OverlayWeights(limit=10, new_ad_variance=0.1)
+    weights.put(np.arange(3, dtype=np.uint64), beliefs)
+    weights.change_new_ad_variance(0.5)
+    precisions = 1 / np.array([0.5, 0.5, 0.1]) + curvature
+    assert weights.beliefs["precision"] == pytest.approx(precisions)
+    assert weights.beliefs["mean"] == pytest.approx(slopes / precisions)
+
+
+def test_a_flood_of_a_new_ad_stays_bounded_as_it_widens_the_prior(audience, ranker):
+    query, ads = audience.searches[0]
+    search = (query, ["new", *ads[1:]])
+    fitted = Fitted(ranker).learn(audience.traffic(1000, [1e9, 1, 1], hours=0.01, searches=[search]))
+    fitted.learn(audience.traffic(1000, searches=audience.searches[1:]))
+    raised = logit(audience.rates(fitted.served, *search)) - logit(audience.rates(ranker, *search))
+    assert fitted.fit.weights.new_ad_variance > 1.5 * NEW_AD_VARIANCE
+    assert 1 < raised[0] < MOST_RAISED + 0.25
+
+
 def test_a_sale_is_followed_and_then_forgotten(audience, ranker, monkeypatch):
     fitted = Fitted(ranker).learn(audience.traffic(4000, odds=1.6, hours=6))
     assert fitted.fit.guard.log_losses["live"] < fitted.fit.guard.log_losses["base"]

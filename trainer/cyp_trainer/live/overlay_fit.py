@@ -134,7 +134,7 @@ class OverlayFit:
                 return
             self.weights.fade(moment - self._faded_until)
             self._priors.fit_new_ad_variance(self.weights.beliefs)
-            self.weights.new_ad_variance = self._priors.new_ad_variance
+            self.weights.change_new_ad_variance(self._priors.new_ad_variance)
         self._faded_until = moment
         self._faded_at = arrived
 

@@ -8,6 +8,7 @@ import numpy as np
 from cyp_model.kernels.index import number_keys
 from cyp_model.scoring.overlay import UNTRIED, variance_keys
 from cyp_model.stores.learned import Delta
+from cyp_trainer.online.list_update import MOST_LOWERED, MOST_RAISED
 
 KEPT_WHEN_FULL = 0.8
 NEGLIGIBLE = 1e-6
@@ -87,6 +88,23 @@ class OverlayWeights:
         beliefs["precision"] = 1 / (kept**2 / beliefs["precision"] + drift)
         beliefs["mean"] *= kept
         self._keep(np.flatnonzero(self._evidence() > NEGLIGIBLE))
+
+    def change_new_ad_variance(self, variance: float) -> None:
+        """Weighs what each new ad has shown so far against the new prior."""
+        places = np.flatnonzero(self.beliefs["is_new_ad"])
+        ads = self.beliefs[places]
+        prior_variances = 1 / ads["prior_precision"] + (variance - self.new_ad_variance)
+        prior_precisions = 1 / prior_variances.clip(NEGLIGIBLE)
+        precisions = prior_precisions + (ads["precision"] - ads["prior_precision"]).clip(0)
+        means = ads["mean"] * ads["precision"] / precisions
+        # A slot's limits are for all its weights, so only more feedback takes this one past half of them.
+        lowest = np.minimum(ads["mean"], -MOST_LOWERED / 2)
+        highest = np.maximum(ads["mean"], MOST_RAISED / 2)
+        self.beliefs["mean"][places] = means.clip(lowest, highest)
+        self.beliefs["precision"][places] = precisions
+        self.beliefs["prior_precision"][places] = prior_precisions
+        self._changed[places] = True
+        self.new_ad_variance = variance
 
     def take_changes(self, whole: bool) -> Delta:
         """Every weight, or those that changed since the last call, with the variances of their new ads."""
