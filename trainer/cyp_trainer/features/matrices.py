@@ -29,6 +29,7 @@ from cyp_trainer.features.extraction import (
     extract_matches,
     sum_pair_measures,
 )
+from cyp_trainer.features.heap import trim_heap
 from cyp_trainer.threads import Span, side_by_side, spans
 
 SPAN_ROWS = 50_000
@@ -157,7 +158,9 @@ class EncodedLog:
         def matrix_of(family: Family) -> FeatureMatrix:
             return FeatureMatrix(*join_chunks([own.pop(family) for own in chunks], self.sizes[family.stage]))
 
-        return dict(zip(families, side_by_side(matrix_of, families), strict=True))
+        matrices = side_by_side(matrix_of, families)
+        trim_heap()
+        return dict(zip(families, matrices, strict=True))
 
 
 def _new_buffer(families: int, numbers: np.ndarray) -> FeatureBuffer:

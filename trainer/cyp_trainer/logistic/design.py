@@ -9,6 +9,7 @@ from cyp_model.features.families import Family
 from cyp_model.features.fields import Stage, group_of
 from cyp_model.features.terms import Target, cells_of
 from cyp_trainer.builder import KeyedRows
+from cyp_trainer.features.heap import trim_heap
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.logistic.families import WORD_FIELDS, Banded, Trend
 from cyp_trainer.logistic.likelihood import MEAN
@@ -27,6 +28,7 @@ MIN_KEYS_FOR_PRUNING = 20_000
 def groups_of(features: dict[Family, FeatureMatrix], encoded: EncodedLog, seed: int) -> list[WeightGroup]:
     """Empties `features` as it goes, so that memory need not hold both."""
     by_family = side_by_side(lambda family: _bands_of(family, features.pop(family), encoded, seed), features)
+    trim_heap()
     return list(chain.from_iterable(by_family))
 
 
