@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed import footprint, latency, report, results, throughput, training
 from benchmarks.speed.bench import FULL, QUICK, ROOT, Bench, say
+from benchmarks.speed.processes import LOAD_CORE, SERVER_CORE
 
 PARTS = {
     "compose": throughput.compose,
@@ -35,6 +36,8 @@ def arguments() -> argparse.Namespace:
     unknown = set(options.only) - set(PARTS)
     if unknown:
         parser.error(f"there is no part named {min(unknown)!r}; choose from {', '.join(PARTS)}")
+    if SERVER_CORE == LOAD_CORE:
+        parser.error("the server and its load each need a core")
     if options.peer and not options.peer.is_file():
         parser.error(f"{options.peer} is not a file")
     return options

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from tests.processes.basics import CYP
 from tests.processes.service import Service
 
-SERVER_CORE, *_, LOAD_CORE = sorted(os.sched_getaffinity(0))
+SERVER_CORE = min(os.sched_getaffinity(0))
+LOAD_CORE = max(os.sched_getaffinity(0))
 
 
 @contextmanager
