@@ -56,7 +56,7 @@ def _split_log(engine: SparkEngine, work: Workspace, names: list[str]) -> tuple[
     survey = engine.survey(work, names, work.scratch)
     rows.check(work, survey)
     rows.refuse_clicks_only(work, survey)
-    if survey.counts["in_requests"] + survey.counts["bad_rows"] < survey.counts["rows"]:
+    if not survey.all_have_ids:
         engine.settle_overlaps(work, survey)
     buckets = engine.buckets()
     at_once = engine.session.sparkContext.defaultParallelism
