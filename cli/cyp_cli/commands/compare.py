@@ -63,7 +63,7 @@ def compare(
 
 
 def _events(path: str, ads: str | None, log: "ClickLog", how: "ReadOptions") -> "Events | Unsupported | None":
-    from cyp_trainer.reading import read_events
+    from cyp_trainer.reading import read_events, read_log
     from cyp_trainer.reading.loading.logs import ignore
     from cyp_trainer.reading.parsing.ad_tables import read_ads_file
     from cyp_trainer.rivals import Unsupported
@@ -72,10 +72,13 @@ def _events(path: str, ads: str | None, log: "ClickLog", how: "ReadOptions") -> 
         return None
     if log.impressions.sum() > MAX_EVENTS:
         return Unsupported(f"it reads at most {MAX_EVENTS:,} impressions; shorten the log with --since")
+    quietly = replace(how, warn=ignore)
     try:
-        events = read_events(path, how.again())
+        return read_events(path, how.again())
     except CypError as error:
+        if how.skip_bad_rows:  # It may have stopped before it had written the log's bad rows.
+            read_log(path, quietly.again())
         return Unsupported(str(error))
-    if how.skip_bad_rows:  # The second reading began the bad-rows file anew, without those of the ads.
-        read_ads_file(ads, replace(how, warn=ignore))
-    return events
+    finally:
+        if how.skip_bad_rows:  # The bad-rows file was begun anew, without those of the ads.
+            read_ads_file(ads, quietly)

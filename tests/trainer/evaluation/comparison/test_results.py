@@ -100,7 +100,13 @@ def test_click_order_brings_in_the_temporal_model(tmp_path, on_a_phone):
     assert "Warning: The model was trained on events.csv" in text
 
 
-def test_reading_the_click_order_keeps_the_bad_rows_of_the_ads_file(tmp_path):
+@pytest.mark.parametrize("has_order", [True, False])
+def test_reading_the_click_order_keeps_the_bad_rows_of_the_ads_file(tmp_path, monkeypatch, has_order):
+    def refuse(*_):
+        raise CypError("The log holds counts.")
+
+    if not has_order:
+        monkeypatch.setattr("cyp_trainer.reading.read_events", refuse)
     lines = [f"{n},q,{ad},a{ad},{int(n % 5 == ad)}," for n in range(50) for ad in (1, 2)]
     log = tmp_path / "events.csv"
     log.write_text("\n".join(["request_id,query,position,ad_id,clicks,click_time", *lines, "x,q,1,a,many,"]))
