@@ -46,6 +46,17 @@ class RivalSums(NamedTuple):
     hessian: np.ndarray  # (2, 2)
 
 
+class _Rivals(NamedTuple):
+    """Of a span of the lists."""
+
+    first: int  # of its slots
+    last: int
+    starts: np.ndarray  # of its lists, counted from `first`
+    alone: np.ndarray  # (slots,): click rates by own scores alone
+    rates: np.ndarray  # (2, slots): the sums of those ABOVE and BELOW each slot
+    draws: np.ndarray  # draws of those sums' errors
+
+
 class Rivalry:
     """`weights` are the log odds that a slot gains for each unit of click rate ABOVE it and BELOW it."""
 
@@ -120,13 +131,18 @@ def _of_rivals(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _write_rival_terms(fit: Likelihood, span: Span, weights: np.ndarray) -> None:
+def _rivals_in(fit: Likelihood, span: Span) -> _Rivals:
     first = fit.starts[span[0]]
     last = fit.starts[span[1]]
     starts = fit.starts[span[0] : span[1] + 1] - first
     alone = rates_alone(fit, first, last)
-    rates = _of_rivals(starts, alone)
     draws = _of_rivals(starts, alone * (1 - alone) * fit.own_scores[DRAW, first:last])
+    return _Rivals(first, last, starts, alone, _of_rivals(starts, alone), draws)
+
+
+@kernel
+def _write_rival_terms(fit: Likelihood, span: Span, weights: np.ndarray) -> None:
+    first, last, _, alone, rates, draws = _rivals_in(fit, span)
     terms = fit.rival_terms[MEAN, first:last]
     draw_terms = fit.rival_terms[DRAW, first:last]
     for slot in range(len(alone)):
@@ -162,12 +178,7 @@ def _sum_covariances(fit: Likelihood, span: Span) -> tuple[float, float]:
 def _sum_rivals(
     fit: Likelihood, quadratics: Quadratics, position: np.ndarray, positions: int, span: Span
 ) -> RivalSums:
-    first = fit.starts[span[0]]
-    last = fit.starts[span[1]]
-    starts = fit.starts[span[0] : span[1] + 1] - first
-    alone = rates_alone(fit, first, last)
-    rates = _of_rivals(starts, alone)
-    draws = _of_rivals(starts, alone * (1 - alone) * fit.own_scores[DRAW, first:last])
+    first, last, starts, alone, rates, draws = _rivals_in(fit, span)
     variances = _of_rivals(starts, alone * (1 - alone))
     slopes = quadratics.slopes[first:last]
     curvatures = quadratics.curvatures[first:last]
