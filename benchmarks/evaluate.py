@@ -6,13 +6,12 @@ The logs and the models are written to FOLDER once, and used again.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import duckdb
 
+from benchmarks.timing import timed
 from cyp_trainer.evaluation import Table
 from cyp_trainer.simulator import Marketplace
 from cyp_trainer.simulator.files import write_marketplace
@@ -29,10 +28,7 @@ RUNS = {
 def cyp(folder, *arguments):
     """Runs a command in the folder, and returns its CPU seconds and its peak memory in GB."""
     command = [sys.executable, "-m", "cyp_cli", *arguments, "--ads", "all_ads.csv"]
-    _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"cyp {arguments[0]} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    return timed(command, folder, quiet=True)[1:]
 
 
 def prepare(folder, requests):

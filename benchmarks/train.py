@@ -8,10 +8,7 @@ of two executors, with each of these numbers of partitions.
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +19,7 @@ import pyspark
 from scipy.special import expit, xlogy
 
 from benchmarks.large_market import CATEGORY_FEATURES, NUMBER_FEATURES, POSITIONS, LargeMarket
+from benchmarks.timing import timed
 from cyp_model import Ranker
 from cyp_trainer.evaluation import Table
 
@@ -34,23 +32,6 @@ VW_LINE = """
         ln(pctr / (1 - pctr)) + 3)
 """
 VW_RUN = "import sys, vowpalwabbit as vw; vw.Workspace(arg_list=sys.argv[1:], quiet=True).finish()"
-# A process's peak memory starts at that of its parent, so a small one starts it.
-LAUNCH = """
-import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
-print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-"""
-
-
-def timed(command, **environment):
-    """Its seconds, its CPU seconds and its peak memory in GB."""
-    os.sync()  # The inputs that were just written would otherwise go to disk during the run.
-    start = time.monotonic()
-    launcher = [sys.executable, "-c", LAUNCH, *map(str, command)]
-    status, cpu_seconds, kilobytes = subprocess.check_output(launcher, env=os.environ | environment).split()
-    if int(status):
-        sys.exit(f"This failed: {command}")
-    return time.monotonic() - start, float(cpu_seconds), int(kilobytes) / 1e6
 
 
 def excess(test, rates):
