@@ -12,11 +12,10 @@ import numpy as np
 from scipy.special import rel_entr
 
 from cyp_model import Ranker
+from cyp_model.times import DAY
 from cyp_trainer.clicklog import ClickLog, Conversions
 from cyp_trainer.simulator import Marketplace
 from cyp_trainer.train import train
-
-DAY = 86_400
 
 
 def logged(shop: Marketplace, days: int, dated: bool) -> ClickLog:

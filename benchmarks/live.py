@@ -29,6 +29,7 @@ from cyp_model import Ranker
 from cyp_model.features.families import Family
 from cyp_model.scoring.overlay import Overlay
 from cyp_model.stores import open_store
+from cyp_model.times import DAY
 from cyp_service.supervising.deltas import DeltaChain
 from cyp_trainer.live.learner import PUBLISH_SECONDS, Learner, LearnSettings
 from cyp_trainer.live.lease import Lease
@@ -40,7 +41,6 @@ from tests.processes.redis_server import RedisServer
 from tests.processes.service import Service
 from tests.trainer.live.events import send
 
-DAY = 86_400
 BATCH = 100
 CONTEXT = ("placement", "device", "location")
 LAUNCHES = 20  # hits, and as many duds

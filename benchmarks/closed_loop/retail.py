@@ -10,8 +10,8 @@ import polars as pl
 
 from cyp_model.ads import Ad
 from cyp_model.requests.messages import ComposeRequest
+from cyp_model.times import DAY
 
-DAY = 86_400
 FEATURES = "user_id,user_segment,brand,price,discount,rating,review_count,has_image,stock,relevance,prod_pctr"
 
 

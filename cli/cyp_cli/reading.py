@@ -11,6 +11,7 @@ import typer
 
 from cyp_cli import config
 from cyp_model.errors import CypError
+from cyp_model.times import DAY
 
 if TYPE_CHECKING:  # `cyp serve` and `cyp --help` load no training library.
     from cyp_model.ads import Ad
@@ -188,7 +189,7 @@ def _moment(option: str, text: str, days_later: int) -> int:
         raise CypError(f"{option} {text!r} is not a date. Write 2024-01-31 or 2024-01-31T18:00Z.") from None
     seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     is_a_day = len(text) <= len("2024-01-31")
-    return seconds + days_later * 86_400 if is_a_day else seconds
+    return seconds + days_later * DAY if is_a_day else seconds
 
 
 def _size(text: str) -> int:

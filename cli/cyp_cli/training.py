@@ -7,6 +7,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from cyp_cli.wording import counted
+from cyp_model.times import HOUR
 
 if TYPE_CHECKING:
     from cyp_trainer.progress import Progress
@@ -100,7 +101,7 @@ def _conversion_lines(fitted: dict[str, Any] | None) -> Iterator[str]:
     yield f"Converted {fitted['count']:,} clicks, a rate of {fitted['rate']:.3g}{_errors('log loss', fitted)}"
     if fitted["delays"]:
         yield (
-            f"          half within {fitted['median_delay_seconds'] / 3600:.3g} hours; "
+            f"          half within {fitted['median_delay_seconds'] / HOUR:.3g} hours; "
             f"clicks too recent to count as failures: {fitted['open_clicks']:,}"
         )
     else:

@@ -28,8 +28,10 @@ from numba.core import bytecode, caching, compiler, config, serialize, sigutils
 from numba.core.types.containers import BaseNamedTuple, BaseTuple
 from numba.misc.appdirs import user_cache_dir
 
+from cyp_model.times import DAY
+
 KEPT_REVISIONS = 4  # Of one signature, so that releases or branches that share a folder do not take turns.
-KEPT_UNUSED_SECONDS = 30 * 24 * 3600
+KEPT_UNUSED_SECONDS = 30 * DAY
 
 _STARTED = time.time()
 _CHECKSUM_BYTES = 32

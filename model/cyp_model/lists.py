@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
+from cyp_model.times import HOUR
 
 NO_TIME = np.iinfo(np.int64).min
-PERIOD_SECONDS = 6 * 3600  # The model tells times apart down to a quarter of a UTC day.
+PERIOD_SECONDS = 6 * HOUR  # The model tells times apart down to a quarter of a UTC day.
 NO_CONTEXT = ("",) * len(DEFAULT_SCHEMA.at("request"))
 
 

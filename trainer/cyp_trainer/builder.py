@@ -255,7 +255,7 @@ def _probes(model: Model, ad_ids: list[str], vocabulary: list[str]) -> list[dict
 def _describe(log: ClickLog) -> dict[str, Any]:
     lists = log.lists
     of_slot = lists.list_of_slot
-    cells = np.bincount(cells_of(lists.page_rank, lists.page_depth[of_slot]), log.impressions[of_slot])
+    cells = np.bincount(cells_of(lists.page_rank, lists.page_depth[of_slot]), log.slot_impressions)
     placements = sorted(set(lists.context_values("placement")))
     return {
         "placements": placements if len(placements) <= _MAX_PLACEMENTS else None,

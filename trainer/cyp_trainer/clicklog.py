@@ -1,7 +1,6 @@
 """The one aggregate that fitting and evaluation read."""
 
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +42,10 @@ class ClickLog:
         return self.clicks / self.impressions
 
     @property
+    def slot_impressions(self) -> np.ndarray:
+        return self.impressions[self.lists.list_of_slot]
+
+    @property
     def has_slot_clicks(self) -> bool:
         return not np.isnan(self.slot_clicks).any()
 
@@ -81,8 +84,3 @@ class ClickLog:
             conversions=None if self.conversions is None else self.conversions.take(slots),
             part=None if self.part is None else self.part[rows],
         )
-
-
-def spell_time(seconds: int) -> str:
-    """As `--since` and `--until` take it."""
-    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=int(seconds)):%Y-%m-%dT%H:%MZ}"

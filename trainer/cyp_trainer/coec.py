@@ -62,7 +62,7 @@ class ReferenceRates:
 
 
 def reference_rates(log: ClickLog, counted: np.ndarray | None = None) -> np.ndarray:
-    """The reference rate of each slot, shape (slots,). Times its impressions, it is its expected clicks.
+    """The reference rate of each slot, shape (slots,).
 
     The rates are learned from the lists that the mask `counted` picks, or else from all.
     """
@@ -70,5 +70,10 @@ def reference_rates(log: ClickLog, counted: np.ndarray | None = None) -> np.ndar
     position = log.lists.position
     depth = log.lists.page_depth[row]
     weight = 1 if counted is None else counted[row]
-    rates = ReferenceRates(position, depth, clicks_by_slot(log) * weight, log.impressions[row] * weight)
+    rates = ReferenceRates(position, depth, clicks_by_slot(log) * weight, log.slot_impressions * weight)
     return rates.at(position, depth)
+
+
+def expected_clicks(log: ClickLog, counted: np.ndarray | None = None) -> np.ndarray:
+    """What each slot would have earned at its reference rate."""
+    return log.slot_impressions * reference_rates(log, counted)

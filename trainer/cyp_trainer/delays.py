@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyp_model.lists import NO_TIME
+from cyp_model.times import DAY
 from cyp_trainer.clicklog import ClickLog, Conversions
 
 POINTS = 100  # on the curve of delays
@@ -13,7 +14,7 @@ LEAST_WATCHED_SHARE = 0.1
 LEAST_WATCHED = 5
 ENOUGH_EXACT = 30  # With this many exact delays, the means of summed rows are left out.
 SILENT_GAPS = 10  # With no conversion in this many of the usual gaps, the feed had not begun or has ended.
-STRAY_SECONDS = 30 * 86_400  # A conversion this long after all else is misdated.
+STRAY_SECONDS = 30 * DAY  # A conversion this long after all else is misdated.
 
 
 class Delays(NamedTuple):

@@ -10,6 +10,7 @@ from cyp_model.ads import Ad
 from cyp_model.errors import CypError
 from cyp_model.lists import Scores
 from cyp_model.ranker import Ranker
+from cyp_model.times import spell_time
 from cyp_trainer.builder import max_depth_for
 from cyp_trainer.checks import volume
 from cyp_trainer.checks.ads_file import describe_ads, lost_ads, running_ads
@@ -26,7 +27,7 @@ from cyp_trainer.checks.dead_parts import dead_positions, dead_segment
 from cyp_trainer.checks.features import lost_features, readable_by
 from cyp_trainer.checks.leaks import find_leaks
 from cyp_trainer.checks.outages import Outage
-from cyp_trainer.clicklog import ClickLog, spell_time
+from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.evaluation import Estimate
 from cyp_trainer.evaluation.log_loss import log_loss, scores_of
 from cyp_trainer.holdout import SHARE, baseline_scores

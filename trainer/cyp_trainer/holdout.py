@@ -12,7 +12,7 @@ from cyp_trainer.coec import reference_rates
 from cyp_trainer.evaluation import Judge
 from cyp_trainer.evaluation.bootstrap import MIN_UNITS
 from cyp_trainer.evaluation.log_loss import log_loss, scores_of
-from cyp_trainer.randomness import random_for
+from cyp_trainer.randomness import order_by_time
 
 SHARE = 0.1
 MIN_LISTS = 100  # A smaller log has too few to spare.
@@ -22,7 +22,7 @@ def choose_held_out(log: ClickLog, seed: int) -> np.ndarray:
     """A mask of the latest tenth of the lists, or of a random tenth if their times do not tell them apart."""
     held_out = np.zeros(len(log), bool)
     if len(log) >= MIN_LISTS:
-        order = np.lexsort((random_for("holding out", seed).random(len(log)), log.lists.time))
+        order = order_by_time(log.lists.time, "holding out", seed)
         held_out[order[-int(len(log) * SHARE) :]] = True
     return held_out
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-KEPT_WHEN_FULL = 0.8
+from cyp_trainer.sorted_keys import KEPT_WHEN_FULL, find_sorted, inserted
 
 
 class KeyedSums:
@@ -24,21 +24,19 @@ class KeyedSums:
         return made
 
     def get(self, keys: np.ndarray) -> np.ndarray:
-        """(keys, width), with zeros for a key that it lacks. Sorted keys are found fastest."""
-        places, is_new = self._find(keys)
+        """(keys, width), with zeros for a key that it lacks."""
+        places, is_new = find_sorted(self.keys, keys)
         sums = np.zeros((len(keys), self.sums.shape[1]))
         sums[~is_new] = self.sums[places[~is_new]]
         return sums
 
     def add(self, keys: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
         """`keys` are sorted and distinct."""
-        places, is_new = self._find(keys)
+        places, is_new = find_sorted(self.keys, keys)
         self.sums[places[~is_new]] += sums[~is_new]
         self.keys = np.insert(self.keys, places[is_new], keys[is_new])
         self.labels = np.insert(self.labels, places[is_new], labels[is_new])
-        as_bytes = np.dtype((np.void, sums.itemsize * sums.shape[1]))  # Numpy moves these faster than rows.
-        grown = np.insert(self.sums.view(as_bytes)[:, 0], places[is_new], sums[is_new].view(as_bytes)[:, 0])
-        self.sums = grown.view(float).reshape(-1, sums.shape[1])
+        self.sums = inserted(self.sums, places[is_new], sums[is_new])
         if len(self.keys) > self._limit:
             dropped = len(self.keys) - int(KEPT_WHEN_FULL * self._limit)
             kept = np.sort(np.argsort(self.sums[:, 0], kind="stable")[dropped:])
@@ -48,10 +46,3 @@ class KeyedSums:
 
     def merge(self, other: "KeyedSums") -> None:
         self.add(other.keys, other.labels, other.sums)
-
-    def _find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each key is or would go, and whether it is absent."""
-        places = np.searchsorted(self.keys, keys)
-        if not len(self.keys):
-            return places, np.ones(len(keys), bool)
-        return places, self.keys.take(places, mode="clip") != keys

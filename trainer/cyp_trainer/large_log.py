@@ -10,7 +10,7 @@ from cyp_model.kernels.hashing import keys_of, mix_all
 from cyp_model.lists import FeatureColumn
 from cyp_model.schema.kinds import Encoding
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.randomness import random_for
+from cyp_trainer.randomness import order_by_time, random_for
 
 Result = TypeVar("Result")
 
@@ -49,7 +49,7 @@ class LargeLog:
     def in_memory(cls, log: ClickLog, seed: int) -> "LargeLog":
         """It is its own sample."""
         count = count_parts(len(log.slot_clicks), at_once=1)
-        order = np.lexsort((random_for("holding out", seed).random(len(log)), log.lists.time))
+        order = order_by_time(log.lists.time, "holding out", seed)
         part = np.empty(len(log), np.int64)
         part[order] = np.arange(len(log)) * count // len(log)
         log = replace(log, part=part)

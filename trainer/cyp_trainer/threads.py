@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -56,6 +57,16 @@ def made_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """For items that must be made in order. Another core makes the next while the caller uses this one."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as aside:
+        coming = aside.submit(list, islice(remaining, 1))
+        while ready := coming.result():
+            coming = aside.submit(list, islice(remaining, 1))
+            yield ready.pop()
 
 
 def spans(count: int, longest: int) -> list[Span]:

@@ -50,7 +50,7 @@ def compare(
         progress("Reading", 0)
         log, described = reading.log_and_ads([train], ads, read_options)
         read_options = read_options.for_columns(log.lists.schema, log.source["columns"])
-        events = _events(train, ads, log, read_options) if not only or "TCM" in only else None
+        events = _events(train, log, read_options) if not only or "TCM" in only else None
         later = read_log(test, read_options)
         reading.notice_missing_ads(later, described, ads, read_options)
         comparison = run(log, later, described, events, seed, progress, only)
@@ -62,23 +62,15 @@ def compare(
         write_report(comparison.report(), report)
 
 
-def _events(path: str, ads: str | None, log: "ClickLog", how: "ReadOptions") -> "Events | Unsupported | None":
-    from cyp_trainer.reading import read_events, read_log
-    from cyp_trainer.reading.loading.logs import ignore
-    from cyp_trainer.reading.parsing.ad_tables import read_ads_file
+def _events(path: str, log: "ClickLog", how: "ReadOptions") -> "Events | Unsupported | None":
+    from cyp_trainer.reading import read_events
     from cyp_trainer.rivals import Unsupported
 
     if "click_time" not in log.source["columns"]:
         return None
     if log.impressions.sum() > MAX_EVENTS:
         return Unsupported(f"it reads at most {MAX_EVENTS:,} impressions; shorten the log with --since")
-    quietly = replace(how, warn=ignore)
     try:
         return read_events(path, how.again())
     except CypError as error:
-        if how.skip_bad_rows:  # It may have stopped before it had written the log's bad rows.
-            read_log(path, quietly.again())
         return Unsupported(str(error))
-    finally:
-        if how.skip_bad_rows:  # The bad-rows file was begun anew, without those of the ads.
-            read_ads_file(ads, quietly)

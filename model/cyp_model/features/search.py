@@ -14,8 +14,8 @@ from cyp_model.features.tokens import line_end, tokenise
 from cyp_model.jit import ZERO, leaf
 from cyp_model.kernels.hashing import SEED, extend, key_of, mix
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
+from cyp_model.times import DAY
 
-_DAY = 86_400
 _LONGEST_COUNTED = 6  # words
 _FIELDS = built_in_fields("query", "time")
 
@@ -74,5 +74,5 @@ def describe_search(
         put_key(bag, FIRST_CONTEXT_FIELD + column, key_or_missing(text[start:end]))
     put_own_columns(model, scratch, range(model.layout.request_features), values)
     if time != NO_TIME:
-        put(bag, Field.TIME_WEEKDAY, np.uint64(time // _DAY % 7), 1.0)
-        put(bag, Field.TIME_DAYPART, np.uint64(time % _DAY // PERIOD_SECONDS), 1.0)
+        put(bag, Field.TIME_WEEKDAY, np.uint64(time // DAY % 7), 1.0)
+        put(bag, Field.TIME_DAYPART, np.uint64(time % DAY // PERIOD_SECONDS), 1.0)

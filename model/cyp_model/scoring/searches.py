@@ -8,8 +8,7 @@ from cyp_model.features.lines import search_text
 from cyp_model.kernels.hashing import Strings, mix_all, pack
 from cyp_model.kernels.index import number_keys
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS, Lists
-
-WEEK_SECONDS = 7 * 86_400
+from cyp_model.times import WEEK
 
 
 class Searches(NamedTuple):
@@ -23,14 +22,14 @@ class Searches(NamedTuple):
 
 def time_of_week(times: np.ndarray) -> np.ndarray:
     """All that features tell of a time."""
-    return np.where(times == NO_TIME, NO_TIME, times % WEEK_SECONDS // PERIOD_SECONDS * PERIOD_SECONDS)
+    return np.where(times == NO_TIME, NO_TIME, times % WEEK // PERIOD_SECONDS * PERIOD_SECONDS)
 
 
 def group_searches(
     lists: Lists, times: np.ndarray, values: np.ndarray, era: np.ndarray | int = 0
 ) -> Searches:
     """One search's lists have the same query, context, time of the week, `values` and `era`."""
-    periods = WEEK_SECONDS // PERIOD_SECONDS + 1
+    periods = WEEK // PERIOD_SECONDS + 1
     period = np.where(times == NO_TIME, periods - 1, time_of_week(times) // PERIOD_SECONDS)
     asked = lists.query.astype(np.int64) * len(lists.contexts) + lists.context
     key = (era * len(lists.queries) * len(lists.contexts) + asked) * periods + period

@@ -16,9 +16,10 @@ from cyp_model.stores.backend import Backend, MissingModelError, StoreError, chu
 from cyp_model.stores.learned import Learned
 from cyp_model.stores.state import KEEP_VERSIONS, Entry, State, uploaded_version
 from cyp_model.stores.stream import Stream
+from cyp_model.times import WEEK
 
 UPLOAD_GRACE_SECONDS = 600
-PIN_SECONDS = 7 * 86_400
+PIN_SECONDS = WEEK
 
 Check = Callable[[Model], object]  # Raises ModelError if the model must not be served.
 

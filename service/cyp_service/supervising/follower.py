@@ -14,6 +14,7 @@ from cyp_model.features.families import Family
 from cyp_model.format.model import Model
 from cyp_model.stores import Entry, State, Store, StoreError, open_store
 from cyp_model.stores.learned import PublishedOverlay
+from cyp_model.times import HOUR
 from cyp_service.logs import log
 from cyp_service.metrics import RELOAD_FAILURES, Metrics
 from cyp_service.models import Lineup, RoleStatus, ServedModels, map_model
@@ -26,8 +27,8 @@ from cyp_service.supervising.workers import Workers
 from cyp_service.worker import LayOver, ReloadDone, WarmUp
 
 POLLS_AN_AUDIT = 20  # How often the store is asked whether it still holds all of a model in service.
-PIN_RENEWAL_SECONDS = 3600
-ABANDONED_SECONDS = 6 * 3600  # With no learner to fade it, an overlay would keep a sale for ever.
+PIN_RENEWAL_SECONDS = HOUR
+ABANDONED_SECONDS = 6 * HOUR  # With no learner to fade it, an overlay would keep a sale for ever.
 NICENESS = 10  # A load gives way to requests on its core, and still gets a tenth of a core that is full.
 
 

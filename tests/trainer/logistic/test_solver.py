@@ -31,7 +31,7 @@ def test_the_weights_are_those_that_a_dense_newton_solve_finds(monkeypatch):
     solver = fitting.solver
     encoded = fitting._encoded
     log = fitting._examples.log
-    solver.fit(np.ones(len(log), bool), 400, lambda: None)
+    solver.fit(np.ones(len(log), bool), 400)
 
     rows = {**encoded.row_of_slot, None: np.arange(len(log.slot_clicks))}
     blocks = [

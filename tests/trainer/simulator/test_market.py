@@ -8,8 +8,9 @@ from typer.testing import CliRunner
 
 from cyp_cli.main import app
 from cyp_model.errors import CypError
+from cyp_model.times import DAY
 from cyp_trainer.simulator import Market
-from cyp_trainer.simulator.contexts import DAY, OPENING
+from cyp_trainer.simulator.contexts import OPENING
 from cyp_trainer.simulator.users import Cascade
 from tests.builders import context, make_lists
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import cache
 
-from cyp_trainer.reading.values import DAY
+from cyp_trainer.reading.values import DAY_MICROS
 
 EPOCH = date(1970, 1, 1)
 UNDATED = -2  # the day of rows without a time
@@ -12,7 +12,7 @@ UNDATED = -2  # the day of rows without a time
 
 def day_of(time: str) -> str:
     """SQL for the day of a time in epoch microseconds."""
-    return f"coalesce({time} // {DAY}, {UNDATED})"
+    return f"coalesce({time} // {DAY_MICROS}, {UNDATED})"
 
 
 def day_name(day: int) -> str:

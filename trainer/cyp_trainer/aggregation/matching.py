@@ -7,7 +7,7 @@ from cyp_trainer.aggregation.days import UNDATED, day_of
 from cyp_trainer.aggregation.list_columns import with_traits
 from cyp_trainer.aggregation.state import KEY
 from cyp_trainer.reading.grouping.reused_ids import FEW, IS_PLAINLY_NEW, MANY, NEAR, with_verdicts
-from cyp_trainer.reading.values import DAY, HOUR
+from cyp_trainer.reading.values import DAY_MICROS, HOUR_MICROS
 from cyp_trainer.reading.workspace import Workspace, window
 
 MAX_PARTS = 100  # An id with more stored parts is matched only at equal times, or pairs would be quadratic.
@@ -113,7 +113,8 @@ def find_contradiction(work: Workspace, day: int) -> str | None:
     causes = {has_lost_its_time: "is also in {}, and only one of the two has a time"}
     # A change of time zone can move all of a file into the next day.
     is_shifted = f"""is_another_request AND gap IN (
-        SELECT gap FROM pairs WHERE agrees AND gap BETWEEN 1 AND {DAY - 1} AND gap % {HOUR // 4} = 0
+        SELECT gap FROM pairs
+        WHERE agrees AND gap BETWEEN 1 AND {DAY_MICROS - 1} AND gap % {HOUR_MICROS // 4} = 0
         GROUP BY gap HAVING count(*) > greatest((SELECT count(*) FROM pairs) / 2, {FEW}))"""
     causes[is_shifted] = "and many others are in {} in another time zone"
     reused_days = _days_with_reused_ids(work)

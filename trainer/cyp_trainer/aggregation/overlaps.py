@@ -11,7 +11,7 @@ from cyp_trainer.aggregation.list_columns import columns_of, with_traits
 from cyp_trainer.aggregation.state import FolderState
 from cyp_trainer.reading.grouping.requests import PERIOD
 from cyp_trainer.reading.parsing.overlaps import MIN_SHARED, MIN_SHARED_ROWS, has_concurrent_files
-from cyp_trainer.reading.values import DAY, HOUR, MICROSECONDS
+from cyp_trainer.reading.values import DAY_MICROS, HOUR_MICROS, MICROSECONDS
 from cyp_trainer.reading.workspace import Workspace, identifiers, window
 
 # The parsed rows without an id, with a hash for all that they say.
@@ -119,9 +119,9 @@ def find_doubt(work: Workspace) -> str | None:
     """
     spans = f"""(
         SELECT source, name, has_id, max(impressions) > 1 AS is_summed, sum(copies) AS rows,
-            is_summed AND bool_or(time % {HOUR // 4} > 0) AS is_summed_by_period,
+            is_summed AND bool_or(time % {HOUR_MICROS // 4} > 0) AS is_summed_by_period,
             if(is_summed_by_period, min(time) // {PERIOD} * {PERIOD}, min(time)) AS first,
-            max(time) + if(is_summed, coalesce(min(step), {DAY}) - 1, 0) AS last
+            max(time) + if(is_summed, coalesce(min(step), {DAY_MICROS}) - 1, 0) AS last
         FROM ({stamps}) JOIN {{0}}_sources USING (source) GROUP BY source, name, has_id
     )"""
     # Naming a stored file beside a new one says that they differ, unless most of their rows are the same.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cyp_model.lists import NO_TIME, Scores
-from cyp_trainer.checks.clocks import DAY
+from cyp_model.times import DAY, spell_day
 from cyp_trainer.checks.groups import group_numbers
-from cyp_trainer.clicklog import ClickLog, spell_time
+from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import reference_rates
 from cyp_trainer.evaluation.log_loss import SlotOutcomes, slot_outcomes
 
@@ -57,7 +57,7 @@ class Agreement:
             bad |= self.days > model_end
         if not bad[-1] and self.clicks[bad].sum() <= HARMLESS_SHARE * self.clicks.sum():
             return None
-        names = ["undated rows" if day == NO_TIME else spell_time(day)[:10] for day in self.days[bad]]
+        names = ["undated rows" if day == NO_TIME else spell_day(day) for day in self.days[bad]]
         return f"on {', '.join(names[:5])}" + (f" and {len(names) - 5} more days" if names[5:] else "")
 
 

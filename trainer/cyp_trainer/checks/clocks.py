@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from cyp_model.lists import NO_TIME
+from cyp_model.times import DAY, YEAR
 from cyp_trainer.clicklog import ClickLog
 
-DAY = 86_400
-WEEK = 7 * DAY
-YEAR = 365 * DAY
 FEW = 0.05  # of a typical day's impressions
 
 

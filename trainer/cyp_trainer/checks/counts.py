@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cyp_model.lists import NO_TIME
-from cyp_trainer.checks.clocks import DAY
+from cyp_model.times import DAY, spell_day
 from cyp_trainer.checks.groups import group_numbers
-from cyp_trainer.clicklog import ClickLog, spell_time
+from cyp_trainer.clicklog import ClickLog
 
 LEAST_COUNTS = 30  # So many are all even by chance once in a billion times.
 LEAST_CLICKS = 500  # at the top position, and again below it
@@ -25,7 +25,7 @@ def multiplied_clicks(log: ClickLog) -> str | None:
     time = lists.time[row[telling]]
     parts = {"": np.ones(len(time), bool)}
     for day in np.unique(time[time != NO_TIME] // DAY):
-        parts[f" on {spell_time(day * DAY)[:10]}"] = time // DAY == day
+        parts[f" on {spell_day(day * DAY)}"] = time // DAY == day
     for where, part in parts.items():
         factor = _common_factor(clicks[part], shown[part])
         if factor > 1:

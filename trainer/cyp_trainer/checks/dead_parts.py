@@ -27,7 +27,7 @@ def dead_positions(log: ClickLog, predicted: np.ndarray | None) -> str | None:
     if not known.any():
         return None
     positions, place = np.unique(lists.position[known], return_inverse=True)
-    impressions = log.impressions[lists.list_of_slot][known]
+    impressions = log.slot_impressions[known]
     clicks = np.bincount(place, log.slot_clicks[known])
     shown = np.bincount(place, impressions)
     if predicted is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cyp_trainer.checks.groups import group_numbers
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
+from cyp_trainer.coec import clicks_by_slot, coec, expected_clicks
 
 CLICKS_AN_AD = 3  # One ad may be a dud, so it is expected to earn no more clicks than this.
 
@@ -23,7 +23,7 @@ def exposure_of(log: ClickLog) -> Exposure:
     lists = log.lists
     row = lists.list_of_slot
     clicks = clicks_by_slot(log)
-    expected = log.impressions[row] * reference_rates(log)
+    expected = expected_clicks(log)
     large = np.maximum(clicks, expected) > CLICKS_AN_AD
     if not large.any():
         return Exposure(clicks, expected)

@@ -27,7 +27,7 @@ def logged_values(lists: Lists, ads: Mapping[str, Ad]) -> dict[str, FeatureColum
 def describe_features(log: ClickLog, ads: Mapping[str, Ad]) -> dict[str, dict[str, float]]:
     """For each own feature: the share of impressions that have it, and its number of distinct values."""
     of_request = log.lists.schema.names("request")
-    by_slot = log.impressions[log.lists.list_of_slot]
+    by_slot = log.slot_impressions
     described = {}
     for name, column in logged_values(log.lists, ads).items():
         filled = column.present

@@ -13,7 +13,7 @@ from scipy.special import bdtr, chdtr, rel_entr
 
 from cyp_model.ads import Ad
 from cyp_model.lists import FeatureColumn
-from cyp_trainer.checks.clocks import DAY
+from cyp_model.times import DAY
 from cyp_trainer.checks.features import logged_values
 from cyp_trainer.checks.groups import group_numbers
 from cyp_trainer.clicklog import ClickLog

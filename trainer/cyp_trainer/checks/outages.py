@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
-from cyp_trainer.checks.clocks import DAY, WEEK
+from cyp_model.times import DAY, HOUR, WEEK, spell_time
 from cyp_trainer.checks.dead_parts import NO_CLICKS, position_groups, segments, spell_positions
 from cyp_trainer.checks.exposure import exposure_of
-from cyp_trainer.clicklog import ClickLog, spell_time
+from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import coec, dispersion
 
 # Each pair is a broken click rate and the sound one that it is weighed against, as shares of the usual.
@@ -20,7 +20,7 @@ DIP = (0.6, 1.0)
 EVIDENCE = 8.0  # the log likelihood ratio that a run of periods needs
 MOST_CLICKS = 200  # Real rates wander, so no period is surer evidence than this many clicks.
 QUIETEST_HOUR = 0.25  # A time of day may have this share of the log's click rate as its usual one.
-DIP_REACH = 18 * 3600  # A lower rate that lasts longer is a real change, unless it is a slump.
+DIP_REACH = 18 * HOUR  # A lower rate that lasts longer is a real change, unless it is a slump.
 STEADY_TRAFFIC = 1.5  # A feed that loses clicks leaves the impressions within this factor of the usual.
 
 
@@ -131,7 +131,7 @@ def _dead_hours(log: ClickLog, clicks: np.ndarray, expected: np.ndarray) -> list
     """Outages shorter than a period. Lists that repeat within one count at their last hour, and blur them."""
     if log.last_time is None:
         return []
-    hours = log.last_time // 3600 * 3600
+    hours = log.last_time // HOUR * HOUR
     hours, clicks, expected = _by_time(hours, log.lists.time != NO_TIME, clicks, expected)
     day = np.unique(hours // DAY, return_inverse=True)[1]
     level = coec(np.bincount(day, clicks), np.bincount(day, expected))
@@ -173,10 +173,9 @@ def _by_time(
 
 def _slumps(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iterator[Outage]:
     """Days that lost most of their clicks but kept their traffic, as no weekend or end of a sale does."""
-    usual = expected.copy()
+    usual = _usual_clicks(periods, clicks, expected)
     traffic = expected.copy()
     for alike in _times_of_day(periods):
-        usual[alike] *= np.median(coec(clicks[alike], expected[alike]))
         traffic[alike] = np.median(expected[alike])
     for first, last in _runs(clicks, usual, *SLUMP):
         run = slice(first, last + 1)
@@ -192,9 +191,7 @@ def _slumps(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> It
 
 def _dips(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iterator[Outage]:
     """An outage within a period, or a scraper, leaves a rate well under that of the hours around it."""
-    usual = expected.copy()
-    for alike in _times_of_day(periods):
-        usual[alike] *= np.median(coec(clicks[alike], expected[alike]))
+    usual = _usual_clicks(periods, clicks, expected)
     ratio = coec(clicks, usual)
     starts = np.searchsorted(periods, periods - DIP_REACH)
     stops = np.searchsorted(periods, periods + DIP_REACH, "right")
@@ -202,6 +199,14 @@ def _dips(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> Iter
     for first, last in _runs(clicks, usual, *DIP):
         if periods[last] - periods[first] < DIP_REACH:
             yield _outage(periods, first, last, NO_CLICKS, False)
+
+
+def _usual_clicks(periods: np.ndarray, clicks: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """At the median level of each period's time of day."""
+    usual = expected.copy()
+    for alike in _times_of_day(periods):
+        usual[alike] *= np.median(coec(clicks[alike], expected[alike]))
+    return usual
 
 
 def _times_of_day(periods: np.ndarray) -> list[np.ndarray]:

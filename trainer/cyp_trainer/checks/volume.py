@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cyp_model.lists import NO_TIME
-from cyp_trainer.checks.clocks import DAY, YEAR
+from cyp_model.times import DAY, YEAR
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.coec import coec
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from cyp_model.lists import NO_TIME
-from cyp_trainer.clicklog import ClickLog, spell_time
+from cyp_model.times import spell_time
+from cyp_trainer.clicklog import ClickLog
 
 
 def leakage_warnings(trained: Mapping[str, Any], log: ClickLog) -> list[str]:

@@ -40,7 +40,8 @@ def join_chunks(chunks: Sequence[Chunk], height: int) -> tuple[np.ndarray, csr_a
     values = np.concatenate([chunk.values for chunk in chunks])
     columns = np.empty(len(values), np.int32)
     starts = np.zeros(height + 1, np.int32)
-    first_key = first_feature = 0
+    first_key = 0
+    first_feature = 0
     for chunk in chunks:
         _lay_out(chunk, numbers[first_key:], columns[first_feature:], starts[chunk.first_row + 1 :])
         first_key += len(chunk.keys)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from cyp_model.features.own_columns import FINE_STEPS, Scale, rescale
 
@@ -85,4 +86,4 @@ def _skew(numbers: np.ndarray) -> float:
 def _unscale(scaled: np.ndarray, scale: Scale, offset: float) -> np.ndarray:
     if scale == Scale.LOG:
         return np.exp(scaled) - offset
-    return 1 / (1 + np.exp(-scaled)) if scale == Scale.LOGIT else scaled
+    return expit(scaled) if scale == Scale.LOGIT else scaled

@@ -6,10 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from cyp_model.features.terms import CONVERSION, Target
-from cyp_model.format.loading import load_arrays
 from cyp_model.jit import kernel
-from cyp_model.kernels.box import box
-from cyp_model.scoring.overlay import Overlay, lay_over
 from cyp_model.scoring.snapshot import Snapshot
 from cyp_trainer.delays import NO_DELAYS, Delays, failure_share
 from cyp_trainer.live.open_clicks import OpenClick, OpenClicks
@@ -19,7 +16,7 @@ from cyp_trainer.live.rows import rows_of
 from cyp_trainer.live.slots import request_features, shown_lists
 from cyp_trainer.online.gaussian_update import update_row
 from cyp_trainer.online.list_update import is_within_limits, score_change
-from cyp_trainer.online.slots import DescribedSlots, describe_slots
+from cyp_trainer.online.slots import DescribedSlots, describe_slots, overlaid_with
 
 CLICKS_AT_ONCE = 1_000
 
@@ -35,7 +32,7 @@ class ConversionOverlayFit:
         self._weights = weights
         self._priors = OverlayPriors(base.model, Target.CONVERSION)
         self.families = self._priors.families
-        self._overlaid = box(lay_over(load_arrays(base.model, []), base.model, Overlay(0, self.families)))
+        self._overlaid = overlaid_with(base.model, self.families)
 
     def learn(self, now: float) -> None:
         """From the clicks that have matured or converted by this epoch time."""

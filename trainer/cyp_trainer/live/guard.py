@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cyp_model.times import HOUR
+
 BLOCK_CLICKS = 40  # The feed is judged in blocks with this many clicks, expected and observed together.
 # A block is tested for a dead feed and for a flood, which would give these multiples of the base's clicks.
 _FAULTS = {"no_clicks": 0.05, "too_many_clicks": 6.0}
@@ -42,7 +44,7 @@ class Guard:
         """Whether a user is within the hour's allowance. An event never bears on its own admission."""
         if len(self._spent) > MAX_USER_HOURS:
             self._spent.clear()
-        user_hour = (user, time // 3600)
+        user_hour = (user, time // HOUR)
         spent = self._spent.get(user_hour, 0)
         self._spent[user_hour] = spent + impressions + CLICK_COST * clicks
         return spent < USER_ALLOWANCE

@@ -13,6 +13,7 @@ from cyp_model.errors import ModelError
 from cyp_model.stores import State, Store, StoreError
 from cyp_model.stores.learned import ArmTotals, Checkpoint, LearnerReport
 from cyp_model.stores.stream import DEFAULT_STREAM_BYTES, StreamPosition
+from cyp_model.times import DAY
 from cyp_trainer.live.archive import Archive
 from cyp_trainer.live.joining import Joined, Joiner
 from cyp_trainer.live.lease import Lease
@@ -20,8 +21,7 @@ from cyp_trainer.live.overlay_fit import FitSettings, OverlayFit, why_not_learna
 from cyp_trainer.live.publishing import Publisher
 from cyp_trainer.live.rows import LoggedRows, rows_of
 
-DAY_SECONDS = 86_400
-WINDOW_SECONDS = 3 * DAY_SECONDS  # The stream keeps an entry this long, if it has room.
+WINDOW_SECONDS = 3 * DAY  # The stream keeps an entry this long, if it has room.
 KEPT_SHARE = 0.75  # Of the stream's limit. The rest is for what arrives while no learner runs.
 TRIMMED_SHARE = 0.7  # A little less, since each trim takes a file in the archive.
 POLL_SECONDS = 0.1
@@ -70,7 +70,7 @@ class Learner:
         self._lease = lease
         self._settings = settings
         self._joiner = Joiner()
-        self._archive = Archive(settings.archive, settings.retention_days * DAY_SECONDS)
+        self._archive = Archive(settings.archive, settings.retention_days * DAY)
         self._publisher = Publisher(store.learned, lease)
         checkpoint = lease.state.checkpoint
         self._totals = deepcopy(checkpoint.totals)
@@ -115,7 +115,7 @@ class Learner:
         """Archives, commits and trims. In that order, a crash can repeat a row but never lose one."""
         self._archive.write(self._read_until)
         self._lease.commit(checkpoint=Checkpoint(self._joiner.position, self._cutoff, self._totals))
-        window = min(WINDOW_SECONDS, self._settings.retention_days * DAY_SECONDS)
+        window = min(WINDOW_SECONDS, self._settings.retention_days * DAY)
         size = int(TRIMMED_SHARE * self._settings.stream_bytes)
         last = self._joiner.forget(self._cutoff, self._read_until - window, size)
         if last:

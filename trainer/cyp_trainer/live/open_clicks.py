@@ -7,10 +7,11 @@ from itertools import count
 
 import numpy as np
 
+from cyp_model.times import DAY
 from cyp_trainer.delays import Delays
 from cyp_trainer.live.joining import Joined, Shown
 
-WATCH_SECONDS = 86_400
+WATCH_SECONDS = DAY
 STEP = 0.2  # A click is learned again each time that this share of its chance has passed.
 LEAST_SHARE = 0.5  # of the expected conversions. With fewer, their feed is late, broken or absent.
 

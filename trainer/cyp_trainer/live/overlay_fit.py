@@ -8,13 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from cyp_model import Ranker
 from cyp_model.errors import RequestError
-from cyp_model.format.loading import load_arrays
 from cyp_model.format.model import Model
-from cyp_model.kernels.box import box
-from cyp_model.scoring.overlay import Overlay, lay_over
 from cyp_trainer.live.conversion_fit import ConversionOverlayFit
 from cyp_trainer.live.guard import Guard
 from cyp_trainer.live.joining import Joined, Shown, slot_bits
@@ -23,7 +21,7 @@ from cyp_trainer.live.priors import OverlayPriors
 from cyp_trainer.live.rows import LoggedRows
 from cyp_trainer.live.slots import request_features, shown_lists
 from cyp_trainer.online.list_update import SlotClicks, learn_lists
-from cyp_trainer.online.slots import ShownLists, describe_slots, new_list_scorer
+from cyp_trainer.online.slots import ShownLists, describe_slots, new_list_scorer, overlaid_with
 
 FADE_SECONDS = 600
 # A correction is sound for a few late clicks. With more, it is better to learn again with them in place.
@@ -56,7 +54,7 @@ class OverlayFit:
         self._priors = OverlayPriors(base.model)
         self.weights = OverlayWeights(settings.max_weights, self._priors.new_ad_variance)
         self.families = self._priors.families
-        self._overlaid = box(lay_over(load_arrays(base.model, []), base.model, Overlay(0, self.families)))
+        self._overlaid = overlaid_with(base.model, self.families)
         self.conversions = None
         if self._base.has_conversions:
             self.conversions = ConversionOverlayFit(self._base, self.weights)
@@ -145,7 +143,7 @@ class OverlayFit:
         impressions = outcomes.impressions
         scores = np.empty(len(clicks))
         scorer = new_list_scorer(self._base.boxed, slots.records, slots.terms)
-        expected = impressions / (1 + np.exp(-slots.scores))
+        expected = impressions * expit(slots.scores)
         timely = clicks * impressions  # Late clicks come in bursts, which are no flood.
         priors = partial(self._priors.of_clicks, slots.records)
         with self.weights.changing(slots.keys, slots.families, priors) as weights:

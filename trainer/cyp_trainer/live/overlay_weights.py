@@ -5,12 +5,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from cyp_model.kernels.index import number_keys
 from cyp_model.scoring.overlay import UNTRIED, variance_keys
 from cyp_model.stores.learned import Delta
 from cyp_trainer.online.list_update import MOST_LOWERED, MOST_RAISED
+from cyp_trainer.sorted_keys import KEPT_WHEN_FULL, distinct_features, find_sorted, inserted
 
-KEPT_WHEN_FULL = 0.8
 NEGLIGIBLE = 1e-6
 BELIEF = np.dtype(
     [("mean", "f4"), ("precision", "f4"), ("prior_precision", "f4"), ("half_life", "f4"), ("is_new_ad", "?")],
@@ -39,13 +38,7 @@ class OverlayWeights:
 
         `keys` and `families` have an item a feature. `priors` gives the BELIEF of new ones from both.
         """
-        columns, keys = number_keys(keys)
-        family_of_key = np.empty(len(keys), families.dtype)
-        family_of_key[columns] = families
-        order = np.argsort(keys)
-        keys = keys[order]
-        family_of_key = family_of_key[order]
-        columns = np.argsort(order)[columns]
+        keys, family_of_key, columns = distinct_features(keys, families)
         beliefs = self.get(keys, lambda is_new: priors(keys[is_new], family_of_key[is_new]))
         means = beliefs["mean"].copy()
         precisions = beliefs["precision"].copy()
@@ -57,7 +50,7 @@ class OverlayWeights:
 
     def get(self, keys: np.ndarray, priors: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A copy of each key's BELIEF. `priors` gives those of the keys that a mask picks as new."""
-        places, is_new = self._find(keys)
+        places, is_new = find_sorted(self._keys, keys)
         beliefs = np.empty(len(keys), BELIEF)
         beliefs[~is_new] = self.beliefs[places[~is_new]]
         beliefs[is_new] = priors(is_new)
@@ -65,16 +58,13 @@ class OverlayWeights:
 
     def put(self, keys: np.ndarray, beliefs: np.ndarray) -> None:
         """`keys` are sorted and distinct."""
-        places, is_new = self._find(keys)
+        places, is_new = find_sorted(self._keys, keys)
         self.beliefs[places[~is_new]] = beliefs[~is_new]
         self._changed[places[~is_new]] = True
         if is_new.any():
             self._keys = np.insert(self._keys, places[is_new], keys[is_new])
             self._changed = np.insert(self._changed, places[is_new], True)
-            # Numpy moves plain bytes far faster than records.
-            as_bytes = np.dtype((np.void, BELIEF.itemsize))
-            grown = np.insert(self.beliefs.view(as_bytes), places[is_new], beliefs[is_new].view(as_bytes))
-            self.beliefs = grown.view(BELIEF)
+            self.beliefs = inserted(self.beliefs, places[is_new], beliefs[is_new])
         if self.count > self._limit:
             best = np.argsort(-self._evidence(), kind="stable")[: int(KEPT_WHEN_FULL * self._limit)]
             self._keep(np.sort(best))
@@ -120,13 +110,6 @@ class OverlayWeights:
             values = np.append(values, np.float32(self.new_ad_variance))
         order = np.argsort(keys, kind="stable")  # That sort is quick on keys that are nearly in order.
         return Delta(keys[order], values[order])
-
-    def _find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each key is or would go, and whether it is absent."""
-        places = np.searchsorted(self._keys, keys)
-        if not self.count:
-            return places, np.ones(len(keys), bool)
-        return places, self._keys.take(places, mode="clip") != keys
 
     def _evidence(self) -> np.ndarray:
         """How much each weight has seen, and 1 more for one that has clearly moved.

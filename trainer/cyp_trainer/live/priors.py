@@ -11,10 +11,11 @@ from cyp_model.format.precisions import decode_precisions
 from cyp_model.kernels.index import find_all
 from cyp_model.schema.kinds import Encoding
 from cyp_model.scoring.overlay import OWN_EFFECT, is_new_ad
+from cyp_model.times import DAY, HOUR
 from cyp_trainer.live.overlay_weights import BELIEF
 
-LASTING_HALF_LIFE = 30 * 86_400
-PASSING_HALF_LIFE = 12 * 3600
+LASTING_HALF_LIFE = 30 * DAY
+PASSING_HALF_LIFE = 12 * HOUR
 # These take up a sale or a trend, which the base's weights are too sure of themselves to follow. By variance.
 PASSING_CONVERSIONS = {
     Family("all conversions, lately", (), Target.CONVERSION, "LB"): 0.01,

@@ -56,7 +56,7 @@ def _clicks_of_a_rival(
     """(slots,): by place, by how rivals do on all the queries that spell a domain, and then on this one."""
     of_slot = log.lists.list_of_slot
     query = log.lists.query[of_slot]
-    impressions = log.impressions[of_slot]
+    impressions = log.slot_impressions
     place = (log.lists.position, log.lists.depth[of_slot])
     expected = impressions * ReferenceRates(*place, clicks * rivals, impressions * rivals).at(*place)
     beside_them = rivals & (np.bincount(query, spelt) > 0)[query]

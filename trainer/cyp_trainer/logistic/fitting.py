@@ -11,8 +11,9 @@ from cyp_model.features.arrays import Link
 from cyp_model.features.families import Family
 from cyp_model.format.model import Model
 from cyp_model.lists import NO_TIME, Scores
+from cyp_model.times import DAY, spell_day
 from cyp_trainer.builder import Catalogue, KeyedRows, ModelBuilder, max_depth_for
-from cyp_trainer.clicklog import ClickLog, spell_time
+from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.features.matrices import EncodedLog
 from cyp_trainer.logistic import click_feedback
 from cyp_trainer.logistic.cold_start import fit_cold_offsets
@@ -30,7 +31,6 @@ from cyp_trainer.logistic.preparing import prepare
 from cyp_trainer.logistic.relevance import click_evidence, fit_relevance, off_topic_weights, pair_counts
 from cyp_trainer.logistic.selection import correct_weights, score_corrections
 from cyp_trainer.logistic.solver import Solver
-from cyp_trainer.logistic.unusual_days import DAY
 from cyp_trainer.logistic.weight_update import WeightGroup
 from cyp_trainer.progress import Progress
 from cyp_trainer.randomness import random_for
@@ -158,9 +158,7 @@ class DefaultFit:
             "has_click_rates": log.has_slot_clicks
             or bool(np.isfinite(log.slot_clicks[log.lists.rank > 0]).any()),
             "half_life_days": weighting.stated_half_life,
-            "unusual_days": {
-                spell_time(day * DAY)[:10]: round(level, 2) for day, level in weighting.unusual_days
-            },
+            "unusual_days": {spell_day(day * DAY): round(level, 2) for day, level in weighting.unusual_days},
             **describe_priors(self.solver.groups),
             "features": self._own_columns.describe(),
             "relevance": self._relevance._asdict(),

@@ -23,7 +23,7 @@ class PositionPrior(NamedTuple):
     @classmethod
     def of(cls, log: ClickLog) -> "PositionPrior":
         position = log.lists.position
-        shown = np.bincount(position, log.impressions[log.lists.list_of_slot])
+        shown = np.bincount(position, log.slot_impressions)
         clicks = np.bincount(position, clicks_by_slot(log))
         basis = np.column_stack([np.ones(len(shown)), -np.log1p(np.arange(len(shown)))])
         top_rate = min((clicks.sum() + 0.5) / (shown @ np.exp(basis[:, 1]) + 1), 0.9)

@@ -21,7 +21,7 @@ from cyp_model.kernels.hashing import keys_of, mix_all, pack
 from cyp_model.scoring.relevance import SHOWN_BEFORE, MatchEvidence, RelevanceWeights, match_evidence
 from cyp_trainer.builder import KeyedRows, ModelBuilder
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
+from cyp_trainer.coec import clicks_by_slot, coec, expected_clicks
 from cyp_trainer.features.quantising import kmeans_edges
 from cyp_trainer.randomness import random_for
 
@@ -56,7 +56,7 @@ class ShownPairs(NamedTuple):
             (lists.query[row].astype(np.int64) << 32 | lists.ad)[slots], return_inverse=True
         )
         clicks = np.bincount(pair, clicks_by_slot(log)[slots])
-        expected = np.bincount(pair, (log.impressions[row] * reference_rates(log))[slots])
+        expected = np.bincount(pair, expected_clicks(log)[slots])
         return cls(pairs >> 32, pairs & 0xFFFFFFFF, clicks, expected)
 
     def liking(self) -> np.ndarray:

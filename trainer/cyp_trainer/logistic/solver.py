@@ -75,7 +75,7 @@ class Solver:
             self._moved = self._sweep(learns=len(self.learning_curve) >= WARM_UP_SWEEPS)
             after_sweep()
 
-    def fit(self, rows: np.ndarray, sweeps: int, after_sweep: Callable[[], None]) -> None:
+    def fit(self, rows: np.ndarray, sweeps: int, after_sweep: Callable[[], None] = lambda: None) -> None:
         """As `learn`, and then on until the fit has converged. Raises CypError if it cannot."""
         self.learn(rows, sweeps, after_sweep)
         moved = self._moved

@@ -3,10 +3,10 @@
 import numpy as np
 
 from cyp_model.lists import NO_TIME
+from cyp_model.times import DAY
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.coec import clicks_by_slot, coec, dispersion, reference_rates
+from cyp_trainer.coec import clicks_by_slot, coec, dispersion, expected_clicks
 
-DAY = 86_400
 LEAST_DAYS = 8  # A shorter log has no weekday twice.
 REACH = 7  # days on either side, whose median is the level of the time
 LEAST_CHANGE = 0.1  # in the logarithm of the click rate
@@ -26,7 +26,7 @@ def find_unusual_days(log: ClickLog) -> dict[int, float]:
     if dated.sum() < LEAST_DAYS:
         return {}
     clicks = clicks_by_slot(log)
-    expected = log.impressions[row] * reference_rates(log)
+    expected = expected_clicks(log)
     # A day of other devices, queries or ads is not unusual, since the model knows those.
     for group in (lists.context[row], lists.query[row], lists.ad):
         expected *= coec(np.bincount(group, clicks), np.bincount(group, expected))[group]

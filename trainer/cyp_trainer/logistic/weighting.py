@@ -8,9 +8,10 @@ import numpy as np
 from cyp_model.kernels.hashing import mix_all
 from cyp_model.kernels.index import number_keys
 from cyp_model.lists import NO_TIME
+from cyp_model.times import DAY
 from cyp_trainer.clicklog import ClickLog
-from cyp_trainer.coec import clicks_by_slot, coec, reference_rates
-from cyp_trainer.logistic.unusual_days import DAY, find_unusual_days
+from cyp_trainer.coec import clicks_by_slot, coec, expected_clicks
+from cyp_trainer.logistic.unusual_days import find_unusual_days
 from cyp_trainer.settings import Feature
 from cyp_trainer.threads import side_by_side
 
@@ -68,7 +69,7 @@ def _best_half_life(log: ClickLog, held_out: np.ndarray, weighting: Weighting) -
     later = np.flatnonzero(held_out[row])
     unit = query[later] if len(np.unique(query[later])) >= LEAST_QUERIES else row[later]
     clicks = clicks_by_slot(log) * weighting.of_clicks(lists.time)[row]
-    expected = log.impressions[row] * reference_rates(log)
+    expected = expected_clicks(log)
     earlier_clicks = ~held_out[row] * clicks
     earlier_expected = ~held_out[row] * expected
     query_of_match = np.zeros(match.max() + 1, np.int64)

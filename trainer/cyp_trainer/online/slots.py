@@ -1,19 +1,25 @@
 """Runs the scorer's own kernels over some impressions: the base's terms, and the overlay's features."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cyp_model.features.bag import MAX_CROSSED, Bag, cross
+from cyp_model.features.families import Family
 from cyp_model.features.match import describe_match
 from cyp_model.features.records import RECORD
 from cyp_model.features.scratch import new_scratch
 from cyp_model.features.search import describe_search
+from cyp_model.format.loading import load_arrays
+from cyp_model.format.model import Model
 from cyp_model.jit import ZERO, kernel, leaf
+from cyp_model.kernels.box import box
 from cyp_model.kernels.hashing import Strings
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.scoring.ads import find_records
 from cyp_model.scoring.lists import lay_out, new_scorer, score_list
+from cyp_model.scoring.overlay import Overlay, lay_over
 from cyp_model.scoring.term_sums import add_matches, new_sums, start_search
 
 
@@ -41,9 +47,13 @@ class DescribedSlots(NamedTuple):
     families: np.ndarray
 
 
+def overlaid_with(model: Model, families: Sequence[Family]) -> Any:
+    """The model as `describe_slots` takes it: with these families as an overlay, and none of its own."""
+    return box(lay_over(load_arrays(model, []), model, Overlay(0, families)))
+
+
 @kernel
 def describe_slots(base: Any, overlaid: Any, lists: ShownLists) -> DescribedSlots:
-    """`overlaid` is the model with the overlay's families, and none of its own."""
     model = base.content
     live = overlaid.content
     count = len(lists.ad_keys)

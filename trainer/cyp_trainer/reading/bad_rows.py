@@ -1,8 +1,10 @@
 """No row is dropped silently: a bad one stops the run or, on request, is counted and written out."""
 
 import itertools
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,6 +59,8 @@ def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
     """Stops at the first row, or counts them all and writes them out."""
     options = work.options
     causes: Counter[str] = Counter()
+    written: Counter[str] = Counter()
+    rows_written_before = cache(lambda file: set(options.written_rows.get(file, ())))
     with s3.output_file(options.bad_rows_file) as path:
         s3.fetch([path])
         for batch in batches(bad_rows, BATCH_ROWS):
@@ -65,14 +69,18 @@ def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
                 raise CypError(
                     f"{file}, row {row}: {cause}: {content[:200]!r}. Mend it, or pass --skip-bad-rows."
                 )
-            causes.update(row.cause for row in batch)
-            _append(work, path, pa.table(list(zip(*batch, strict=True)), BadRow._fields))
-    for cause, count in sorted(causes.items()):
+            causes.update(bad.cause for bad in batch)
+            if options.is_second_reading:
+                batch = [bad for bad in batch if bad.row not in rows_written_before(bad.file)]
+            if batch:
+                _append(work, path, batch)
+                written.update(bad.cause for bad in batch)
+    for cause, count in sorted(written.items()):
         options.warn(f"Rows skipped and written to {s3.name_of(options.bad_rows_file)}: {count:,} ({cause})")
     work.skipped += causes
 
 
-def _append(work: Workspace, path: Path, rows: pa.Table) -> None:
+def _append(work: Workspace, path: Path, rows: list[BadRow]) -> None:
     """`path` is the bad-rows file, or its local copy."""
     named = work.options.bad_rows_file
     started = named in work.options.started_files
@@ -83,5 +91,7 @@ def _append(work: Workspace, path: Path, rows: pa.Table) -> None:
                     f"{s3.name_of(named)} holds something other than bad rows. Name another --bad-rows-file."
                 )
     with path.open("ab" if started else "wb") as stream:
-        write_csv(rows, stream, header=not started)
+        write_csv(pa.table(list(zip(*rows, strict=True)), BadRow._fields), stream, header=not started)
     work.options.started_files.add(named)
+    for bad in rows:
+        work.options.written_rows.setdefault(bad.file, array("q")).append(bad.row)

@@ -1,6 +1,7 @@
 """What a user can say about their files."""
 
 import logging
+from array import array
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -41,6 +42,8 @@ class ReadOptions:
     conversion_events: Any = None
     catalogue: Any = None  # dated snapshots of the ads
     reported_tables: set[str] = field(default_factory=set, repr=False, compare=False)  # as to their bad rows
+    written_rows: dict[str, array] = field(default_factory=dict, repr=False, compare=False)  # by input file
+    is_second_reading: bool = False
 
     def __post_init__(self) -> None:
         if self.conversion_events is not None and self.conversions is None:
@@ -90,7 +93,5 @@ class ReadOptions:
         return replace(self, columns=columns, schema=schema, features=(), trained_on=trained_on)
 
     def again(self) -> "ReadOptions":
-        """For a second reading of the first files, which meets their bad rows again and replaces them."""
-        self.started_files.clear()
-        self.reported_tables.clear()
-        return self
+        """For a second reading of some files, which reports only the bad rows that the first did not meet."""
+        return replace(self, is_second_reading=True)

@@ -5,6 +5,8 @@ DuckDB may take a cast that is written twice out of its CASE, so a cast of a flo
 
 import re
 
+from cyp_model.times import DAY, HOUR
+
 ROUNDED_ID = r"\d([.,]\d+)?[Ee]\+\d\d"
 ROUNDED = "was rounded to a float; export ids as text"
 NBSP = "\N{NO-BREAK SPACE}"
@@ -28,8 +30,8 @@ AMOUNT_SPELLINGS = {
 }
 
 MICROSECONDS = 1_000_000
-HOUR = 3600 * MICROSECONDS
-DAY = 24 * HOUR
+HOUR_MICROS = HOUR * MICROSECONDS
+DAY_MICROS = DAY * MICROSECONDS
 EARLIEST = 10**8  # epoch seconds: 1973
 LATEST = 2**32  # 2106
 ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?"
@@ -194,7 +196,7 @@ def is_unset_clock(cell: str) -> str:
 def _numeric_time(number: str) -> str:
     """20240131, 202401312359, 20240131235959 and Excel's 45322.5 are dates. Else size tells the unit."""
     return f"""CASE WHEN {number} BETWEEN 36526 AND 73050
-            THEN TRY_CAST(({number} - 25569) * 86400 AS BIGINT) * {MICROSECONDS}
+            THEN TRY_CAST(({number} - 25569) * {DAY} AS BIGINT) * {MICROSECONDS}
         WHEN {number} BETWEEN 19700101 AND 21000101 OR {number} BETWEEN 1.97e11 AND 2.1e11
                 OR {number} BETWEEN 1.97e13 AND 2.1e13
             THEN epoch_us(try_strptime(rpad(TRY_CAST({number} AS BIGINT)::VARCHAR, 14, '0'), '%Y%m%d%H%M%S'))
@@ -211,5 +213,6 @@ def _spelled_time(cell: str, order: str | None) -> str:
     clock = "TRY_CAST(coalesce(nullif(part.clock, ''), '0:00') AS TIME)"
     half_days = f"if(part.half = '', 0, (upper(part.half) = 'PM')::INTEGER - hour({clock}) // 12)"
     zone = "coalesce(nullif(part.zone, ''), '+00')"
-    moment = f"epoch_us(TRY_CAST({day} || {clock} || {zone} AS TIMESTAMPTZ)) + ({half_days}) * {DAY // 2}"
+    as_written = f"epoch_us(TRY_CAST({day} || {clock} || {zone} AS TIMESTAMPTZ))"
+    moment = f"{as_written} + ({half_days}) * {DAY_MICROS // 2}"
     return f"list_transform([{parts}], lambda part: {moment})[1]"

@@ -50,7 +50,7 @@ class Training:
         self.lists = log.lists
         self.slots = self.encode(log.lists)
         self._positions = np.unique(self.slots.position)
-        self.shown = log.impressions[self.slots.row]
+        self.shown = log.slot_impressions
         self.clicks = np.minimum(log.slot_clicks, self.shown)
         self._fit_reference()
         self.expected = self.shown * self.reference_rate(self.slots)

@@ -7,8 +7,8 @@ import numpy as np
 
 from cyp_model.lists import NO_TIME, PERIOD_SECONDS
 from cyp_model.schema import DEFAULT_SCHEMA
+from cyp_model.times import DAY
 
-DAY = 86_400
 OPENING = 1_767_571_200  # Monday 5 January 2026, UTC
 
 

@@ -13,11 +13,11 @@ from cyp_model.errors import CypError
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.lists import PERIOD_SECONDS, FeatureColumn, Lists
 from cyp_model.schema import DEFAULT_SCHEMA, Column
+from cyp_model.times import DAY, HOUR
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.simulator.behaviour import Behaviour, Pages
 from cyp_trainer.simulator.contexts import (
     CONTEXTS,
-    DAY,
     OPENING,
     TEST_PERIOD,
     TRAIN_PERIOD,
@@ -228,7 +228,7 @@ class Marketplace:
         if_clicked = np.where(clicks[is_slot] > 0, 1, np.nan)
         click_delay = 2 + 2 * lists.position + rng.lognormal(1.5, 0.9, slots)
         click_time = (searches.time[lists.list_of_slot] + click_delay.round()) * if_clicked
-        conversion_time = click_time + rng.lognormal(np.log(4 * 3600), 1.8, slots).clip(1, 14 * DAY).round()
+        conversion_time = click_time + rng.lognormal(np.log(4 * HOUR), 1.8, slots).clip(1, 14 * DAY).round()
         conversion_truth = self._behaviour.conversion_rates(pages)[is_slot]
         converted = (rng.random(slots) < conversion_truth) & (conversion_time < written)
         if_converted = np.where(converted, 1, np.nan)

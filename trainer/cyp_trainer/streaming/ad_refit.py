@@ -82,7 +82,7 @@ def fit_ads(
     # An ad has one row here, which under the usual cap would take very long to outweigh the priors.
     for cap, sweeps in SWEEPS_BY_CAP.items():
         solver.curvature_cap = cap
-        solver.fit(np.ones(count, bool), sweeps, lambda: None)
+        solver.fit(np.ones(count, bool), sweeps)
 
     (bias,) = (group for group in solver.groups if group.family == POSITION_BIAS)
     intercept = solver.position_prior.top_score + bias.weights[0, MEAN] - level

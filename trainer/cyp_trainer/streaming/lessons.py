@@ -15,14 +15,10 @@ import numpy as np
 
 from cyp_model.features.families import Family
 from cyp_model.features.lines import search_text
-from cyp_model.format.loading import load_arrays
 from cyp_model.format.model import Model
-from cyp_model.kernels.box import box
 from cyp_model.kernels.hashing import Strings, keys_of, pack
-from cyp_model.kernels.index import number_keys
 from cyp_model.lists import Lists
 from cyp_model.scoring.editions import Editions, edited
-from cyp_model.scoring.overlay import Overlay, lay_over
 from cyp_model.scoring.snapshot import Snapshot
 from cyp_trainer.builder import stored_values
 from cyp_trainer.checks.outages import Outage, leave_out
@@ -31,8 +27,15 @@ from cyp_trainer.keyed_sums import KeyedSums
 from cyp_trainer.logistic.relevance import pair_counts
 from cyp_trainer.logistic.weighting import Weighting
 from cyp_trainer.online.list_update import SlotClicks, learn_lists
-from cyp_trainer.online.slots import DescribedSlots, ShownLists, describe_slots, new_list_scorer
-from cyp_trainer.randomness import random_for
+from cyp_trainer.online.slots import (
+    DescribedSlots,
+    ShownLists,
+    describe_slots,
+    new_list_scorer,
+    overlaid_with,
+)
+from cyp_trainer.randomness import order_by_time
+from cyp_trainer.sorted_keys import distinct_features
 from cyp_trainer.threads import Span, made_ahead
 
 PRECISION, PRECISION_TIMES_MEAN = range(2)
@@ -77,7 +80,7 @@ def learn_part(base: Base, earlier: KeyedSums, part: ClickLog) -> Lesson:
     queries = KeyedSums.of(keys_of(part.lists.queries)[part.lists.query], part.impressions)
     part = leave_out(part, base.outages)
     # A period's lists come sorted by their query, and the update does best on a mixture.
-    order = np.lexsort((random_for("order", base.seed).random(len(part)), part.lists.time))
+    order = order_by_time(part.lists.time, "order", base.seed)
     part = part.take(order[((part.lists.depth > 0) & (part.impressions > 0))[order]])
     evidence = KeyedSums(2)
     if not len(part):
@@ -112,7 +115,7 @@ def _learn_batch(base: Base, boxed: Any, batch: _Batch, earlier: KeyedSums, evid
 
 def _batches(base: Base, snapshot: Snapshot, part: ClickLog) -> Iterator[_Batch]:
     """They are described on the other cores while the ones before them are learned."""
-    overlaid = box(lay_over(load_arrays(base.model, []), base.model, Overlay(0, base.families)))
+    overlaid = overlaid_with(base.model, base.families)
     whole = _shown_lists(snapshot, part.lists)
     of_slot = part.lists.list_of_slot
     shown = (part.impressions * base.weighting.by_age(part.lists.time))[of_slot]
@@ -126,13 +129,7 @@ def _batches(base: Base, snapshot: Snapshot, part: ClickLog) -> Iterator[_Batch]
         slots = describe_slots(snapshot.boxed, overlaid, lists)
         own = slice(whole.starts[first], whole.starts[last])
         outcomes = SlotClicks(clicks[own], shown[own], are_trusted=True, totals=totals[first:last])
-        numbers, keys = number_keys(slots.keys)
-        families = np.empty(len(keys), np.int16)
-        families[numbers] = slots.families
-        order = np.argsort(keys)
-        places = np.empty(len(keys), np.int64)
-        places[order] = np.arange(len(keys))
-        return _Batch(lists, slots, outcomes, keys[order], families[order], places[numbers])
+        return _Batch(lists, slots, outcomes, *distinct_features(slots.keys, slots.families))
 
     cuts = np.unique([*np.searchsorted(whole.starts, range(0, len(shown), BATCH_SLOTS)), len(part)])
     return made_ahead(batch, pairwise(cuts))

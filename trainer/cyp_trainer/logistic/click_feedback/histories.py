@@ -8,7 +8,7 @@ import numpy as np
 
 from cyp_model.features.families import Family
 from cyp_trainer.builder import KeyedRows
-from cyp_trainer.coec import clicks_by_slot, reference_rates
+from cyp_trainer.coec import clicks_by_slot, expected_clicks
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.logistic.examples import ERAS, Examples
 
@@ -19,7 +19,7 @@ def count_history(
     """For each key, (clicks, expected clicks) before each era and then in all: shape (keys, ERAS + 1, 2)."""
     log = examples.log
     of_slot = log.lists.list_of_slot
-    expected = log.impressions[of_slot] * reference_rates(log, ~examples.held_out)
+    expected = expected_clicks(log, ~examples.held_out)
     row_and_era = encoded.row_of_slot[history.stage] * ERAS + examples.era[of_slot]
     counts = np.zeros((len(features.keys), ERAS + 1, 2), np.float32)
     for column, amounts in enumerate((clicks_by_slot(log), expected)):

@@ -87,7 +87,7 @@ class LabelRegression:
         rows = np.ones(len(rows), bool)
         self._learn(rows, REFIT_SWEEPS)
         try:
-            solver.fit(rows, 0, lambda: None)
+            solver.fit(rows, 0)
         except CypError:
             raise CypError(
                 f"the fit of each click's {self._label.target} did not converge, so there is no model; "

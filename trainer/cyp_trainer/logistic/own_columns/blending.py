@@ -41,7 +41,7 @@ class Blend:
         self._booster = Booster(log, encoded, seed)
         self._held_out = examples.held_out
         self._of_slot = log.lists.list_of_slot
-        self._shown = log.impressions[self._of_slot]
+        self._shown = log.slot_impressions
         self._clicks = clicks_by_slot(log)
         self._trees = FittedTrees(NO_TREES, np.zeros(len(self._shown)), 0.0)
         self.share = 0.0

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from cyp_model.features.distribution import MISSING_BIN, Distribution
 from cyp_model.features.families import Family
 from cyp_model.features.fields import field_of
@@ -14,7 +12,7 @@ from cyp_model.schema.kinds import Encoding
 from cyp_trainer.features.matrices import EncodedLog, FeatureMatrix
 from cyp_trainer.logistic.examples import Examples
 from cyp_trainer.logistic.own_columns.crosses import PARTNERS, FieldRows, find_crosses
-from cyp_trainer.logistic.own_columns.main_effects import SAMPLE
+from cyp_trainer.logistic.own_columns.main_effects import sample_places
 from cyp_trainer.logistic.own_columns.worth import groups_reading, held_out_worth
 from cyp_trainer.logistic.solver import Solver
 from cyp_trainer.settings import Feature, Settings
@@ -64,8 +62,7 @@ class OwnColumnsFit:
     def describe(self) -> list[dict[str, Any]]:
         """The manifest's `features`."""
         log = self._examples.log
-        slots = np.random.default_rng(0).integers(len(log.slot_clicks), size=SAMPLE)
-        slots = slots if len(log.slot_clicks) > SAMPLE else np.arange(len(log.slot_clicks))
+        slots = sample_places(len(log.slot_clicks))
         impressions = log.impressions[log.lists.list_of_slot[slots]]
         described = []
         for column in self._columns:

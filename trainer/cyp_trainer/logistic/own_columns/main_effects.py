@@ -37,15 +37,16 @@ def prepare_columns(builder: ModelBuilder, encoded: EncodedLog) -> list[Family]:
     return families
 
 
+def sample_places(count: int) -> np.ndarray:
+    """Among so many slots: all of them, or SAMPLE at random."""
+    return np.random.default_rng(0).integers(count, size=SAMPLE) if count > SAMPLE else np.arange(count)
+
+
 def _number_families(
     builder: ModelBuilder, column: Column, values: np.ndarray, compares: bool
 ) -> list[Family]:
     present = values[~np.isnan(values)]
-    sample = (
-        present[np.random.default_rng(0).integers(len(present), size=SAMPLE)]
-        if len(present) > SAMPLE
-        else present
-    )
+    sample = present[sample_places(len(present))]
     scale = learn_scale(sample)
     if scale is None:
         return []

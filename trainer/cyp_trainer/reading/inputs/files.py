@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cyp_model.errors import CypError
+from cyp_model.times import DAY
 from cyp_trainer import s3
 from cyp_trainer.reading.columns import Layout, log_layout
 from cyp_trainer.reading.inputs.compression import is_data, open_bytes
@@ -130,7 +131,7 @@ def in_window(paths: list[Path], options: ReadOptions) -> list[Path]:
         if not (re.fullmatch(r"\d{4}-\d\d-\d\d\.parquet", path.name) and (path.parent / STATE).is_dir()):
             return True
         start = datetime.fromisoformat(path.stem).replace(tzinfo=UTC).timestamp()
-        is_early = options.since is not None and start + 86400 <= options.since
+        is_early = options.since is not None and start + DAY <= options.since
         is_late = options.until is not None and start >= options.until
         return not (is_early or is_late)
 

@@ -112,7 +112,7 @@ def _match(work: Workspace, log: list[Cells], kind: EventKind, events: str) -> N
             make_timestamp(min(first_time)) AS {kind.time}, sum(worth) AS {kind.value or "value"}
         FROM distinct_events GROUP BY file, record, ad_rank
     """)
-    is_late = f"first_time // {values.DAY} > shown_at // {values.DAY}"
+    is_late = f"first_time // {values.DAY_MICROS} > shown_at // {values.DAY_MICROS}"
     joined, repeats, late = work.one(f"""
         SELECT count(*), coalesce(sum(rows - 1), 0), count(*) FILTER ({is_late})
         FROM distinct_events WHERE {window(work.options, "shown_at")} IS NOT false

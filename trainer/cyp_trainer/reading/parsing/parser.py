@@ -359,7 +359,7 @@ def _clicks_by_list(parser: Parser) -> None:
             (f"{uncounted} AND {is_undated}", "the row has no impressions, request_id or time")
         )
     if "impressions" in parser.types:
-        is_a_count = f"({is_undated} OR time % {values.DAY} = 0 OR list_max(clicks) > len(ads))"
+        is_a_count = f"({is_undated} OR time % {values.DAY_MICROS} = 0 OR list_max(clicks) > len(ads))"
         parser.checks.append((f"{uncounted} AND {is_a_count}", "impressions is blank"))
 
 

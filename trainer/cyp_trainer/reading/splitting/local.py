@@ -12,7 +12,6 @@ import pyarrow as pa
 from cyp_trainer.clicklog import ClickLog
 from cyp_trainer.large_log import LogParts, Result
 from cyp_trainer.progress import Progress
-from cyp_trainer.read_ahead import read_ahead
 from cyp_trainer.reading import bad_rows
 from cyp_trainer.reading.grouping.lists import group_lists, group_share, lists_sql, make_view
 from cyp_trainer.reading.names import SPARE_COLUMN
@@ -20,6 +19,7 @@ from cyp_trainer.reading.parsing.rows import Survey
 from cyp_trainer.reading.splitting.plan import Drawn, SplitPlan, list_hashes, slots_in_memory
 from cyp_trainer.reading.splitting.spool import Spool
 from cyp_trainer.reading.workspace import Workspace, identifiers
+from cyp_trainer.threads import read_ahead
 
 Decode = Callable[[pa.Table], ClickLog]
 SHARE_OF_MEMORY = 0.6  # The size of a share, beside that of the largest log that is not split.
