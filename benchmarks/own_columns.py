@@ -39,7 +39,7 @@ def ads_option(path):
 def our_rates(folder, features, tests):
     with TemporaryDirectory() as store:
         options = [*ads_option(find(folder, "ads")), "--feature", features, "--store", store]
-        cyp("train", find(folder, "train"), *options)
+        cyp("train", find(folder, "train"), *options, "--trust-log")  # In a log of choices, all have a click.
         options = [*ads_option(find(folder, "all_ads", "ads")), "--slots", "--store", store]
         return [
             pl.read_csv(cyp("score", test, *options), columns=["click_rate"]).to_series() for test in tests
