@@ -1,4 +1,4 @@
-"""A client for ad servers. It needs httpx and msgspec, and imports neither Numba nor NumPy."""
+"""A client for ad servers. It imports neither Numba nor NumPy."""
 
 from cyp_client.choice import Choice
 from cyp_client.clients import AsyncClient, Client

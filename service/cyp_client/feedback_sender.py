@@ -3,6 +3,7 @@
 import atexit
 import logging
 import random
+import ssl
 import threading
 import time
 from collections import deque
@@ -13,7 +14,7 @@ import httpx
 import msgspec
 
 from cyp_client.choice import Choice
-from cyp_client.wire import ServiceError
+from cyp_client.wire import Address, ServiceError
 from cyp_model.requests.decoding import plain
 
 MAX_QUEUED_BYTES = 32 * 2**20
@@ -35,10 +36,10 @@ class QueuedEvent(NamedTuple):
 class FeedbackSender:
     """Any thread or coroutine may report events. `sent` and `dropped` count them."""
 
-    def __init__(self, http_options: dict[str, Any], max_queued_bytes: int) -> None:
+    def __init__(self, address: Address, max_queued_bytes: int) -> None:
         self.sent = 0
         self.dropped = 0
-        self._http_options = http_options
+        self._address = address
         self._max_queued_bytes = max_queued_bytes
         self._queue: deque[QueuedEvent] = deque()
         self._queued_bytes = 0
@@ -102,7 +103,9 @@ class FeedbackSender:
         return event
 
     def _run(self) -> None:
-        with httpx.Client(**self._http_options, timeout=_TIMEOUT_SECONDS) as http:
+        # It blocks, since asyncio looks up no host while the program exits. It trusts what the chooser does.
+        trusted = ssl.create_default_context()
+        with httpx.Client(timeout=_TIMEOUT_SECONDS, verify=trusted, trust_env=False) as http:
             while not self._closed.wait(0 if self._queued_bytes >= BATCH_BYTES else BATCH_SECONDS):
                 batch = self._next_batch()
                 if batch:
@@ -133,19 +136,20 @@ class FeedbackSender:
             if answer.is_success:
                 self.sent += len(batch)
             else:
-                self._drop(1, "the service refused it", ServiceError(answer))
+                self._drop(1, "the service refused it", ServiceError(answer.status_code, answer.content))
             self._in_flight -= len(batch)
             self._changed.notify_all()
 
     def _post_until_answered(self, http: httpx.Client, body: bytes) -> httpx.Response | None:
         """None if the client is closed first. Retrying is safe, since the service counts a repeat once."""
+        headers = {name: value.encode() for name, value in self._address.headers.items()}
         pause = BATCH_SECONDS
         while not self._closed.is_set():
             try:
-                answer = http.post("/v1/feedback", content=body)
+                answer = http.post(self._address.of("feedback"), content=body, headers=headers)
                 if answer.is_success or answer.status_code in _REFUSALS:
                     return answer
-                raise ServiceError(answer)
+                raise ServiceError(answer.status_code, answer.content)
             except (httpx.HTTPError, ServiceError) as error:
                 self._warn("feedback will be sent again", error)
             self._closed.wait(random.uniform(pause / 2, pause))

@@ -26,8 +26,10 @@ def proxy():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             status = server.status
+            server.asked.append((self.path, self.headers.get("authorization", "").encode("latin-1").decode()))
             server.bodies.append((status, json.loads(self.rfile.read(int(self.headers["content-length"])))))
             self.send_response(status)
+            self.send_header("location", "/elsewhere")
             self.end_headers()
             with suppress(OSError):
                 self.wfile.write(b"<html>")
@@ -40,6 +42,7 @@ def proxy():
     server.status = 502
     server.trickles = False
     server.bodies = []
+    server.asked = []
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     yield server
     server.trickles = False
@@ -80,6 +83,26 @@ def test_only_the_options_that_are_set_are_sent(proxy):
     with Client(proxy.url, deadline=30) as cyp:
         cyp.choose(ComposeRequest(query="", candidates=["a1"], max_depth=0), fallback=[])
     assert set(proxy.bodies[0][1]) == {"request_id", "time", "log", "query", "candidates", "max_depth"}
+
+
+def test_both_kinds_of_call_go_under_the_url_with_the_key_and_nowhere_else(proxy, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    proxy.status = 307
+    with Client(f"{proxy.url}/cyp/", api_key="clé\n", deadline=30) as cyp:
+        assert cyp.choose(REQUEST, fallback=[]).error.status == 307
+        proxy.status = 202
+        cyp.feedback.clicked("r1", "a1")
+    assert proxy.asked == [("/cyp/v1/compose", "Bearer clé"), ("/cyp/v1/feedback", "Bearer clé")]
+
+
+def test_an_answer_that_is_not_http_gives_the_fallback_and_no_log_has_the_key(proxy, caplog):
+    proxy.status = 7
+    with Client(proxy.url, api_key="sesame", deadline=30) as cyp:
+        choice = cyp.choose(REQUEST, fallback=["a1"])
+    assert choice.ads == ["a1"]
+    assert "fallback" in caplog.text
+    assert "sesame" not in caplog.text + repr(choice)
 
 
 def test_answers_and_fallbacks_make_one_log_and_a_bad_event_costs_no_other(market_service, tmp_path):
@@ -148,6 +171,33 @@ def test_a_client_made_before_a_fork_works_on_both_sides(market_service):
         use()
 
 
+def test_a_forked_child_that_ends_leaves_its_parents_connection_alone(market_service):
+    script = f"""
+import os, sys
+from cyp_client import Client, ComposeRequest
+cyp = Client({market_service.url!r}, deadline=10)
+request = ComposeRequest(query="shoes", candidates=["a1"])
+for turn in range(3):
+    assert cyp.choose(request, fallback=[]).response
+    if not os.fork():
+        if turn:
+            assert cyp.choose(request, fallback=[]).response
+        sys.exit()
+    assert os.wait()[1] == 0
+assert cyp.choose(request, fallback=[]).response
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_an_asynchronous_client_outlives_an_event_loop(market_service):
+    cyp = AsyncClient(market_service.url, deadline=30)
+    for _ in range(2):
+        assert asyncio.run(cyp.choose(REQUEST, fallback=[])).response
+    asyncio.run(cyp.close())
+
+
 def test_a_url_without_a_scheme_is_refused_at_once():
     with pytest.raises(ValueError, match="http://"):
         Client("localhost:8000")
@@ -160,4 +210,4 @@ def test_the_example_prints_a_row_and_reports_it_without_importing_numba(market_
     row = json.loads(run.stdout)
     assert (row["model_version"], row["clicks"]) == (model.version, [0] * len(row["ads"]))
     assert market_service.metric("cyp_feedback_requests_total", status="202") == before + 1
-    assert b"httpx" in run.stderr and b"numba" not in run.stderr and b"numpy" not in run.stderr
+    assert b"aiohttp" in run.stderr and b"numba" not in run.stderr and b"numpy" not in run.stderr
