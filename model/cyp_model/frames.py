@@ -5,6 +5,7 @@ A table's columns have a request's names and values. Other spellings are for the
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -28,7 +29,8 @@ class Shown(NamedTuple):
     starts: np.ndarray  # (lists + 1,), as `Lists` has them
     row_of_list: np.ndarray  # (lists,): the row that has its query and context
     row_of_slot: np.ndarray  # (slots,)
-    ad_ids: list[Any]  # (slots,)
+    ad_ids: list[str]  # the distinct ones
+    ad: np.ndarray  # (slots,): a place among those
     position: np.ndarray | None  # (slots,), from 1
     depth: np.ndarray | None = None  # (lists,), of a lone ad's page
 
@@ -79,45 +81,42 @@ def _of_lists(frame: Frame) -> Shown:
         places = [each or range(1, count + 1) for each, count in zip(stated, depth, strict=True)]
         if list(map(len, places)) != depth.tolist():
             raise CypError("positions must have a number for each of a row's ads")
-        position = _whole_numbers([place for each in places for place in each], "positions")
-    ad_ids = [ad for each in ads for ad in each]
-    return Shown(np.append(0, np.cumsum(depth)), rows, np.repeat(rows, depth), ad_ids, position)
+        position = _whole_numbers(list(chain.from_iterable(places)), "positions")
+    ad_ids, ad = _spelt(list(chain.from_iterable(ads)), _ad_id)
+    return Shown(np.append(0, np.cumsum(depth)), rows, np.repeat(rows, depth), ad_ids, ad, position)
 
 
 def _of_ads(frame: Frame) -> Shown:
     """Rows make lists if they have a request_id and a position. Otherwise each ad is scored alone."""
-    ad_ids = _cells(frame, "ad_id")
+    ad_ids, ad = _spelt(_cells(frame, "ad_id"), _ad_id)
     rows = np.arange(len(frame))
     position = _whole_numbers(_cells(frame, "position"), "position") if "position" in frame.columns else None
     if position is None or "request_id" not in frame.columns:
         depth = _whole_numbers(_cells(frame, "depth"), "depth") if "depth" in frame.columns else None
-        return Shown(np.arange(len(frame) + 1), rows, rows, ad_ids, position, depth)
+        return Shown(np.arange(len(frame) + 1), rows, rows, ad_ids, ad, position, depth)
     ids, request = coded(_cells(frame, "request_id"))
     if None in ids:
         raise CypError("a request_id is blank; fill it in, or leave the column out to score each ad alone")
     order = np.lexsort((position, request))
     starts = np.append(0, np.cumsum(np.bincount(request)))
-    return Shown(starts, order[starts[:-1]], order, [ad_ids[row] for row in order.tolist()], position[order])
+    return Shown(starts, order[starts[:-1]], order, ad_ids, ad[order], position[order])
 
 
 def _lists(frame: Frame, shown: Shown, schema: Schema) -> Lists:
     heads = frame[shown.row_of_list]
     query_cells = _cells(heads, "query", is_optional="ads" not in frame.columns)
-    queries, query = coded("" if cell is None else str(cell) for cell in query_cells)
-    labels = [_context_values(heads, column) for column in CONTEXT]
-    contexts, context = coded(zip(*labels, strict=True))
-    ad_ids, ad = coded(map(_ad_id, shown.ad_ids))
-    times = np.fromiter(map(_seconds, _cells(heads, "time", is_optional=True)), np.int64, len(heads))
-    features = {}
-    for column in schema.features:
-        if column.name in frame.columns:
-            cells = (
-                _cells(heads, column.name) if column.level == "request" else _by_slot(frame, column, shown)
-            )
-            features[column.name] = _feature(column, cells)
-    lists = Lists(queries, contexts, ad_ids, query, context, times, shown.starts, ad, schema, features)
+    queries, query = _spelt(query_cells, lambda cell: "" if cell is None else str(cell))
+    context_cells = zip(*(_cells(heads, column.name, is_optional=True) for column in CONTEXT), strict=True)
+    contexts, context = _spelt(list(context_cells), _context)
+    features = {
+        column.name: _feature(heads, column) if column.level == "request" else _by_slot(frame, column, shown)
+        for column in schema.features
+        if column.name in frame.columns
+    }
+    times = _times(heads)
+    lists = Lists(queries, contexts, shown.ad_ids, query, context, times, shown.starts, shown.ad, schema)
     depth = None if shown.depth is None else np.clip(shown.depth, 1, MAX_DEPTH).astype(np.int32)
-    return replace(lists, stated_position=_places(shown), stated_depth=depth)
+    return replace(lists, features=features, stated_position=_places(shown), stated_depth=depth)
 
 
 def _places(shown: Shown) -> np.ndarray | None:
@@ -132,21 +131,29 @@ def _places(shown: Shown) -> np.ndarray | None:
     return (shown.position - 1).astype(np.int32)
 
 
-def _by_slot(frame: Frame, column: Column, shown: Shown) -> list[Any]:
+def _by_slot(frame: Frame, column: Column, shown: Shown) -> FeatureColumn:
     """In a row of a list, a cell has an item for each ad, or one value for all."""
-    cells = _cells(frame, column.name)
     if "ads" not in frame.columns:
-        return [cells[row] for row in shown.row_of_slot.tolist()]
+        return _feature(frame, column).take(shown.row_of_slot)
+    cells = _cells(frame, column.name)
     values = []
     for cell, depth in zip(cells, np.diff(shown.starts).tolist(), strict=True):
         items = _items(cell) if isinstance(cell, list | np.ndarray) else [cell] * depth
         if len(items) != depth:
             raise CypError(f"{column.name} must have one value, or a value for each of a row's ads")
         values += items
-    return values
+    return _feature_of_cells(column, values)
 
 
-def _feature(column: Column, cells: list[Any]) -> FeatureColumn:
+def _feature(frame: Frame, column: Column) -> FeatureColumn:
+    """With a value for each row."""
+    cells = frame[column.name]
+    if column.encoding == Encoding.NUMBER and cells.dtype.is_numeric():
+        return FeatureColumn(np.array(cells.cast(nw.Float64).to_numpy(), float))
+    return _feature_of_cells(column, _cells(frame, column.name))
+
+
+def _feature_of_cells(column: Column, cells: list[Any]) -> FeatureColumn:
     if column.encoding == Encoding.NUMBER:
         cells = column.parsed(cells)
         if str in set(map(type, cells)):
@@ -159,9 +166,19 @@ def _feature(column: Column, cells: list[Any]) -> FeatureColumn:
     return FeatureColumn(codes, ["\n".join(map(column.label, items)) for items in distinct])
 
 
-def _context_values(frame: Frame, column: Column) -> list[str]:
-    cells = _cells(frame, column.name, is_optional=True)
-    return ["" if cell is None else column.clean(cell) for cell in cells]
+def _spelt(cells: list[Any], spell: Callable[[Any], Any]) -> tuple[list[Any], np.ndarray]:
+    """As `coded` of each cell's spelling. A cell that repeats is spelt once."""
+    try:
+        distinct, codes = coded(cells)
+    except TypeError:  # A cell is a list, say.
+        return coded(map(spell, cells))
+    spellings, places = coded(map(spell, distinct))
+    return spellings, places[codes]
+
+
+def _context(cells: tuple[Any, ...]) -> tuple[str, ...]:
+    pairs = zip(CONTEXT, cells, strict=True)
+    return tuple("" if cell is None else column.clean(cell) for column, cell in pairs)
 
 
 def _cells(frame: Frame, name: str, is_optional: bool = False) -> list[Any]:
@@ -170,8 +187,9 @@ def _cells(frame: Frame, name: str, is_optional: bool = False) -> list[Any]:
         if is_optional:
             return [None] * len(frame)
         raise CypError(f"the table has no column {name}; a row has a query and ads, or one ad_id")
-    cells = frame[name].to_list()
-    for row in np.flatnonzero(frame[name].is_null().to_numpy()):
+    column = frame[name]
+    cells = column.to_list()
+    for row in np.flatnonzero(column.is_null().to_numpy()).tolist():
         cells[row] = None
     return cells
 
@@ -194,6 +212,14 @@ def _whole_numbers(cells: list[Any], name: str) -> np.ndarray:
         return np.array(cells, np.int64)
     except (TypeError, ValueError, OverflowError):
         raise CypError(f"{name} must hold whole numbers, with no blanks") from None
+
+
+def _times(frame: Frame) -> np.ndarray:
+    """Epoch seconds, or NO_TIME."""
+    if "time" in frame.columns and frame["time"].dtype == nw.Datetime and not frame["time"].null_count():
+        return frame["time"].dt.timestamp("ms").to_numpy().astype(np.int64) // 1000
+    seconds, codes = _spelt(_cells(frame, "time", is_optional=True), _seconds)
+    return np.array(seconds, np.int64)[codes]
 
 
 def _seconds(cell: Any) -> int:

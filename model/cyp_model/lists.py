@@ -1,7 +1,9 @@
 """Many ad lists in columns, as training, evaluation and `cyp score` hold them."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +18,8 @@ NO_CONTEXT = ("",) * len(DEFAULT_SCHEMA.at("request"))
 
 def coded(values: Iterable[Hashable]) -> tuple[list[Any], np.ndarray]:
     """The distinct values in the order that they come, and each value's place among them as int32."""
-    places: dict[Hashable, int] = {}
-    codes = np.fromiter((places.setdefault(value, len(places)) for value in values), np.int32)
+    places: dict[Hashable, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, values), np.int32)
     return list(places), codes
 
 

@@ -142,7 +142,7 @@ class FeedbackSender:
 
     def _post_until_answered(self, http: httpx.Client, body: bytes) -> httpx.Response | None:
         """None if the client is closed first. Retrying is safe, since the service counts a repeat once."""
-        headers = {name: value.encode() for name, value in self._address.headers.items()}
+        headers = {name.encode(): value.encode() for name, value in self._address.headers.items()}
         pause = BATCH_SECONDS
         while not self._closed.is_set():
             try:

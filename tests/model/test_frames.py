@@ -8,6 +8,8 @@ import pytest
 
 from cyp_model import Ranker
 from cyp_model.errors import CypError, RequestError
+from cyp_model.frames import score_frame
+from cyp_model.lists import NO_TIME, Scores
 from cyp_trainer.simulator import Marketplace
 from cyp_trainer.train import train
 
@@ -80,6 +82,30 @@ def test_the_column_fits_a_pandas_table_with_any_index(shop_ranker, answered):
 def test_a_cell_that_spells_a_missing_value_is_missing(shop_ranker, answered):
     blank, spelt = (pl.DataFrame([row | {"segment": cell} for row in answered]) for cell in (None, "N/A"))
     assert shop_ranker.score(spelt).to_list() == shop_ranker.score(blank).to_list()
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pl.DataFrame.to_arrow, pl.DataFrame.to_pandas])
+@pytest.mark.parametrize("blank", [False, True])
+@pytest.mark.parametrize(
+    "time",
+    [
+        pl.lit(NOON),
+        pl.lit(NOON).dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ns"),
+        pl.lit(NOON).dt.replace_time_zone(None).dt.cast_time_unit("ms"),
+        pl.lit(NOON.isoformat()),
+        pl.lit(NOON.timestamp() * 1000),
+    ],
+)
+def test_times_and_numbers_read_the_same_in_every_type(shop_ranker, library, blank, time):
+    def check(lists):
+        assert lists.time.tolist() == [NOON.timestamp(), NO_TIME if blank else NOON.timestamp()]
+        np.testing.assert_equal(lists.features["price"].values, [3, np.nan])
+        assert lists.ad_ids == ["7"]
+        return Scores(np.zeros(2), np.array([0.25, 0.5]))
+
+    frame = pl.DataFrame({"ad_id": [7, 7], "price": [3, None]})
+    frame = frame.with_columns(time=pl.when(pl.col("price").is_not_null() | (not blank)).then(time))
+    assert np.array(score_frame(library(frame), shop_ranker.model.schema, check)).tolist() == [0.25, 0.5]
 
 
 def test_ads_may_be_dicts_or_a_table(shop_ranker, answered):
