@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyp_model.features.trees import Forest
 from cyp_model.jit import leaf
 
 MAX_TOPICS = 256
@@ -59,11 +60,10 @@ class ModelArrays(NamedTuple):
     ad_index: np.ndarray  # from an ad's key to the first byte of its record
     ad_records: np.ndarray  # packed; the first is that of an ad of which nothing is known
     ad_values: np.ndarray  # float64 (ads + 1, values): own columns, of an unknown ad and then by number
-    tree_splits: np.ndarray  # These two are for `trees.py`,
-    tree_leaves: np.ndarray
-    histories: np.ndarray  # and these for `click_feedback.py`.
+    forest: Forest
+    histories: np.ndarray  # These two are for `click_feedback.py`,
     mixture: np.ndarray
-    overlay_families: np.ndarray  # These two are for `scoring/overlay.py`,
+    overlay_families: np.ndarray  # these for `scoring/overlay.py`,
     overlay_index: np.ndarray
     dense_families: np.ndarray  # and these for `scoring/dense.py`.
     dense_weights: np.ndarray

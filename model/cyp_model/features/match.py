@@ -118,12 +118,8 @@ def describe_match(
         put(bag, Field.MATCH_UNSEEN, np.uint64(_what_is_unseen(model, bag, record)), 1.0)
     put_own_columns(model, scratch, range(model.layout.request_features, len(model.feature_columns)), values)
     if model.wanted[Field.MATCH_TREES + 0]:
-        put(
-            bag,
-            Field.MATCH_TREES,
-            np.uint64(0),
-            score_trees(model.tree_splits, model.tree_leaves, scratch.inputs, scratch.tree_nodes),
-        )
+        of_trees = score_trees(model.forest, scratch.inputs, scratch.open_leaves)
+        put(bag, Field.MATCH_TREES, np.uint64(0), of_trees)
     if len(model.histories):
         put_click_feedback(model, scratch, era)
     return is_brand, text_match

@@ -8,7 +8,7 @@ from cyp_model.features.arrays import MAX_TOPICS, ModelArrays
 from cyp_model.features.bag import Bag, new_bag, put
 from cyp_model.features.tokens import MAX_TOKENS, Tokens, new_tokens
 from cyp_model.features.topics import MIN_CODE, infer_code, largest
-from cyp_model.features.trees import TREES_AT_ONCE
+from cyp_model.features.trees import MAX_TREES
 from cyp_model.jit import ZERO, kernel, leaf
 from cyp_model.kernels.index import find
 from cyp_model.limits import MAX_COLUMNS
@@ -25,7 +25,7 @@ class Scratch(NamedTuple):
     spellings: np.ndarray  # The query's runs of words, hashed as one word, to compare with brands. Ends in 0.
     lattice: np.ndarray
     inputs: np.ndarray  # the value of each of the user's columns
-    tree_nodes: np.ndarray
+    open_leaves: np.ndarray  # for `score_trees`
 
 
 @kernel
@@ -38,7 +38,7 @@ def new_scratch(field_count: int) -> Scratch:
         np.empty(MAX_QUERY_WORDS * MAX_PHRASE + 1, np.uint64),
         np.empty((MAX_PHRASE + 2, MAX_QUERY_WORDS + 1), np.float64),
         np.empty(MAX_COLUMNS, np.float64),
-        np.empty(TREES_AT_ONCE, np.int64),
+        np.empty(MAX_TREES, np.uint16),
     )
 
 

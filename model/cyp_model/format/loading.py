@@ -62,7 +62,7 @@ def layout_of(schema: Schema, max_depth: int, position_count: int) -> ModelLayou
 
 
 def load_arrays(model: Model, families: Sequence[Family] | None = None) -> ModelArrays:
-    """Views of the model's arrays, with its own families or only these. No array is copied or read."""
+    """Views of the model's arrays, with its own families or only these. No large array is copied or read."""
     manifest = model.manifest
     schema = model.schema
     layout = layout_of(schema, manifest["settings"]["max_depth"], manifest["position_count"])
@@ -79,6 +79,7 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         edges[names.index(name), : len(borders)] = borders
     stored: dict[str, Any] = {name: frozen(model.arrays[name]) for name in _ARRAYS}
     return ModelArrays(
+        forest=_forest(stored.pop("tree_splits"), stored.pop("tree_leaves"), len(schema.features)),
         link=Link(**_typed(manifest["link"], Link._field_defaults)),
         factors=Factors(**_typed(manifest["factors"], Factors._field_defaults)),
         ad_encodings=frozen(np.array([column.encoding for column in schema.ad_description], np.int64)),
@@ -92,6 +93,16 @@ def load_arrays(model: Model, families: Sequence[Family] | None = None) -> Model
         **_arrange(families_of(model) if families is None else families, names, layout, histories),
         **stored,
     )
+
+
+def _forest(splits: np.ndarray, leaves: np.ndarray, column_count: int) -> trees.Forest:
+    count, leaf_count = leaves.shape
+    is_complete = leaf_count.bit_count() == 1 and splits.shape == (count, leaf_count - 1, 4)
+    is_small = count <= trees.MAX_TREES and leaf_count <= trees.MAX_LEAVES
+    _check(is_complete and is_small, "its trees are misshapen")
+    inputs = splits[:, :, trees.INPUT]
+    _check(bool(((inputs >= 0) & (inputs < column_count)).all()), "a tree reads a column that it lacks")
+    return trees.Forest(*map(frozen, trees.forest_of(splits, leaves)))
 
 
 def each_alone(model: Model, families: Sequence[Family]) -> list[ModelArrays]:
@@ -168,12 +179,6 @@ def _check_own_columns(model: Model, arrays: ModelArrays) -> None:
         knots = column["knots"][: column["steps"] + 1]
         is_sound = _is_finite(scores) and _is_finite(knots) and column["steps"] >= 0
         _check(is_sound and bool((np.diff(knots) > 0).all()), "a number's scale is invalid")
-
-    count, leaves = arrays.tree_leaves.shape
-    is_complete = leaves.bit_count() == 1 and arrays.tree_splits.shape == (count, leaves - 1, 4)
-    _check(is_complete, "its trees are misshapen")
-    inputs = arrays.tree_splits[:, :, trees.INPUT]
-    _check(bool(((inputs >= 0) & (inputs < len(columns))).all()), "a tree reads a column that it lacks")
 
 
 def _check_records(model: Model, arrays: ModelArrays) -> None:

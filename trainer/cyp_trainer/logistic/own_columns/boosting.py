@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyp_model.features.trees import HIGH, INPUT, LOW, NO_TREES, RIGHT_IF_MISSING, TREES_AT_ONCE, score_trees
+from cyp_model.features.trees import (
+    HIGH,
+    INPUT,
+    LOW,
+    MAX_TREES,
+    NO_TREES,
+    RIGHT_IF_MISSING,
+    Forest,
+    forest_of,
+    score_trees,
+)
 from cyp_model.jit import kernel
 from cyp_model.schema.kinds import Encoding
 from cyp_trainer.clicklog import ClickLog
@@ -17,7 +27,7 @@ from cyp_trainer.threads import side_by_side, spans
 DEPTH = 4
 FOLDS = 4
 LARGE_FOLD = 25_000  # slots. One such fold finds the number of trees, and the first fit does without it.
-MAX_TREES = 150
+MOST_FITTED = 150  # trees
 PATIENCE = 15
 LEAST_FOLD = 250  # slots
 MAX_ROWS = 200_000
@@ -90,7 +100,7 @@ class Booster:
             tried: Any = lightgbm.cv(
                 self._settings,
                 data,
-                MAX_TREES,
+                MOST_FITTED,
                 splits[:1] if is_large else splits,
                 callbacks=[stop],
                 return_cvbooster=True,
@@ -104,9 +114,7 @@ class Booster:
         """Of these slots, by the scorer's own kernel."""
         values = self._values[slots]
         runs = [values[first:last] for first, last in spans(len(values), SPAN_SLOTS)]
-        return np.concatenate(
-            side_by_side(partial(_score_all, trees["tree_splits"], trees["tree_leaves"]), runs)
-        )
+        return np.concatenate(side_by_side(partial(_score_all, forest_of(**trees)), runs))
 
     def _arrays(self, booster: Any) -> dict[str, np.ndarray]:
         trees = booster.dump_model(self._count)["tree_info"]
@@ -165,9 +173,9 @@ def _read(own: TreeInput, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _score_all(splits: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _score_all(forest: Forest, values: np.ndarray) -> np.ndarray:
     scores = np.empty(len(values))
-    nodes = np.empty(TREES_AT_ONCE, np.int64)
+    open_leaves = np.empty(MAX_TREES, np.uint16)
     for n in range(len(values)):
-        scores[n] = score_trees(splits, leaves, values[n], nodes)
+        scores[n] = score_trees(forest, values[n], open_leaves)
     return scores
