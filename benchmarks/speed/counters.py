@@ -8,14 +8,20 @@ import time
 import timeit
 from collections.abc import Callable
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
-from typing import Any
+
+from cyp_model.requests.messages import RankedList, RankResponse
 
 REQUESTS = 100_000
 ROUNDS = 5
 SECONDS = 0.0002
-RESPONSE: Any = SimpleNamespace(
-    best=SimpleNamespace(click_yield=0.12), ads_scored=12, cold_ads=["a"], unknown_ads=[], unseen_query=False
+RESPONSE = RankResponse(
+    best=RankedList(index=0, ads=["a"], click_yield=0.12, click_rates=[0.12]),
+    click_yields=[0.12],
+    ads_scored=12,
+    cold_ads=["a"],
+    unknown_ads=[],
+    unseen_query=False,
+    model_version="0",
 )
 
 

@@ -1,7 +1,9 @@
-"""The reading options, as the commands take them."""
+"""The reading options, as the commands and Python take them."""
 
 import json
+from datetime import date
 
+import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -9,6 +11,7 @@ from typer.testing import CliRunner
 from cyp_cli.main import app
 from cyp_cli.reading import with_read_options
 from cyp_model.errors import CypError
+from cyp_trainer.reading import ReadOptions, read_log
 from tests.trainer.reading.files import MIDNIGHT, write
 
 
@@ -56,3 +59,26 @@ def test_force_trains_on_an_implausible_log(tmp_path):
     assert "leaves out rows with no click" in str(CliRunner().invoke(app, arguments).exception)
     forced = CliRunner().invoke(app, [*arguments, "--force"], catch_exceptions=False)
     assert json.loads(forced.stdout)["data"]["clicks"] == 40
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "remedy"),
+    [
+        ("since", "2024-01-31", "epoch seconds"),
+        ("until", date(2024, 1, 31), "epoch seconds"),
+        ("until", float("nan"), "epoch seconds"),
+        ("memory_limit", "4GB", "bytes"),
+        ("max_depth", "4", "ads"),
+        ("date_order", "DMY", "'dmy' or 'mdy'"),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_named(name, value, remedy):
+    with pytest.raises(CypError, match=f"{name} cannot be .*{remedy}"):
+        ReadOptions(**{name: value})
+
+
+@pytest.mark.parametrize("number", [int, float, np.int64])
+def test_any_number_is_a_time(tmp_path, number):
+    path = tmp_path / "log.csv"
+    path.write_text("time,query,ads,impressions,clicks\n2024-01-30,q,a,5,1\n2024-01-31,q,a,7,1\n")
+    assert read_log(path, ReadOptions(since=number(1_706_659_200))).impressions.tolist() == [7]

@@ -5,6 +5,8 @@ from array import array
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import isfinite
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +15,8 @@ from cyp_model.format.model import Model
 from cyp_model.limits import MAX_DEPTH
 from cyp_model.schema import DEFAULT_SCHEMA, Schema
 from cyp_trainer.reading import names
+
+_NUMBERS = {"since": "epoch seconds", "until": "epoch seconds", "memory_limit": "bytes", "max_depth": "ads"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,12 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.conversion_events is not None and self.conversions is None:
             object.__setattr__(self, "conversions", "conversions")
+        for name, unit in _NUMBERS.items():  # These go into SQL.
+            value = getattr(self, name)
+            if not (value is None or (isinstance(value, Real) and isfinite(value))):
+                raise CypError(f"ReadOptions' {name} cannot be {value!r}. Give a number of {unit}.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise CypError(f"ReadOptions' date_order cannot be {self.date_order!r}. Give 'dmy' or 'mdy'.")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
