@@ -14,6 +14,10 @@ class RequestError(CypError, ValueError):
         self.message = message
         self.field = field
 
+    def __reduce__(self) -> tuple:
+        """An error that cannot be unpickled breaks the pool of processes that it is raised in."""
+        return type(self), (self.code, self.message, self.field)
+
 
 class ModelError(CypError):
     """A stored model that must not be served."""

@@ -9,8 +9,12 @@ class ServiceError(Exception):
     """The service, or a proxy before it, answered with an error. The message quotes its body."""
 
     def __init__(self, status: int, body: bytes) -> None:
-        super().__init__(f"{status} {body[:_MAX_QUOTE].decode(errors='replace')}")
         self.status = status
+        self._quote = body[:_MAX_QUOTE]
+        super().__init__(status, self._quote)  # Unpickling passes these back.
+
+    def __str__(self) -> str:
+        return f"{self.status} {self._quote.decode(errors='replace')}"
 
 
 class Address:

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import multiprocessing
+import pickle
 import subprocess
 import sys
 import threading
@@ -117,6 +118,7 @@ def test_answers_and_fallbacks_make_one_log_and_a_bad_event_costs_no_other(marke
         refused = cyp.choose(ComposeRequest(query="long" * 1000, candidates=["a1"]), fallback=["a1"])
         broken = cyp.choose(ComposeRequest(query="\ud800", candidates=["a1"]), fallback=["a1"])
         assert refused.error.status == 422
+        assert str(pickle.loads(pickle.dumps(refused)).error).startswith('422 {"code":"invalid_request"')
         for choice in (answered, refused, broken, down):
             cyp.feedback.shown(choice)
         cyp.feedback.clicked(down.request_id, "a1")

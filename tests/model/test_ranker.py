@@ -1,4 +1,5 @@
 import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -155,3 +156,10 @@ def test_a_damaged_model_is_refused(model, damage, cause):
     damage(arrays, manifest)
     with pytest.raises(ModelError, match=cause):
         Ranker(Model(arrays, manifest))
+
+
+def test_a_refusal_can_pass_between_processes(ranker):
+    with pytest.raises(RequestError) as refusal:
+        ranker.rank("shoes", [["a", "a"]])
+    passed = pickle.loads(pickle.dumps(refusal.value))
+    assert (passed.code, passed.field, str(passed)) == ("duplicate_ad", "lists[0]", str(refusal.value))
