@@ -143,10 +143,12 @@ class Ranker:
     def _warm_options(self, explain: bool) -> None:
         """Explaining reads all of the manifest, and needs no kernel that click scores do not."""
         options: dict[str, Any] = {"explore": True, "explain": explain, "click_scores": self.has_click_rates}
-        options["relevances"] = True
+        options |= {"relevances": True, "one_per_advertiser": True}
+        compose = partial(self.compose, "probe", ["probe"], request_id="probe", min_depth=1)
+        compose(**options)
         if self.has_click_rates:
-            options |= {"objective": "revenue", "bids": {"probe": 1}, "auction": {}}
-        self.compose("probe", ["probe"], request_id="probe", min_depth=1, **options)
+            for rule in ("second_price", "vcg"):
+                compose(objective="revenue", bids={"probe": 1}, auction={"rule": rule})
 
 
 def _as_ads(ads: Mapping[Any, Any]) -> Mapping[str, Ad]:
