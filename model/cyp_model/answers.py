@@ -76,7 +76,7 @@ def answer_rank(snapshot: Snapshot, request: RankRequest) -> RankResponse:
         response.scores = scores.tolist()
         objective.report(best, encoded.rows_of(index), rates)
     if request.auction:
-        report_prices(best, prices[encoded.rows_of(index)], rates)
+        report_prices(best, prices, encoded.rows_of(index), rates)
     _add_reports(encoded, response, drawn)
     return response
 
@@ -113,7 +113,7 @@ def answer_compose(snapshot: Snapshot, request: ComposeRequest) -> ComposeRespon
     exact = found.exact
     if auctioneer:
         prices, exact = auctioneer.price_composed(rules, found)
-        report_prices(best, prices[rows], scored.rates)
+        report_prices(best, prices, rows, scored.rates)
     cold, unknown = encoded.cold_and_unknown()
     response = ComposeResponse(
         best=best,

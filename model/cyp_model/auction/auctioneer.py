@@ -8,8 +8,9 @@ from cyp_model.auction.alternatives import alternatives
 from cyp_model.auction.price_rules import Choices, second_price_values, vcg_values
 from cyp_model.auction.proving import PriceProof
 from cyp_model.composing.best_list import SMALL_POOL, Composition
-from cyp_model.composing.objective import Objective
+from cyp_model.composing.objective import Objective, expected_sum
 from cyp_model.composing.rules import OPEN, Rules, infeasible
+from cyp_model.jit import kernel
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import DEFAULT_RULE, Auction, ComposedList
 
@@ -55,7 +56,7 @@ class Auctioneer:
         """The prices, and whether both they and the list are exact."""
         best = found.best
         if self._rule == "first_price" or len(best) == 0:
-            return self._or_reserves(best, self._objective.bids[best]), found.exact
+            return self._at_bids(best), found.exact
         choices = alternatives(self._encoded, rules, found, for_vcg=self._rule == "vcg")
         exact = found.exact and rules.max_depth == 1  # The runner-up is then among the choices.
         if found.exact and self._encoded.ad_count <= SMALL_POOL:
@@ -70,28 +71,43 @@ class Auctioneer:
         return self._prices(best, choices, withdraws=True), exact
 
     def _prices(self, best: np.ndarray, choices: Choices, withdraws: bool) -> np.ndarray:
-        bids = self._objective.bids[best]
         if self._rule == "first_price":
-            return self._or_reserves(best, bids)
-        floors = self._floors[best]
-        ceilings = self._click_values[best]
+            return self._at_bids(best)
         if self._rule == "vcg":
             values = vcg_values(choices, self._click_values, self._unpaid[best], withdraws)
         else:
-            values = second_price_values(choices, self._click_values, floors)
-        premiums = (values.clip(floors, ceilings) - floors) / self._objective.mix.revenue
-        return self._or_reserves(best, np.minimum(self._reserves[best] + premiums, bids))
+            values = second_price_values(choices, self._click_values, self._floors[best])
+        by_ad = (self._reserves, self._objective.bids, self._floors, self._click_values)
+        return _prices_at(values, best, self._objective.mix.revenue, *by_ad)
 
-    def _or_reserves(self, best: np.ndarray, prices_in_best: np.ndarray) -> np.ndarray:
+    def _at_bids(self, best: np.ndarray) -> np.ndarray:
         prices = self._reserves.copy()
-        prices[best] = prices_in_best
+        prices[best] = self._objective.bids[best]
         return prices
 
 
-def report_prices(shown: ComposedList, prices: np.ndarray, rates: np.ndarray) -> None:
-    """`prices` and `rates` are (slots,)."""
-    shown.prices = prices.tolist()
-    shown.charged = float(rates @ prices)
+@kernel
+def _prices_at(
+    values: np.ndarray,
+    best: np.ndarray,
+    revenue_weight: float,
+    reserves: np.ndarray,
+    bids: np.ndarray,
+    floors: np.ndarray,
+    ceilings: np.ndarray,
+) -> np.ndarray:
+    """The bids that give `best` its click `values`. The last two have those at the reserves and bids."""
+    prices = reserves.copy()
+    for slot, ad in enumerate(best):
+        premium = (min(max(values[slot], floors[ad]), ceilings[ad]) - floors[ad]) / revenue_weight
+        prices[ad] = min(reserves[ad] + premium, bids[ad])
+    return prices
+
+
+def report_prices(shown: ComposedList, prices: np.ndarray, rows: np.ndarray, rates: np.ndarray) -> None:
+    """`prices` is (ads,). `rows` and `rates` are those of the list's slots."""
+    shown.prices = prices[rows].tolist()
+    shown.charged = expected_sum(prices, rows, rates)
 
 
 def _reserves(encoded: EncodedRequest, reserve: float | dict[str, float] | None) -> np.ndarray:

@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cyp_model.errors import RequestError
+from cyp_model.jit import exact_leaf
+from cyp_model.limits import MAX_DISTINCT_ADS
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposedList, Mix, ObjectiveOption
 
 _NAMED = {name: Mix(**{name: 1.0}) for name in Mix.__struct_fields__}
+_ZEROS = np.zeros(MAX_DISTINCT_ADS)  # Requests share it, and never write to it.
 
 
 class Objective(NamedTuple):
@@ -26,7 +29,7 @@ class Objective(NamedTuple):
 
     def click_values_at(self, bids: np.ndarray) -> np.ndarray:
         """The same under other bids. Composing and the auction know the objective by this alone."""
-        return self.mix.clicks + self._gains(bids)
+        return bids if self.mix is _NAMED["revenue"] else self.mix.clicks + self._gains(bids)
 
     def scores(self, encoded: EncodedRequest) -> np.ndarray:
         """Of each list that the request gives."""
@@ -40,13 +43,13 @@ class Objective(NamedTuple):
         mix = self.mix
         best.score = mix.clicks * best.click_yield
         if mix.revenue:
-            best.revenue = float(rates @ self.bids[rows])
+            best.revenue = expected_sum(self.bids, rows, rates)
             best.score += mix.revenue * best.revenue
         if mix.conversions:
-            best.conversions = float(rates @ self.conversions[rows])
+            best.conversions = expected_sum(self.conversions, rows, rates)
             best.score += mix.conversions * best.conversions
         if mix.value:
-            best.value = float(rates @ self.values[rows])
+            best.value = expected_sum(self.values, rows, rates)
             best.score += mix.value * best.value
 
     def _gains(self, bids: np.ndarray) -> np.ndarray:
@@ -55,6 +58,15 @@ class Objective(NamedTuple):
         if self.mix.conversions or self.mix.value:
             gains += self.mix.conversions * self.conversions + self.mix.value * self.values
         return gains
+
+
+@exact_leaf
+def expected_sum(by_ad: np.ndarray, rows: np.ndarray, rates: np.ndarray) -> float:
+    """What one impression of a list brings, from what a click on each ad does."""
+    total = 0.0
+    for slot, row in enumerate(rows):
+        total += rates[slot] * by_ad[row]
+    return total
 
 
 def mix_of(option: ObjectiveOption | None) -> Mix:
@@ -69,7 +81,7 @@ def objective_of(encoded: EncodedRequest) -> Objective:
     if not (mix.clicks or mix.revenue or mix.conversions or mix.value):
         message = "give clicks, revenue, conversions or value a weight above 0"
         raise RequestError("invalid_request", message, "objective")
-    zeros = np.zeros(encoded.ad_count)
+    zeros = _ZEROS[: encoded.ad_count]
     bids = _bids(encoded) if mix.revenue else zeros
     if not (mix.conversions or mix.value):
         return Objective(mix, bids, zeros, zeros)

@@ -7,13 +7,15 @@ import numpy as np
 from cyp_model.errors import RequestError
 from cyp_model.jit import kernel, leaf
 from cyp_model.kernels.index import number_keys
-from cyp_model.limits import MAX_DEPTH
+from cyp_model.limits import MAX_DEPTH, MAX_DISTINCT_ADS
 from cyp_model.requests.encoded import EncodedRequest
 from cyp_model.requests.messages import ComposeRequest
 from cyp_model.schema.domains import host_of
 
 OPEN = -1
+# Requests share these, and never write to them. A call of NumPy costs as much as scoring a few ads.
 _NO_PINS = np.full(MAX_DEPTH, OPEN)
+_EVERY_AD = np.arange(MAX_DISTINCT_ADS)
 _MAX_LABELS = 16  # of a blocked domain
 
 
@@ -44,7 +46,7 @@ def rules_of(
         raise infeasible(f"min_depth is past the maximum depth, {max_depth}; lower it", "min_depth")
     if min_click_rate:
         encoded.need_click_rates("min_click_rate")
-    free = np.arange(len(click_values))
+    free = _EVERY_AD[: len(click_values)]
     groups = _advertisers(encoded.ads.records) if request.one_per_advertiser else free
     if request.blocked_domains:
         free = free[~_blocked(encoded, request.blocked_domains)]
@@ -54,7 +56,7 @@ def rules_of(
         free = free[encoded.relevant()[free]]
 
     pins = request.pinned or {}
-    pinned = _NO_PINS[:max_depth].copy()
+    pinned = _NO_PINS[:max_depth].copy() if pins else _NO_PINS[:max_depth]
     for ad, position in pins.items():
         if ad not in encoded.ids:
             raise infeasible(f"the pinned ad {ad!r} is not a candidate; add it", "pinned")
@@ -93,8 +95,9 @@ def rules_of(
     return Rules(scaled(click_values), groups, pinned, free, min_depth, depth, min_click_rate)
 
 
+@kernel
 def scaled(click_values: np.ndarray) -> np.ndarray:
-    return click_values / (click_values[click_values.argmax()] or 1)
+    return click_values / (click_values.max() or 1.0)
 
 
 def without(rules: Rules, ad: int) -> Rules | None:
