@@ -13,6 +13,7 @@ import msgspec
 from msgspec.json import decode, encode
 
 from cyp_client.choice import Choice, fallback_row
+from cyp_client.sockets import unshared_socket
 from cyp_client.wire import Address, ServiceError
 from cyp_model.requests.decoding import plain
 from cyp_model.requests.messages import ComposeRequest, ComposeResponse, RankRequest, RankResponse
@@ -69,8 +70,14 @@ class Chooser:
         if loop not in self._sessions:
             for ended in [other for other in list(self._sessions) if other.is_closed()]:
                 self._sessions.pop(ended, None)
+            connector = aiohttp.TCPConnector(
+                limit=MAX_CONNECTIONS,
+                keepalive_timeout=KEEP_ALIVE_SECONDS,
+                ssl=self._address.trusted,
+                socket_factory=unshared_socket,
+            )
             self._sessions[loop] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_SECONDS),
+                connector=connector,
                 headers=self._address.headers,
                 timeout=aiohttp.ClientTimeout(),
                 cookie_jar=aiohttp.DummyCookieJar(),

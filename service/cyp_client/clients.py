@@ -1,7 +1,6 @@
 """The two clients: one for asynchronous code, and one for code that blocks."""
 
 import asyncio
-import selectors
 import threading
 from collections.abc import Sequence
 from typing import Self
@@ -89,8 +88,7 @@ class Client:
         self.close()
 
     def _start(self) -> None:
-        # A forked child shares an epoll with its parent, and would take the parent's sockets off it at exit.
-        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+        self._loop = asyncio.SelectorEventLoop()
         # Each call returns its own error. All that is left to report is a session that was open at exit.
         self._loop.set_exception_handler(lambda *_: None)
         self._thread = threading.Thread(target=self._loop.run_forever, name="cyp-client", daemon=True)

@@ -3,7 +3,6 @@
 import atexit
 import logging
 import random
-import ssl
 import threading
 import time
 from collections import deque
@@ -103,9 +102,8 @@ class FeedbackSender:
         return event
 
     def _run(self) -> None:
-        # It blocks, since asyncio looks up no host while the program exits. It trusts what the chooser does.
-        trusted = ssl.create_default_context()
-        with httpx.Client(timeout=_TIMEOUT_SECONDS, verify=trusted, trust_env=False) as http:
+        # It blocks, since asyncio looks up no host while the program exits.
+        with httpx.Client(timeout=_TIMEOUT_SECONDS, verify=self._address.trusted, trust_env=False) as http:
             while not self._closed.wait(0 if self._queued_bytes >= BATCH_BYTES else BATCH_SECONDS):
                 batch = self._next_batch()
                 if batch:

@@ -1,6 +1,11 @@
 """What every call to the service shares: its address and key, and errors."""
 
-from urllib.parse import urlsplit
+import ssl
+from base64 import b64encode
+from contextlib import suppress
+
+import httpx
+from yarl import URL
 
 _MAX_QUOTE = 500
 
@@ -18,13 +23,36 @@ class ServiceError(Exception):
 
 
 class Address:
+    """The URL and key are checked here, once. An HTTP library's own refusal would quote them in a log."""
+
     def __init__(self, url: str, api_key: str | None) -> None:
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise ValueError("the service's URL must start with http:// or https://")
-        self._url = url.rstrip("/")
+        parsed = _parse(url)
+        self._url = str(parsed.with_user(None)).rstrip("/")
+        self.trusted = ssl.create_default_context()
         self.headers = {"content-type": "application/json"}
-        if api_key:
-            self.headers["authorization"] = f"Bearer {api_key.strip()}"
+        authorization = _authorization(parsed, (api_key or "").strip())
+        if authorization:
+            self.headers["authorization"] = authorization
 
     def of(self, route: str) -> str:
         return f"{self._url}/v1/{route}"
+
+
+def _parse(url: str) -> URL:
+    with suppress(ValueError, httpx.InvalidURL):
+        parsed = URL(url.strip())
+        httpx.URL(str(parsed))
+        if parsed.scheme in ("http", "https") and parsed.host and not (parsed.query or parsed.fragment):
+            return parsed
+    raise ValueError("the service's URL must be http://HOST:PORT or https://HOST:PORT, and may have a path")
+
+
+def _authorization(url: URL, api_key: str) -> str:
+    if not api_key.isprintable():
+        raise ValueError("the API key has a line break or another control character")
+    if not (url.user or url.password):
+        return api_key and f"Bearer {api_key}"
+    if api_key:
+        raise ValueError("give an API key, or a user in the URL, but not both: they use the same header")
+    login = f"{url.user or ''}:{url.password or ''}"
+    return f"Basic {b64encode(login.encode()).decode()}"

@@ -2,15 +2,19 @@ import asyncio
 import json
 import multiprocessing
 import pickle
+import ssl
 import subprocess
 import sys
 import threading
 import time
+from base64 import b64encode
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+import trustme
+import uvloop
 
 from cyp_client import Ad, AsyncClient, Auction, Client, ComposeRequest, RankRequest
 from cyp_trainer.reading import read_events
@@ -63,7 +67,7 @@ def test_both_clients_get_the_rankers_answer(market_service, market, ranker):
             return await cyp.choose(request, fallback=[])
 
     with Client(market_service.url, deadline=30) as cyp:
-        for choice in (cyp.choose(request, fallback=[]), asyncio.run(ask())):
+        for choice in (cyp.choose(request, fallback=[]), asyncio.run(ask()), uvloop.run(ask())):
             assert choice.response.best == expected
             assert (choice.ads, choice.prices, choice.error) == (expected.ads, expected.prices, None)
         ranked = cyp.choose(RankRequest(query="", lists=[[], pool[:1]]), fallback=[])
@@ -200,9 +204,68 @@ def test_an_asynchronous_client_outlives_an_event_loop(market_service):
     asyncio.run(cyp.close())
 
 
-def test_a_url_without_a_scheme_is_refused_at_once():
-    with pytest.raises(ValueError, match="http://"):
-        Client("localhost:8000")
+@pytest.mark.parametrize(
+    ("url", "api_key", "cause"),
+    [
+        ("localhost:8000", None, "http://HOST"),
+        ("http://", None, "http://HOST"),
+        ("http://u:sesame@127.0.0.1:8000x", None, "http://HOST"),
+        ("http://u:sesame/1@127.0.0.1:8000", None, "http://HOST"),
+        ("http://127.0.0.1:8000?key=sesame", None, "http://HOST"),
+        ("http://127.0.0.1:8000", "sesame\nsesame", "line break"),
+        ("http://u:sesame@127.0.0.1:8000", "sesame", "not both"),
+    ],
+)
+def test_a_wrong_url_or_key_is_refused_at_once_and_not_quoted(url, api_key, cause):
+    with pytest.raises(ValueError, match=cause) as refusal:
+        Client(url, api_key)
+    assert "sesame" not in str(refusal.value)
+    assert refusal.value.__context__ is None
+
+
+def test_a_url_may_have_a_login_and_a_line_break(proxy):
+    proxy.status = 202
+    with Client(proxy.url.replace("//", "//u:p%E2%82%AC@") + "\n", deadline=30) as cyp:
+        cyp.choose(REQUEST, fallback=[])
+        cyp.feedback.clicked("r1", "a1")
+    login = "Basic " + b64encode("u:p€".encode()).decode()
+    assert proxy.asked == [("/v1/compose", login), ("/v1/feedback", login)]
+
+
+def test_tls_trusts_the_named_authority_and_a_forked_child_leaves_its_connection_alone(tmp_path):
+    connections = set()
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            connections.add(self.client_address)
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(503)
+            self.send_header("content-length", "0")
+            self.end_headers()
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        script = f"""
+import os, sys
+from cyp_client import Client, ComposeRequest
+os.environ["SSL_CERT_FILE"] = "ca.pem"
+cyp = Client("https://127.0.0.1:{server.server_port}", deadline=10)
+for turn in range(3):
+    assert cyp.choose(ComposeRequest(query="", candidates=["a1"]), fallback=[]).error.status == 503
+    if not os.fork():
+        sys.exit()
+    os.wait()
+"""
+        run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path)
+        server.shutdown()
+    assert (run.returncode, len(connections)) == (0, 1)
 
 
 def test_the_example_prints_a_row_and_reports_it_without_importing_numba(market_service, model):
