@@ -3,9 +3,10 @@
 A table's columns have a request's names and values. Other spellings are for the trainer's readers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
+from types import NoneType
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -106,8 +107,7 @@ def _lists(frame: Frame, shown: Shown, schema: Schema) -> Lists:
     heads = frame[shown.row_of_list]
     query_cells = _cells(heads, "query", is_optional="ads" not in frame.columns)
     queries, query = _spelt(query_cells, lambda cell: "" if cell is None else str(cell))
-    context_cells = zip(*(_cells(heads, column.name, is_optional=True) for column in CONTEXT), strict=True)
-    contexts, context = _spelt(list(context_cells), _context)
+    contexts, context = coded(zip(*(_context_values(heads, column) for column in CONTEXT), strict=True))
     features = {
         column.name: _feature(heads, column) if column.level == "request" else _by_slot(frame, column, shown)
         for column in schema.features
@@ -148,8 +148,8 @@ def _by_slot(frame: Frame, column: Column, shown: Shown) -> FeatureColumn:
 def _feature(frame: Frame, column: Column) -> FeatureColumn:
     """With a value for each row."""
     cells = frame[column.name]
-    if column.encoding == Encoding.NUMBER and cells.dtype.is_numeric():
-        return FeatureColumn(np.array(cells.cast(nw.Float64).to_numpy(), float))
+    if column.encoding == Encoding.NUMBER and (cells.dtype.is_integer() or cells.dtype.is_float()):
+        return FeatureColumn(np.array(cells.to_numpy(), float))
     return _feature_of_cells(column, _cells(frame, column.name))
 
 
@@ -160,25 +160,26 @@ def _feature_of_cells(column: Column, cells: list[Any]) -> FeatureColumn:
             raise CypError(f"{column.name} holds text, and the model learned it as a number; convert it")
         return FeatureColumn(np.array(cells, float))
     if column.encoding == Encoding.KEY:
-        distinct, codes = coded(cells)
-        return FeatureColumn(codes, list(map(column.label, distinct)))
+        labels, codes = _spelt(cells, column.label)
+        return FeatureColumn(codes, labels)
     distinct, codes = coded(tuple(_items(cell)) for cell in cells)
     return FeatureColumn(codes, ["\n".join(map(column.label, items)) for items in distinct])
 
 
 def _spelt(cells: list[Any], spell: Callable[[Any], Any]) -> tuple[list[Any], np.ndarray]:
     """As `coded` of each cell's spelling. A cell that repeats is spelt once."""
-    try:
-        distinct, codes = coded(cells)
-    except TypeError:  # A cell is a list, say.
+    kinds = set(map(type, cells)) - {NoneType}
+    if len(kinds) > 1 or not kinds <= {str, int, float, bool}:  # Equal cells may differ, as 1 and True do.
         return coded(map(spell, cells))
+    distinct, codes = coded(cells)
     spellings, places = coded(map(spell, distinct))
     return spellings, places[codes]
 
 
-def _context(cells: tuple[Any, ...]) -> tuple[str, ...]:
-    pairs = zip(CONTEXT, cells, strict=True)
-    return tuple("" if cell is None else column.clean(cell) for column, cell in pairs)
+def _context_values(frame: Frame, column: Column) -> Iterator[str]:
+    cells = _cells(frame, column.name, is_optional=True)
+    values, codes = _spelt(cells, lambda cell: "" if cell is None else column.clean(cell))
+    return map(values.__getitem__, codes.tolist())
 
 
 def _cells(frame: Frame, name: str, is_optional: bool = False) -> list[Any]:
@@ -216,10 +217,11 @@ def _whole_numbers(cells: list[Any], name: str) -> np.ndarray:
 
 def _times(frame: Frame) -> np.ndarray:
     """Epoch seconds, or NO_TIME."""
-    if "time" in frame.columns and frame["time"].dtype == nw.Datetime and not frame["time"].null_count():
-        return frame["time"].dt.timestamp("ms").to_numpy().astype(np.int64) // 1000
-    seconds, codes = _spelt(_cells(frame, "time", is_optional=True), _seconds)
-    return np.array(seconds, np.int64)[codes]
+    if "time" in frame.columns and frame["time"].dtype == nw.Datetime:
+        seconds = frame["time"].dt.timestamp("ms").fill_null(0).to_numpy().astype(np.int64) // 1000
+        return np.where(frame["time"].is_null().to_numpy(), NO_TIME, seconds)
+    distinct, codes = _spelt(_cells(frame, "time", is_optional=True), _seconds)
+    return np.array(distinct, np.int64)[codes]
 
 
 def _seconds(cell: Any) -> int:

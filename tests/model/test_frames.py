@@ -1,4 +1,7 @@
 from datetime import UTC, datetime
+from decimal import Decimal
+from functools import partial
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -106,6 +109,42 @@ def test_times_and_numbers_read_the_same_in_every_type(shop_ranker, library, bla
     frame = pl.DataFrame({"ad_id": [7, 7], "price": [3, None]})
     frame = frame.with_columns(time=pl.when(pl.col("price").is_not_null() | (not blank)).then(time))
     assert np.array(score_frame(library(frame), shop_ranker.model.schema, check)).tolist() == [0.25, 0.5]
+
+
+def lists_of(table, ranker):
+    read = []
+
+    def keep(lists):
+        read.append(lists)
+        return Scores(np.zeros(len(lists)), np.zeros(len(lists)))
+
+    score_frame(table, ranker.model.schema, keep)
+    return read[0]
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table, partial(pd.DataFrame, dtype=object)])
+def test_an_hour_that_the_clocks_repeat_is_two_hours(shop_ranker, library):
+    first = datetime(2026, 11, 1, 1, 30, tzinfo=ZoneInfo("America/New_York"))
+    lists = lists_of(library({"ad_id": ["a"] * 3, "time": [first, first.replace(fold=1), None]}), shop_ranker)
+    assert lists.time.tolist() == [first.timestamp(), first.timestamp() + 3600, NO_TIME]
+
+
+def test_cells_that_python_calls_equal_are_read_each_as_it_is(shop_ranker):
+    mixed = pd.Series([1, True], dtype=object)
+    lists = lists_of(pd.DataFrame({"ad_id": "a", "query": mixed, "segment": mixed}), shop_ranker)
+    assert (lists.queries, lists.features["segment"].values.tolist()) == (["1", "True"], [0, 1])
+    with pytest.raises(CypError, match=r"an ad id cannot be 1\.0"):
+        shop_ranker.score(pd.DataFrame({"ad_id": pd.Series([1, 1.0], dtype=object)}))
+
+
+@pytest.mark.parametrize(
+    "library",
+    [pa.table, pl.DataFrame, lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)],
+)
+@pytest.mark.parametrize("number", [2**60 + 1, Decimal("2.5")])
+def test_any_number_is_read_as_the_nearest_float(shop_ranker, library, number):
+    lists = lists_of(library({"ad_id": ["a", "b"], "price": [number, None]}), shop_ranker)
+    np.testing.assert_equal(lists.features["price"].values, [float(number), np.nan])
 
 
 def test_ads_may_be_dicts_or_a_table(shop_ranker, answered):
