@@ -1,9 +1,10 @@
 import csv
 
+import polars as pl
 import pytest
 
 from cyp_model.errors import CypError
-from cyp_trainer.reading import ReadOptions, read_ads, read_log
+from cyp_trainer.reading import ReadOptions, read_ads, read_events, read_log
 from tests.trainer.reading.files import contents, write
 
 LISTS = 'query,ads,clicks,impressions,time\n"two\nlines",a,1,9,\n\n'
@@ -96,3 +97,17 @@ def test_one_command_has_one_file_of_bad_rows_and_overwrites_no_other(tmp_path):
     assert [row["content"] for row in skipped(tmp_path)] == ["'=cmd(),a,x,5,", ",nameless"]
     with pytest.raises(CypError, match="something other than bad rows"):
         read_log(log, ReadOptions(skip_bad_rows=True, bad_rows_file=log))
+
+
+def test_a_second_reading_adds_the_bad_rows_that_only_it_meets(tmp_path):
+    def table(name, bad_clicks, bad_propensity):
+        rows = [{"request_id": f"{name}{n}", "ads": "a", "clicks": "0", "propensity": "1"} for n in range(3)]
+        rows[bad_clicks]["clicks"] = "x"
+        rows[bad_propensity]["propensity"] = "x"
+        return pl.DataFrame(rows).with_columns(query=pl.lit("q"))
+
+    tables = [table("a", 0, 1), table("b", 1, 0)]
+    options = ReadOptions(skip_bad_rows=True, bad_rows_file=tmp_path / "bad.csv", trust_log=True)
+    read_log(tables, options)
+    read_events(tables, options.again())
+    assert pl.read_csv(tmp_path / "bad.csv")["row"].to_list() == [1, 2, 2, 1]

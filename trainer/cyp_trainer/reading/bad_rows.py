@@ -1,7 +1,6 @@
 """No row is dropped silently: a bad one stops the run or, on request, is counted and written out."""
 
 import itertools
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -25,6 +24,11 @@ class BadRow(NamedTuple):
     row: int
     cause: str
     content: str
+
+    @property
+    def identity(self) -> int:
+        """Tables in memory may share a name, and a second reading may give another cause."""
+        return hash((self.file, self.row, self.content))
 
 
 def first_fault(checks: Checks) -> str:
@@ -60,7 +64,7 @@ def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
     options = work.options
     causes: Counter[str] = Counter()
     written: Counter[str] = Counter()
-    rows_written_before = cache(lambda file: set(options.written_rows.get(file, ())))
+    written_before = cache(lambda: set(options.written_rows))
     with s3.output_file(options.bad_rows_file) as path:
         s3.fetch([path])
         for batch in batches(bad_rows, BATCH_ROWS):
@@ -71,7 +75,7 @@ def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
                 )
             causes.update(bad.cause for bad in batch)
             if options.is_second_reading:
-                batch = [bad for bad in batch if bad.row not in rows_written_before(bad.file)]
+                batch = [bad for bad in batch if bad.identity not in written_before()]
             if batch:
                 _append(work, path, batch)
                 written.update(bad.cause for bad in batch)
@@ -93,5 +97,4 @@ def _append(work: Workspace, path: Path, rows: list[BadRow]) -> None:
     with path.open("ab" if started else "wb") as stream:
         write_csv(pa.table(list(zip(*rows, strict=True)), BadRow._fields), stream, header=not started)
     work.options.started_files.add(named)
-    for bad in rows:
-        work.options.written_rows.setdefault(bad.file, array("q")).append(bad.row)
+    work.options.written_rows.extend(bad.identity for bad in rows)

@@ -46,7 +46,7 @@ class ReadOptions:
     conversion_events: Any = None
     catalogue: Any = None  # dated snapshots of the ads
     reported_tables: set[str] = field(default_factory=set, repr=False, compare=False)  # as to their bad rows
-    written_rows: dict[str, array] = field(default_factory=dict, repr=False, compare=False)  # by input file
+    written_rows: array = field(default_factory=lambda: array("q"), repr=False, compare=False)  # identities
     is_second_reading: bool = False
 
     def __post_init__(self) -> None:
