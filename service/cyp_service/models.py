@@ -1,5 +1,6 @@
 """The models in service. The supervisor and every worker hold the same ones, over the same memory."""
 
+import gc
 import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from cyp_model.stores.learned import LearnerReport
 from cyp_service.errors import not_ready
 
 _ONE_FAULT = 1 << 16  # bytes that Linux maps around each page fault
+_ONE_RELEASE = 1 << 20  # bytes
 
 
 @dataclass
@@ -62,6 +64,12 @@ class ServedModels:
     def is_warming(self, value: bool) -> None:
         self._warming[0] = value
 
+    def keep_warm(self, version: str, ranker: Ranker) -> None:
+        self.warm[version] = ranker
+        if self.active is None:
+            gc.collect()
+            gc.freeze()  # Otherwise each full collection walks all that Numba has just built.
+
     def switch(self, lineup: Lineup) -> None:
         """Serves the lineup's versions, which must be warm, and lets go of the others."""
         versions = {role.version for role in lineup.roles}
@@ -84,9 +92,18 @@ class ServedModels:
         return ranker
 
 
+class _Mapping(mmap.mmap):
+    def __del__(self) -> None:
+        """Lets go of its pages in steps. To unmap them at once would hold requests up."""
+        if self.closed:  # The system refused to map it.
+            return
+        for start in range(0, len(self), _ONE_RELEASE):
+            self.madvise(mmap.MADV_DONTNEED, start, _ONE_RELEASE)
+
+
 def map_model(descriptor: int) -> mmap.mmap:
     """The whole of a file that the supervisor filled, read-only. It outlives the descriptor."""
-    mapping = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+    mapping = _Mapping(descriptor, 0, access=mmap.ACCESS_READ)
     for start in range(0, len(mapping), _ONE_FAULT):
         mapping.seek(start)
         mapping.read_byte()  # Or the first requests would wait for hundreds of page faults.

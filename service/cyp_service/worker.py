@@ -155,7 +155,4 @@ class Worker:
         descriptor = recv_handle(self._updates)
         model = Model.from_bytes(memoryview(map_model(descriptor)), version)
         os.close(descriptor)
-        self._models.warm[version] = Ranker(model, verify=False)
-        if self._models.active is None:
-            gc.collect()
-            gc.freeze()  # Otherwise each full collection walks all that Numba has just built.
+        self._models.keep_warm(version, Ranker(model, verify=False))

@@ -119,7 +119,7 @@ def _set(name, value):
     return damage
 
 
-def _set_in_first_record(offset, value):
+def _set_in_records(offset, value):
     def damage(arrays, _):
         arrays["ad_records"][offset : offset + value.itemsize] = np.frombuffer(value, np.uint8)
 
@@ -140,8 +140,8 @@ FIRST_TERM = RECORD.fields["rewritten"][1] + 1 + 8 * len(RECORDED_NAMES)
             lambda arrays, _: arrays.update(ad_records=arrays["ad_records"][: RECORD.itemsize // 8]),
             "misshapen",
         ),
-        (_set_in_first_record(RECORD.fields["number"][1], np.int32(10**6)), "out of range"),
-        (_set_in_first_record(FIRST_TERM, np.float32(np.inf)), "non-finite"),
+        (_set_in_records(RECORD.fields["number"][1], np.int32(10**6)), "out of range"),
+        (_set_in_records(FIRST_TERM, np.float32(np.inf)), "non-finite"),
         (_set("dictionary", 0), "no probability"),
         (lambda arrays, _: arrays.update(weights=arrays["weights"].astype(float)), "wrong type"),
         (lambda arrays, _: arrays.pop("statistics"), "malformed"),
@@ -156,6 +156,22 @@ def test_a_damaged_model_is_refused(model, damage, cause):
     damage(arrays, manifest)
     with pytest.raises(ModelError, match=cause):
         Ranker(Model(arrays, manifest))
+
+
+@pytest.mark.parametrize("name", ["weights", "weight_index", "ad_records"])
+def test_damage_is_found_in_the_last_part_that_is_checked(model, name, monkeypatch):
+    arrays = copy.deepcopy(model.arrays)
+    entries = arrays["ad_index"][:, 1]
+    if name == "weights":
+        arrays[name] = np.append(np.pad(arrays[name], (0, 1 << 16)), np.float32(np.nan))
+    elif name == "weight_index":
+        arrays[name] = np.pad(arrays[name], ((0, 1 << 16), (0, 0)))
+        arrays[name][-1, 1] = 2**31
+    else:
+        monkeypatch.setattr("cyp_model.format.loading._ENTRIES_AT_A_TIME", len(entries) // 5)
+        _set_in_records(int(entries[entries > 0][-1]) - 1 + FIRST_TERM, np.float32(np.inf))(arrays, None)
+    with pytest.raises(ModelError, match=r"non-finite|out of range"):
+        Ranker(Model(arrays, model.manifest))
 
 
 def test_a_refusal_can_pass_between_processes(ranker):

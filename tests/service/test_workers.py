@@ -100,6 +100,14 @@ def test_without_memfd_a_model_is_shared_through_a_temporary_file(monkeypatch):
     assert memory[:] == b"a model"
 
 
+def test_a_mapping_that_is_dropped_leaves_the_others_whole():
+    content = os.urandom(3_000_000)
+    with shared_file([content]) as file:
+        kept = map_model(file.fileno())
+        map_model(file.fileno())
+    assert kept[:] == content
+
+
 def test_a_model_of_the_first_format_is_served_and_cached_under_its_stored_version(tmp_path):
     version = open_store(FORMAT_1).state().active
     with Service(FORMAT_1, workers=2, cache_dir=tmp_path / "cache") as service:

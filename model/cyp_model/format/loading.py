@@ -1,6 +1,6 @@
 """From a stored model to the arrays that kernels read, and the checks that Numba would not make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,9 @@ _ARRAYS = {
     "tree_leaves": ("f4", 2),
     "mixture": ("f4", 3),
 }
-_RECORDS_AT_A_TIME = 10_000
+# Checks go part by part, since a service that is loading a model can only pause between calls.
+_ENTRIES_AT_A_TIME = 1024
+_NUMBERS_AT_A_TIME = 1 << 16
 
 
 def families_of(model: Model, key: str = "families") -> list[Family]:
@@ -185,13 +187,13 @@ def _check_records(model: Model, arrays: ModelArrays) -> None:
     last_start = len(arrays.ad_records) - longest_packed(arrays.layout)
     _check(last_start > 0, "its ads are misshapen")
     _check_index(model, "ad_index", last_start)
-    entries = arrays.ad_index[:, 1].astype(np.int64)
-    starts = np.append(0, np.sort(entries[entries > 0]) - 1)
-    for first in range(0, len(starts), _RECORDS_AT_A_TIME):
-        ads = unpack_all(arrays.layout, arrays.ad_records, starts[first : first + _RECORDS_AT_A_TIME])
+    count = 1 + sum(map(np.count_nonzero, _parts(arrays.ad_index[:, 1])))
+    for entries in _parts(arrays.ad_index[:, 1], _ENTRIES_AT_A_TIME):
+        starts = np.append(0, entries[entries > 0].astype(np.int64) - 1)  # The first is for unknown ads.
+        ads = unpack_all(arrays.layout, arrays.ad_records, starts)
         _check(ads.records["status"].max() <= UNKNOWN, "its ads are misshapen")
         numbers = ads.records["number"]
-        is_stored = numbers.min() >= -1 and numbers.max() + 1 < min(len(starts), len(arrays.ad_values))
+        is_stored = numbers.min() >= -1 and numbers.max() + 1 < min(count, len(arrays.ad_values))
         _check(is_stored, "an ad's number is out of range")
         _check(_is_finite(ads.terms) and _is_finite(ads.records["codes"]), "an ad has a non-finite number")
 
@@ -199,12 +201,18 @@ def _check_records(model: Model, arrays: ModelArrays) -> None:
 def _check_index(model: Model, name: str, last_row: int) -> None:
     index = model.arrays[name]
     # Without an empty entry, a search would never end.
-    _check(index.shape[1] == 2 and index[:, 1].min(initial=1) == 0, f"{name} is misshapen")
-    _check(int(index[:, 1].max()) - 1 <= last_row, f"{name} has an index out of range")
+    is_sound = index.shape[1] == 2 and any(part.min() == 0 for part in _parts(index[:, 1]))
+    _check(is_sound, f"{name} is misshapen")
+    largest = max(int(part.max()) for part in _parts(index[:, 1]))
+    _check(largest - 1 <= last_row, f"{name} has an index out of range")
 
 
 def _is_finite(array: np.ndarray) -> bool:
-    return bool(np.isfinite([array.min(initial=0), array.max(initial=0)]).all())
+    return all(np.isfinite(part).all() for part in _parts(array.reshape(-1)))
+
+
+def _parts(array: np.ndarray, length: int = _NUMBERS_AT_A_TIME) -> Iterator[np.ndarray]:
+    return (array[first : first + length] for first in range(0, len(array), length))
 
 
 def _check(condition: bool, fault: str) -> None:

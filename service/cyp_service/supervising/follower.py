@@ -174,7 +174,7 @@ class StoreFollower:
             if model.blob is not model.stored_blob:  # It was migrated from an older format.
                 file = files.enter_context(shared_file([model.blob]))
                 model = model.over(memoryview(map_model(file.fileno())))
-            self._models.warm[entry.version] = Ranker(model)
+            self._models.keep_warm(entry.version, Ranker(model))
             self._workers.tell(WarmUp(entry.version), file)
 
     def _start_from(self, cache: ModelCache) -> None:
