@@ -41,7 +41,7 @@ class Address:
 def _parse(url: str) -> URL:
     with suppress(ValueError, httpx.InvalidURL):
         parsed = URL(url.strip())
-        httpx.URL(str(parsed))
+        httpx.URL(str(parsed))  # Feedback goes through httpx, which must accept it too.
         if parsed.scheme in ("http", "https") and parsed.host and not (parsed.query or parsed.fragment):
             return parsed
     raise ValueError("the service's URL must be http://HOST:PORT or https://HOST:PORT, and may have a path")

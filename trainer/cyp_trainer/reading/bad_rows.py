@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,7 +63,7 @@ def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
     options = work.options
     causes: Counter[str] = Counter()
     written: Counter[str] = Counter()
-    written_before = cache(lambda: set(options.written_rows))
+    written_before = set(options.written_rows if options.is_second_reading else ())
     with s3.output_file(options.bad_rows_file) as path:
         s3.fetch([path])
         for batch in batches(bad_rows, BATCH_ROWS):
@@ -74,11 +73,10 @@ def settle(work: Workspace, bad_rows: Iterable[BadRow]) -> None:
                     f"{file}, row {row}: {cause}: {content[:200]!r}. Mend it, or pass --skip-bad-rows."
                 )
             causes.update(bad.cause for bad in batch)
-            if options.is_second_reading:
-                batch = [bad for bad in batch if bad.identity not in written_before()]
-            if batch:
-                _append(work, path, batch)
-                written.update(bad.cause for bad in batch)
+            new = [bad for bad in batch if bad.identity not in written_before]
+            if new:
+                _append(work, path, new)
+                written.update(bad.cause for bad in new)
     for cause, count in sorted(written.items()):
         options.warn(f"Rows skipped and written to {s3.name_of(options.bad_rows_file)}: {count:,} ({cause})")
     work.skipped += causes
